@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.25)
+project(hangfuzz VERSION 0.1.0 LANGUAGES CXX)
+
+option(HANGFUZZ_BUILD_PROGRAM "Build the hangfuzz program with its scenarios" ${PROJECT_IS_TOP_LEVEL})
+option(HANGFUZZ_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HANGFUZZ_BUILD_BENCHMARKS "Build the benchmarks" OFF)
+option(HANGFUZZ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HANGFUZZ_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
+  if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
+    set(CMAKE_CXX_COMPILER_LAUNCHER "")
+  endif()
+endif()
+
+if(HANGFUZZ_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+include(cmake/Folders.cmake)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json 3.11 REQUIRED)
+
+add_subdirectory(trace)
+add_subdirectory(loop)
+
+if(HANGFUZZ_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

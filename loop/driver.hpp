@@ -1,0 +1,150 @@
+// Not public: the seam between a loop and whatever runs it. The simulator and the real back ends implement
+// it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hangfuzz/loop/buffer.hpp"
+#include "hangfuzz/loop/membership.hpp"
+#include "hangfuzz/trace/choice.hpp"
+
+namespace hangfuzz::detail {
+
+struct Placement {
+  int rank = 0;
+  int world_size = 1;
+  int local_rank = 0;
+  int local_size = 1;  // Ranks on this machine, each with a GPU.
+  Backend backend = Backend::nccl;
+};
+
+// A call whose arguments have been checked.
+//
+//   op                         input                      output
+//   all_reduce, broadcast      count                      count (may be the input)
+//   reduce                     count                      count, at the root
+//   all_gather; gather         count                      size * count; the same, at the root
+//   reduce_scatter; scatter    size * count; at the root  count
+//   all_to_all                 size * count, or splits    size * count, or splits (then count is any_count)
+//   send; recv                 count; none                none; count
+//   barrier                    none                       none (call.device may be host_device: "choose")
+struct Request {
+  Membership* membership = nullptr;
+  Call call{};  // The driver fills in group, communicator and sequence, through Membership::number.
+  const Buffer* input = nullptr;
+  const Buffer* output = nullptr;
+  std::span<const std::int64_t> input_splits{};  // Elements per member; both are set or neither.
+  std::span<const std::int64_t> output_splits{};
+};
+
+enum class Mode : std::uint8_t { blocking, async };
+
+// A place in one of the rank's queues, reached when all before it is done. The default is always reached.
+struct Ticket {
+  int queue = 0;
+  std::uint64_t position = 0;
+};
+
+// A value that may have to be the same on all members of a group when the job ends.
+struct Replica {
+  std::string name{};
+  int group = no_group;  // no_group means every rank that reports this name.
+  std::uint64_t digest = 0;
+  Site site = Site::unknown();
+  bool declared = true;  // If not, it must be equal only where the plain run left it equal.
+};
+
+class Simulation;
+
+// One per rank, called from that rank alone.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  [[nodiscard]] virtual const Placement& placement() const = 0;
+  // Null on real ranks.
+  virtual Simulation* simulation() { return nullptr; }
+
+  // Memberships live as long as the driver.
+  virtual Membership& world() = 0;
+  // Called by members only, and once per name. Under Gloo it blocks until all of them have called it.
+  virtual Membership& join_group(const GroupSpec& spec, const Site& site) = 0;
+  // A collective on the parent that blocks the host. Null for a negative color.
+  virtual Membership* split(Membership& parent, int color, int key, const Site& site) = 0;
+
+  // Mode::blocking is the call without async_op: under NCCL it is queued on the device's current stream and
+  // only a barrier holds the host. The first call on an NCCL communicator blocks until it is created.
+  virtual Ticket submit(const Request& request, Mode mode) = 0;
+  // Sends and recvs on one group and device that progress independently. Always asynchronous.
+  virtual Ticket submit_batch(std::span<const Request> requests) = 0;
+  // Work::wait. Under NCCL only the current stream waits; under Gloo the host does.
+  virtual void wait(Ticket ticket, const Site& site) = 0;
+  // These two block the host.
+  virtual void synchronize(Ticket ticket, const Site& site) = 0;
+  virtual void synchronize_device(int device, const Site& site) = 0;
+  virtual bool reached(Ticket ticket, const Site& site) = 0;
+
+  // Zeroed. A back end without GPUs keeps the device as a label and uses host memory.
+  virtual std::shared_ptr<Memory> allocate(std::size_t bytes, int device, bool shape_only) = 0;
+  virtual void read(const Buffer& buffer, std::byte* values, const Site& site) = 0;
+  virtual void write(const Buffer& buffer, const std::byte* values, const Site& site) = 0;
+  virtual void copy(const Buffer& source, const Buffer& destination) = 0;
+
+  // Seconds since the job began.
+  virtual double now() = 0;
+  virtual void sleep(double seconds, const Site& site) = 0;
+  // The loop's own work would take this long here. Real ranks do that work, and so ignore this.
+  virtual void elapse(double seconds, const Site& site) = 0;
+
+  virtual Value vary(const Point& point, const Offer& offer, const Site& site) = 0;
+
+  // The job's key-value store. store_wait blocks until the key is set.
+  virtual void store_set(std::string_view key, std::string_view value) = 0;
+  virtual std::optional<std::string> store_get(std::string_view key, const Site& site) = 0;
+  virtual std::int64_t store_add(std::string_view key, std::int64_t amount) = 0;
+  virtual void store_wait(std::string_view key, const Site& site) = 0;
+
+  // Called as the rank ends: it waits for its pending calls, then reports its replicated values.
+  virtual void drain() = 0;
+  virtual void report_replica(Replica replica) = 0;
+};
+
+// What only the simulator can do. A front end whose ranks are outside processes needs it.
+class Simulation {
+ public:
+  virtual ~Simulation() = default;
+
+  // The user's own streams. Stream 0 is each device's default.
+  virtual void select_stream(int device, std::int64_t stream) = 0;
+  // An event at the end of the device's current stream.
+  virtual Ticket record_event(int device) = 0;
+  virtual void stream_wait(int device, Ticket ticket) = 0;
+
+  // Waits where a real host would run on, so that a front end which computes at once has its values. Returns
+  // false if only this host's running on can move the job.
+  virtual bool settle(Ticket ticket, const Site& site) = 0;
+  // As Driver::reached, but it never lets another rank run.
+  [[nodiscard]] virtual bool peek(Ticket ticket) const = 0;
+  // Blocks the host at `op` (read, write, wait or synchronize). With `patience` it gives up after that many
+  // seconds and returns false.
+  virtual bool block(Ticket ticket, Op op, std::optional<double> patience, const Site& site) = 0;
+  virtual bool store_wait_for(std::string_view key, double patience, const Site& site) = 0;
+  virtual bool store_erase(std::string_view key) = 0;
+  [[nodiscard]] virtual std::vector<std::string> store_keys() const = 0;
+
+  // Lets every other rank run until it can go no further without this one, or sleeps.
+  virtual void pause(const Site& site) = 0;
+  // Where the rank's program ended, and text to show with its error if it fails.
+  virtual void set_exit(const Site& site, std::string detail) = 0;
+  // A remark for the result, given once however many ranks and runs make it.
+  virtual void note(std::string text) = 0;
+};
+
+}  // namespace hangfuzz::detail

@@ -1,0 +1,40 @@
+// Not public: the variation points that belong to the machine and not to any loop.
+#pragma once
+
+#include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/trace/choice.hpp"
+
+namespace hangfuzz::detail {
+
+namespace points {
+
+// The occurrence is the index of the rank's call, and the value is seconds.
+inline constexpr Point slow_rank{
+    .name = "rank.slow", .kind = "slow", .story = "rank {rank} is {value} s late for its call {occurrence}"};
+// 0: in turn from rank 0. 1: in turn from the last rank. Above that, the seed of a random order.
+inline constexpr Point run_order{.name = "schedule.order",
+                                 .kind = "schedule",
+                                 .scope = Scope::shared,
+                                 .story = "the ranks run in another order (number {value})"};
+inline constexpr Point pause{.name = "schedule.pause",
+                             .kind = "schedule",
+                             .story = "the other ranks get ahead of rank {rank} at this line"};
+inline constexpr Point unbuffered{
+    .name = "nccl.unbuffered",
+    .kind = "nccl",
+    .scope = Scope::shared,
+    .story = "NCCL does not buffer small messages, so a sender waits for its receivers",
+    .assumption = "NCCL promises no buffering, though it often gives it"};
+inline constexpr Point serial_kernels{
+    .name = "nccl.serial_kernels",
+    .kind = "nccl",
+    .scope = Scope::shared,
+    .story = "each GPU runs its collectives one at a time, in the order of their launch",
+    .assumption = "NCCL does not promise that two communicators make progress at once"};
+
+}  // namespace points
+
+// Call it before an access that ranks race on. The search may hold this rank back there.
+void offer_pause(Driver& driver, const Site& site);
+
+}  // namespace hangfuzz::detail

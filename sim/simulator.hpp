@@ -1,0 +1,86 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/loop/loop.hpp"
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::sim {
+
+// What a run is doing, for a supervisor in another process that must explain its death.
+struct Heartbeat {
+  std::atomic<std::uint64_t> beats{0};
+  std::atomic<int> rank{no_rank};  // The rank whose code is running, if any.
+  std::atomic<bool> stack_overflow{false};
+};
+
+struct RunOptions {
+  std::size_t window = 0;       // Calls kept per rank. 0 keeps a few: enough to tell findings apart.
+  bool keep_trace = false;      // Fill Outcome::trace, and Finding::trace.
+  bool survey_points = false;   // Fill PointVisits::samples.
+  std::uint64_t max_steps = 0;  // Past this many calls, sleeps and polls a run never ends. 0: the default.
+  Heartbeat* heartbeat = nullptr;
+};
+
+// One visit to a point, by the first rank that came to it.
+struct PointSample {
+  std::uint64_t occurrence = 0;
+  Offer offer{};
+  bool boundary = false;  // It is the first or the last, or the call pattern changes next to it.
+};
+
+struct PointVisits {
+  std::string name{};
+  std::string kind{};
+  Scope scope = Scope::local;
+  Site site = Site::unknown();
+  RankSet ranks{};                     // Those under which choices are keyed. Empty at a shared point.
+  std::uint64_t occurrences = 0;       // The most visits by one rank.
+  std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
+};
+
+// A value that the ranks reported as they ended, without declaring it replicated.
+struct Observation {
+  std::string name{};
+  std::uint64_t digest = 0;             // Of all ranks' values.
+  std::optional<Finding> divergence{};  // Set if the ranks differ in it.
+};
+
+struct Outcome {
+  std::optional<Finding> finding{};  // Its kind may be Verdict::inconclusive.
+  // A rank's error that does not count, as it came after an injected fault and is not about communication.
+  std::string handled_error{};
+  std::uint64_t calls = 0;
+  std::uint64_t pattern = 0;  // A hash of every rank's calls.
+  std::uint64_t hash = 0;     // The same, with the visits to points and their values.
+  std::vector<AppliedChoice> applied{};
+  std::vector<PointVisits> points{};
+  std::vector<Observation> observations{};
+  std::vector<std::string> notes{};
+  std::shared_ptr<const Trace> trace{};
+};
+
+// Runs a loop on simulated ranks, in this process. A run is a pure function of (loop, job, plan).
+// One simulator serves many runs, and keeps its fibers and memory between them.
+class Simulator {
+ public:
+  Simulator(Loop loop, const Job& job);
+  Simulator(const Simulator&) = delete;
+  Simulator& operator=(const Simulator&) = delete;
+  ~Simulator();
+
+  // Throws BadInput for an impossible plan, or if a rank does.
+  Outcome run(const Plan& plan, const RunOptions& options = {});
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace hangfuzz::sim

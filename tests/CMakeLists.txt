@@ -1,0 +1,16 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# hangfuzz_test(NAME SOURCES... LINKS libraries...). Tests in suites named Long* run in `make test-long` only.
+function(hangfuzz_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINKS")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  hangfuzz_own_code(${name})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_compile_definitions(${name} PRIVATE HANGFUZZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE ${arg_LINKS} GTest::gtest_main)
+  gtest_discover_tests(${name} TEST_FILTER "-Long*" DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120
+                       PROPERTIES TIMEOUT 600)
+  add_test(NAME ${name}.long COMMAND ${name} "--gtest_filter=Long*")
+  set_tests_properties(${name}.long PROPERTIES LABELS long TIMEOUT 7200)
+endfunction()

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/trace/choice.hpp"
+#include "hangfuzz/trace/rank_set.hpp"
+#include "hangfuzz/trace/record.hpp"
+
+namespace hangfuzz {
+
+// Ranks that do the same thing at the same line. Fields of `call` in which they differ hold their defaults.
+struct RankCall {
+  RankSet ranks{};
+  Call call{};
+  std::string group{};  // The group's name; empty if there is none, or several.
+  bool connecting = false;
+};
+
+// An edge of the wait-for graph: `waiting` cannot go on until `awaited` do.
+struct Wait {
+  RankCall waiting{};
+  RankSet awaited{};
+};
+
+struct Finding {
+  Verdict kind = Verdict::hang;  // Verdict::inconclusive for a run that could not be judged.
+  Backend backend = Backend::nccl;
+  int world_size = 0;
+  std::uint64_t first_run = 0;  // From 1; 0 if a saved case showed it.
+  std::string summary{};        // One sentence that stands alone.
+  std::string detail{};         // A crash's traceback, or other text to be shown as it is.
+  std::vector<AppliedChoice> choices{};
+  std::vector<RankCall> agreed{};  // The last calls before the cause that all its ranks made alike.
+  // Set when the calls in `cause` were paired only because the ranks had already slipped out of step, at
+  // these calls, which were paired with each other and could not be told apart.
+  std::vector<RankCall> slip{};
+  std::vector<RankCall> cause{};  // The sides of the first disagreement.
+  std::vector<RankCall> stuck{};  // Where the hosts end up.
+  std::vector<Wait> waits{};      // A chain that ends in a cycle, or at a rank that never comes.
+  std::vector<std::string> notes{};
+  std::string hint{};
+  std::string case_path{};
+  std::shared_ptr<const Trace> trace{};  // May be null.
+};
+
+// What makes two findings the same: the kind, and the ops and lines of the cause. Ranks, steps and choices
+// play no part.
+struct Identity {
+  Verdict kind = Verdict::ok;
+  std::vector<std::string> sides{};  // Sorted and distinct.
+
+  auto operator<=>(const Identity&) const = default;
+  // Whether `other` is this finding again, perhaps with more sides that further faults have added.
+  [[nodiscard]] bool explains(const Identity& other) const;
+};
+
+Identity identity_of(const Finding& finding);
+
+}  // namespace hangfuzz

@@ -1,0 +1,75 @@
+// What a command came to: the input of every report.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/trace/finding.hpp"
+
+namespace hangfuzz {
+
+// What is run, apart from the plan.
+struct Job {
+  std::string target{};  // A loop's name, a script's path, or "-m" with the module as the first argument.
+  std::vector<std::string> arguments{};
+  Backend backend = Backend::nccl;
+  int nodes = 1;  // The ranks are spread evenly over these.
+  // A C++ loop's --set values, or the options that shape a script's run.
+  std::map<std::string, std::string> parameters{};
+
+  bool operator==(const Job&) const = default;
+};
+
+// A run that can be made again.
+struct Case {
+  Job job{};
+  Plan plan{};
+  Verdict kind = Verdict::ok;  // What it gave when it was saved.
+  std::string summary{};
+};
+
+struct PointCoverage {
+  std::string point{};
+  std::string kind{};
+  Site site = Site::unknown();
+  std::uint64_t reached = 0;  // Runs that visited the point.
+  std::uint64_t varied = 0;   // Runs in which it took another value than the real one.
+};
+
+struct Coverage {
+  std::vector<PointCoverage> points{};
+  std::vector<std::string> unreached_kinds{};  // Switched on, but no run came to a point of the kind.
+  std::vector<std::string> disabled_kinds{};
+  std::vector<int> world_sizes{};
+};
+
+struct Result {
+  std::string command{};             // "run", "fuzz", "replay", "real" or "diagnose".
+  std::string program = "hangfuzz";  // What to type in order to replay a case.
+  Job job{};
+  std::uint64_t seed = 1;
+  std::uint64_t runs = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t trace_hash = 0;
+  std::vector<Finding> findings{};
+  std::vector<Finding> inconclusive{};  // Runs that could not be judged, each with its reason as the summary.
+  Coverage coverage{};
+  std::vector<std::string> notes{};
+
+  [[nodiscard]] Verdict verdict() const {
+    if (!findings.empty()) return findings.front().kind;
+    return inconclusive.empty() ? Verdict::ok : Verdict::inconclusive;
+  }
+};
+
+struct SuiteEntry {
+  Verdict expected = Verdict::ok;
+  Result result{};
+  double seconds = 0;
+
+  [[nodiscard]] bool passed() const { return result.verdict() == expected; }
+};
+
+}  // namespace hangfuzz
