@@ -1,0 +1,247 @@
+// The JSON forms of findings, results and cases.
+#include <charconv>
+
+#include "hangfuzz/trace/json_fields.hpp"
+#include "hangfuzz/trace/limits.hpp"
+
+namespace hangfuzz {
+namespace {
+
+using namespace json_fields;
+
+Json side_json(const RankCall& side) {
+  Json json{{"ranks", to_string(side.ranks)}};
+  if (!side.group.empty()) json["group"] = side.group;
+  write_call(json, side.call);
+  if (side.call.group != no_group) json["group_id"] = side.call.group;
+  if (side.connecting) json["connecting"] = true;
+  return json;
+}
+
+RankCall side_from(const Json& json) {
+  RankCall side{.ranks = read_ranks(json, "ranks"), .call = read_call(json)};
+  read_if_present(json, "group", side.group);
+  read_if_present(json, "group_id", side.call.group);
+  read_if_present(json, "connecting", side.connecting);
+  return side;
+}
+
+Json sides_json(const std::vector<RankCall>& sides) {
+  Json json = Json::array();
+  for (const RankCall& side : sides) json.push_back(side_json(side));
+  return json;
+}
+
+const Json& list(const Json& object, const char* key) {
+  static const Json none = Json::array();
+  const auto found = object.find(key);
+  if (found == object.end()) return none;
+  if (!found->is_array()) throw BadInput{fmt::format("'{}' must be a list", key)};
+  return *found;
+}
+
+void write_job(Json& json, const Job& job) {
+  json["target"] = job.target;
+  if (!job.arguments.empty()) json["arguments"] = job.arguments;
+  json["backend"] = name_of(job.backend);
+  if (job.nodes != 1) json["nodes"] = job.nodes;
+  if (!job.parameters.empty()) json["parameters"] = job.parameters;
+}
+
+Job read_job(const Json& json) {
+  Job job;
+  read(json, "target", job.target);
+  read_if_present(json, "arguments", job.arguments);
+  read(json, "backend", job.backend);
+  read_if_present(json, "nodes", job.nodes);
+  read_if_present(json, "parameters", job.parameters);
+  return job;
+}
+
+Json coverage_json(const Coverage& coverage) {
+  Json points = Json::array();
+  for (const PointCoverage& point : coverage.points) {
+    Json& entry = points.emplace_back(Json{
+        {"point", point.point}, {"kind", point.kind}, {"reached", point.reached}, {"varied", point.varied}});
+    write_site(entry, point.site);
+  }
+  return {{"points", std::move(points)},
+          {"unreached_kinds", coverage.unreached_kinds},
+          {"disabled_kinds", coverage.disabled_kinds},
+          {"world_sizes", coverage.world_sizes}};
+}
+
+Coverage coverage_from(const Json& json) {
+  Coverage coverage;
+  for (const Json& entry : list(json, "points")) {
+    PointCoverage& point = coverage.points.emplace_back();
+    read(entry, "point", point.point);
+    read(entry, "kind", point.kind);
+    read(entry, "reached", point.reached);
+    read(entry, "varied", point.varied);
+    point.site = read_site(entry);
+  }
+  read_if_present(json, "unreached_kinds", coverage.unreached_kinds);
+  read_if_present(json, "disabled_kinds", coverage.disabled_kinds);
+  read_if_present(json, "world_sizes", coverage.world_sizes);
+  return coverage;
+}
+
+}  // namespace
+
+void to_json(Json& json, const Choice& choice) {
+  json = {{"point", choice.point},
+          {"rank", choice.rank == no_rank ? Json() : Json(choice.rank)},
+          {"occurrence", choice.occurrence},
+          {"value", std::visit([](auto value) { return Json(value); }, choice.value)}};
+}
+
+void from_json(const Json& json, Choice& choice) {
+  refuse_unknown_keys(json, {"point", "rank", "occurrence", "value", "kind", "story", "assumption", "site",
+                             "origin", "frames"});
+  read(json, "point", choice.point);
+  if (!required(json, "rank").is_null()) {
+    read(json, "rank", choice.rank);
+    if (choice.rank < 0) throw BadInput{"'rank' cannot be negative; a shared point has null"};
+  }
+  read(json, "occurrence", choice.occurrence);
+  const Json& value = required(json, "value");
+  if (value.is_boolean()) {
+    choice.value = value.get<bool>();
+  } else if (value.is_number_float()) {
+    choice.value = value.get<double>();
+  } else if (value.is_number()) {
+    choice.value = convert<std::int64_t>(value, "value");
+  } else {
+    throw BadInput{"'value' must be true, false or a number"};
+  }
+}
+
+void to_json(Json& json, const AppliedChoice& applied) {
+  to_json(json, applied.choice);
+  write_site(json, applied.site);
+  json["kind"] = applied.kind;
+  json["story"] = applied.story;
+  if (!applied.assumption.empty()) json["assumption"] = applied.assumption;
+}
+
+void from_json(const Json& json, AppliedChoice& applied) {
+  from_json(json, applied.choice);
+  applied.site = read_site(json);
+  read_if_present(json, "kind", applied.kind);
+  read_if_present(json, "story", applied.story);
+  read_if_present(json, "assumption", applied.assumption);
+}
+
+void to_json(Json& json, const Finding& finding) {
+  // The first disagreement comes first, so a slip opens the cause.
+  Json cause = sides_json(finding.slip);
+  for (Json& side : cause) side["slip"] = true;
+  for (const RankCall& side : finding.cause) cause.push_back(side_json(side));
+  Json waits = Json::array();
+  for (const Wait& wait : finding.waits) {
+    waits.emplace_back(side_json(wait.waiting))["awaited"] = to_string(wait.awaited);
+  }
+  json = {{"kind", name_of(finding.kind)},
+          {"backend", name_of(finding.backend)},
+          {"world_size", finding.world_size},
+          {"first_run", finding.first_run},
+          {"summary", finding.summary},
+          {"choices", finding.choices},
+          {"agreed", sides_json(finding.agreed)},
+          {"cause", std::move(cause)},
+          {"stuck", sides_json(finding.stuck)},
+          {"waits", std::move(waits)},
+          {"notes", finding.notes},
+          {"hint", finding.hint},
+          {"case", finding.case_path.empty() ? Json() : Json(finding.case_path)}};
+  if (!finding.detail.empty()) json["detail"] = finding.detail;
+}
+
+void from_json(const Json& json, Finding& finding) {
+  read(json, "kind", finding.kind);
+  read_if_present(json, "backend", finding.backend);
+  read(json, "world_size", finding.world_size);
+  read_if_present(json, "first_run", finding.first_run);
+  read(json, "summary", finding.summary);
+  read_if_present(json, "detail", finding.detail);
+  read_if_present(json, "choices", finding.choices);
+  for (const Json& side : list(json, "agreed")) finding.agreed.push_back(side_from(side));
+  for (const Json& side : list(json, "cause")) {
+    (side.contains("slip") ? finding.slip : finding.cause).push_back(side_from(side));
+  }
+  for (const Json& side : list(json, "stuck")) finding.stuck.push_back(side_from(side));
+  for (const Json& wait : list(json, "waits"))
+    finding.waits.push_back({side_from(wait), read_ranks(wait, "awaited")});
+  read_if_present(json, "notes", finding.notes);
+  read_if_present(json, "hint", finding.hint);
+  read_if_present(json, "case", finding.case_path);
+}
+
+void to_json(Json& json, const Result& result) {
+  json = {{"format", result_format}, {"command", result.command}, {"program", result.program}};
+  write_job(json, result.job);
+  json["seed"] = result.seed;
+  json["verdict"] = name_of(result.verdict());
+  json["runs"] = result.runs;
+  json["calls"] = result.calls;
+  json["trace_hash"] = fmt::format("{:016x}", result.trace_hash);
+  json["findings"] = result.findings;
+  json["inconclusive"] = result.inconclusive;
+  json["coverage"] = coverage_json(result.coverage);
+  json["notes"] = result.notes;
+}
+
+void from_json(const Json& json, Result& result) {
+  check_format(json, result_format);
+  read(json, "findings", result.findings);
+  result.job = read_job(json);
+  read_if_present(json, "command", result.command);
+  read_if_present(json, "program", result.program);
+  read_if_present(json, "seed", result.seed);
+  read(json, "runs", result.runs);
+  read(json, "calls", result.calls);
+  const auto hash = convert<std::string>(required(json, "trace_hash"), "trace_hash");
+  if (std::from_chars(hash.data(), hash.data() + hash.size(), result.trace_hash, 16).ec != std::errc{}) {
+    throw BadInput{"'trace_hash' must be hexadecimal"};
+  }
+  read_if_present(json, "inconclusive", result.inconclusive);
+  if (json.contains("coverage")) result.coverage = coverage_from(json["coverage"]);
+  read_if_present(json, "notes", result.notes);
+}
+
+void to_json(Json& json, const Case& saved) {
+  json = {{"format", case_format}};
+  write_job(json, saved.job);
+  json["world_size"] = saved.plan.world_size;
+  json["choices"] = saved.plan.choices;
+  json["kind"] = name_of(saved.kind);
+  json["summary"] = saved.summary;
+}
+
+void from_json(const Json& json, Case& saved) {
+  check_format(json, case_format);
+  if (json.contains("findings")) throw BadInput{"it is a result; each of its findings names its own 'case'"};
+  refuse_unknown_keys(json, {"format", "target", "arguments", "backend", "nodes", "parameters", "world_size",
+                             "choices", "kind", "summary"});
+  saved.job = read_job(json);
+  read(json, "world_size", saved.plan.world_size);
+  if (required(json, "choices").size() > limits::choices) {
+    throw BadInput{fmt::format("it has more choices than the limit of {}", limits::choices)};
+  }
+  read(json, "choices", saved.plan.choices);
+  read_if_present(json, "kind", saved.kind);
+  read_if_present(json, "summary", saved.summary);
+
+  const int ranks = saved.plan.world_size;
+  if (ranks < 1 || ranks > limits::ranks) {
+    throw BadInput{fmt::format("'world_size' must be from 1 to {}, not {}", limits::ranks, ranks)};
+  }
+  for (const Choice& choice : saved.plan.choices) {
+    if (choice.rank >= ranks) {
+      throw BadInput{fmt::format("a choice is for rank {}, but 'world_size' is {}", choice.rank, ranks)};
+    }
+  }
+}
+
+}  // namespace hangfuzz
