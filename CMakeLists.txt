@@ -31,6 +31,7 @@ find_package(nlohmann_json 3.11 REQUIRED)
 
 add_subdirectory(trace)
 add_subdirectory(loop)
+add_subdirectory(reports)
 
 if(HANGFUZZ_BUILD_TESTS)
   enable_testing()

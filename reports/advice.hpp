@@ -1,0 +1,12 @@
+#pragma once
+
+#include "hangfuzz/trace/finding.hpp"
+
+namespace hangfuzz::reports {
+
+// Adds the usual fix, and what the fault looks like on real hardware. Both come from the pattern in the
+// finding, so set its choices and its trace first. A hint that is already there stays; a second call adds
+// nothing.
+void advise(Finding& finding);
+
+}  // namespace hangfuzz::reports

@@ -1,0 +1,111 @@
+#include "hangfuzz/reports/sources.hpp"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/files.hpp"
+
+namespace hangfuzz::reports {
+namespace {
+
+constexpr std::size_t max_source_bytes = std::size_t{4} << 20U;
+constexpr std::size_t max_line_columns = 200;
+
+std::map<std::string_view, std::string_view>& embedded() {
+  static std::map<std::string_view, std::string_view> files;
+  return files;
+}
+
+std::string load(std::string_view path) {
+  if (const auto found = embedded().find(path); found != embedded().end()) return std::string{found->second};
+  constexpr std::array endings{".py",  ".cpp", ".cc", ".cxx", ".c++", ".cu",
+                               ".cuh", ".h",   ".hh", ".hpp", ".inl"};
+  std::error_code error;
+  if (std::ranges::none_of(endings, [&](const char* ending) { return path.ends_with(ending); }) ||
+      !std::filesystem::is_regular_file(path, error)) {
+    return {};
+  }
+  try {
+    return read_file(path, max_source_bytes);
+  } catch (const BadInput&) {
+    return {};  // A report without the excerpt is still a report.
+  }
+}
+
+bool opens_branch_or_loop(std::string_view code) {
+  if (code.starts_with("} ")) code.remove_prefix(2);
+  const auto word = code.substr(0, code.find_first_of(" (:{"));
+  constexpr std::array<std::string_view, 7> keywords{"if", "elif", "else", "for", "while", "except", "catch"};
+  return std::ranges::find(keywords, word) != keywords.end();
+}
+
+}  // namespace
+
+bool embed_source(std::string_view path, std::string_view text) {
+  embedded()[path] = text;
+  return true;
+}
+
+std::size_t indentation_of(std::string_view line) {
+  return std::min(line.find_first_not_of(' '), line.size());
+}
+
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    const auto end = std::min(text.find('\n'), text.size());
+    lines.push_back(text.substr(0, end));
+    if (lines.back().ends_with('\r')) lines.back().remove_suffix(1);
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return lines;
+}
+
+const std::vector<std::string>& Sources::lines_of(std::string_view path) {
+  const auto [file, added] = files_.try_emplace(std::string{path});
+  if (added) {
+    const std::string text = load(path);
+    for (const auto line : split_lines(text))
+      file->second.push_back(shorten(printable(line), max_line_columns));
+  }
+  return file->second;
+}
+
+std::string Sources::line(const Site& site) {
+  const auto& lines = lines_of(site.file);
+  return site.known() && site.line <= lines.size() ? lines[site.line - 1] : std::string{};
+}
+
+std::vector<SourceLine> Sources::around(const Site& site, std::uint32_t radius) {
+  const auto& lines = lines_of(site.file);
+  std::vector<SourceLine> found;
+  if (!site.known() || site.line > lines.size()) return found;
+  const auto last = std::min<std::size_t>(site.line + radius, lines.size());
+  for (auto number = site.line - std::min(radius, site.line - 1); number <= last; ++number) {
+    found.push_back({number, lines[number - 1]});
+  }
+  return found;
+}
+
+std::vector<SourceLine> Sources::enclosing(const Site& site) {
+  const auto& lines = lines_of(site.file);
+  std::vector<SourceLine> found;
+  if (!site.known() || site.line > lines.size()) return found;
+  std::size_t depth = indentation_of(lines[site.line - 1]);
+  for (auto number = site.line - 1; number > 0 && depth > 0; --number) {
+    const std::string_view text = lines[number - 1];
+    const auto code = text.substr(indentation_of(text));
+    const bool says_nothing = code.empty() || code.starts_with('#') || code.starts_with("//") ||
+                              code.starts_with(')') || code == "{";
+    if (says_nothing || indentation_of(text) >= depth) continue;
+    if (code.starts_with("def ") || code.starts_with("class ")) break;
+    depth = indentation_of(text);
+    if (opens_branch_or_loop(code)) found.push_back({number, std::string{text}});
+  }
+  return found;
+}
+
+}  // namespace hangfuzz::reports

@@ -1,0 +1,97 @@
+#include "hangfuzz/reports/text.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "hangfuzz/reports/terminal.hpp"
+#include "hangfuzz/reports/wording.hpp"
+
+namespace hangfuzz::reports {
+namespace {
+
+void write_coverage(Terminal& out, const Coverage& coverage) {
+  constexpr std::size_t max_points = 30;
+  const auto remarks = remarks_on(coverage);
+  if (coverage.points.empty() && remarks.empty()) return;
+  out.line({{"What the search covered", Ink::strong}});
+  std::vector<Row> rows;
+  for (const PointCoverage& point : coverage.points) {
+    if (rows.empty()) {
+      rows.push_back({{"point", Ink::faint},
+                      {"kind", Ink::faint},
+                      {"runs reached", Ink::faint},
+                      {"runs varied", Ink::faint},
+                      {"at", Ink::faint}});
+    }
+    if (rows.size() > max_points) {
+      rows.push_back({{"and " + counted(coverage.points.size() - max_points, "more point"), Ink::faint}});
+      break;
+    }
+    rows.push_back(
+        {{point.point},
+         {point.kind},
+         {fmt::format("{:>12}", with_commas(point.reached))},
+         {fmt::format("{:>11}", with_commas(point.varied)), point.varied == 0 ? Ink::warning : Ink::plain},
+         {to_string(point.site)}});
+  }
+  out.table(rows);
+  for (const std::string& remark : remarks) out.paragraph({"  "}, {remark});
+  out.line();
+}
+
+Ink ink_of(Verdict verdict) {
+  if (verdict == Verdict::ok) return Ink::good;
+  return verdict == Verdict::inconclusive ? Ink::warning : Ink::error;
+}
+
+}  // namespace
+
+std::string to_text(const Result& result, const TextStyle& style) {
+  std::string text;
+  for (const auto* findings : {&result.findings, &result.inconclusive}) {
+    for (const Finding& finding : *findings) text += to_text(result, finding, style) + '\n';
+  }
+  Terminal out{style.color};
+  if (result.command == "fuzz") write_coverage(out, result.coverage);
+  for (const std::string& note : result.notes) out.paragraph({"note: ", Ink::frame}, {note});
+  out.line({{name_of(result.verdict()), ink_of(result.verdict())}, {": " + conclusion_of(result)}});
+  return text + out.take();
+}
+
+std::string to_text(std::span<const SuiteEntry> suite, const TextStyle& style) {
+  Terminal out{style.color};
+  std::vector<Row> rows;
+  for (const SuiteEntry& entry : suite) {
+    std::string verdict{name_of(entry.result.verdict())};
+    if (!entry.passed()) verdict += fmt::format(", expected {}", name_of(entry.expected));
+    rows.push_back({entry.passed() ? Span{"pass", Ink::good} : Span{"FAIL", Ink::error},
+                    {describe(entry.result.job)},
+                    {verdict},
+                    {counted(entry.result.runs, "run"), Ink::faint},
+                    {fmt::format("{:.2f} s", entry.seconds), Ink::faint}});
+  }
+  out.table(rows);
+  std::string text = out.take();
+  for (const SuiteEntry& entry : suite) {
+    if (!entry.passed()) text += '\n' + to_text(entry.result, style);
+  }
+  const auto passed = std::ranges::count_if(suite, &SuiteEntry::passed);
+  const auto failed = std::ssize(suite) - passed;
+  Terminal totals{style.color};
+  totals.line();
+  totals.line({{fmt::format("{} passed, {} failed", passed, failed), failed == 0 ? Ink::good : Ink::error}});
+  return text + totals.take();
+}
+
+bool wants_color(int descriptor) {
+  const auto variable = [](const char* name) {
+    const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets these.
+    return std::string_view{value == nullptr ? "" : value};
+  };
+  return isatty(descriptor) == 1 && variable("NO_COLOR").empty() && variable("TERM") != "dumb";
+}
+
+}  // namespace hangfuzz::reports

@@ -1,0 +1,25 @@
+// The report for a terminal.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::reports {
+
+struct TextStyle {
+  bool color = false;
+  bool frames = false;  // Show the library frames beneath each of the user's lines.
+};
+
+std::string to_text(const Result& result, const TextStyle& style = {});
+// One finding of the result, or one of its inconclusive runs.
+std::string to_text(const Result& result, const Finding& finding, const TextStyle& style = {});
+// A line for each entry, the full report of each that was not as expected, and the totals.
+std::string to_text(std::span<const SuiteEntry> suite, const TextStyle& style = {});
+
+// Whether `descriptor` is a terminal on which the user wants colour.
+bool wants_color(int descriptor);
+
+}  // namespace hangfuzz::reports

@@ -1,0 +1,237 @@
+// One finding as a compiler would report it. Lists are capped, so it fits a screen at any rank count.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/sources.hpp"
+#include "hangfuzz/reports/terminal.hpp"
+#include "hangfuzz/reports/text.hpp"
+#include "hangfuzz/reports/wording.hpp"
+#include "hangfuzz/trace/origins.hpp"
+
+namespace hangfuzz::reports {
+namespace {
+
+constexpr std::size_t max_agreed = 2;
+constexpr std::size_t max_sides = 4;
+constexpr std::size_t max_listed = 6;
+constexpr std::size_t max_detail_lines = 30;
+
+template <class T>
+std::span<const T> first(const std::vector<T>& all, std::size_t most) {
+  return std::span{all}.first(std::min(all.size(), most));
+}
+
+class FindingWriter {
+ public:
+  FindingWriter(const Finding& finding, const TextStyle& style)
+      : finding_(finding), frames_(style.frames), out_(style.color) {}
+
+  std::string write(const Result& result) {
+    const bool judged = finding_.kind != Verdict::inconclusive;
+    out_.line({judged ? Span{fmt::format("error[{}]", name_of(finding_.kind)), Ink::error}
+                      : Span{"inconclusive", Ink::warning},
+               {": " + finding_.summary, Ink::strong}});
+    out_.line({{"  in " + setting_of(result, finding_), Ink::faint}});
+    write_choices();
+    write_calls();
+    write_excerpts();
+    write_detail();
+    write_endings();
+    write_advice(replay_command(result, finding_));
+    return out_.take();
+  }
+
+ private:
+  void heading(std::string_view title) {
+    out_.line();
+    out_.line({{title, Ink::strong}});
+  }
+
+  void write_rest(std::size_t total, std::size_t shown, std::string_view noun) {
+    if (total > shown) out_.line({{"  and " + counted(total - shown, noun), Ink::faint}});
+  }
+
+  void write_choices() {
+    if (finding_.choices.empty()) return;
+    heading("It happens when");
+    std::vector<std::string> caveats;
+    for (const AppliedChoice& applied : first(finding_.choices, max_listed)) {
+      const std::string where = applied.site.known() ? fmt::format(" ({})", to_string(applied.site)) : "";
+      out_.paragraph({"  - "}, {describe(applied) + where, Ink::warning});
+    }
+    write_rest(finding_.choices.size(), max_listed, "more choice");
+    for (const AppliedChoice& applied : finding_.choices) {
+      const std::string caveat = caveat_of(applied);
+      if (caveat.empty() || std::ranges::find(caveats, caveat) != caveats.end()) continue;
+      caveats.push_back(caveat);
+      out_.line({{"    this " + caveat}});
+    }
+  }
+
+  static std::string number_of(const RankCall& side) {
+    return side.call.sequence == 0 ? "" : fmt::format("#{}", side.call.sequence);
+  }
+
+  static std::string number_of(const std::vector<RankCall>& sides) {
+    const auto numbered = std::ranges::max_element(sides, {}, [](auto& side) { return side.call.sequence; });
+    return number_of(*numbered);
+  }
+
+  static bool fit_side_by_side(const std::vector<RankCall>& sides) {
+    std::size_t columns = 0;
+    for (const RankCall& side : sides) {
+      columns +=
+          4 + std::max({phrase(side.ranks).size(), describe(side).size(), to_string(side.call.site).size()});
+    }
+    return sides.size() > 1 && sides.size() <= max_sides && columns + 12 <= Terminal::width;
+  }
+
+  void write_sides(const std::vector<RankCall>& sides) {
+    std::vector<Row> rows;
+    if (fit_side_by_side(sides)) {
+      rows = {{{""}}, {{number_of(sides), Ink::faint}}, {{""}}};
+      for (const RankCall& side : sides) {
+        if (&side != &sides.front()) {
+          for (Row& row : rows) row.emplace_back("|", Ink::frame);
+        }
+        rows[0].emplace_back(phrase(side.ranks), Ink::strong);
+        rows[1].emplace_back(describe(side), Ink::error);
+        rows[2].emplace_back(to_string(side.call.site));
+      }
+      if (std::ranges::none_of(sides, [](auto& side) { return side.call.site.known(); })) rows.pop_back();
+    } else {
+      for (const RankCall& side : first(sides, max_listed)) {
+        rows.push_back({{number_of(side), Ink::faint},
+                        {phrase(side.ranks), Ink::strong},
+                        {describe(side), Ink::error},
+                        {to_string(side.call.site)}});
+      }
+    }
+    out_.table(rows);
+    write_rest(sides.size(), max_listed, "more group");
+  }
+
+  void write_calls() {
+    if (!finding_.agreed.empty()) {
+      heading("Last calls that the ranks agreed on");
+      std::vector<Row> rows;
+      for (const RankCall& call :
+           std::span{finding_.agreed}.last(std::min(finding_.agreed.size(), max_agreed))) {
+        rows.push_back({{number_of(call), Ink::faint},
+                        {describe(call)},
+                        {to_string(call.call.site)},
+                        {explain_origin(call.call.site.origin), Ink::faint}});
+      }
+      out_.table(rows);
+    }
+    if (!finding_.slip.empty()) {
+      heading("Where they slip out of step: these calls look alike, so they pair");
+      write_sides(finding_.slip);
+    }
+    if (finding_.cause.empty()) return;
+    const bool disagree = finding_.cause.size() > 1 && finding_.kind != Verdict::timeout;
+    heading(disagree ? "First disagreement" : "Where it goes wrong");
+    write_sides(finding_.cause);
+  }
+
+  struct QuotedLine {
+    std::string text{};
+    std::vector<const RankCall*> sides{};
+  };
+  using QuotedFile = std::map<std::uint32_t, QuotedLine>;
+
+  // Each side's line, under the branch or loop that leads to it: that is usually the line to change.
+  void write_excerpts() {
+    std::vector<std::pair<Site, QuotedFile>> files;
+    for (const RankCall& side : first(first_sides(finding_), max_sides)) {
+      const Site& site = side.call.site;
+      const std::string text = sources_.line(site);
+      const bool explained = !explain_origin(site.origin).empty() || (frames_ && *site.frames != '\0');
+      if (text.empty() && !explained) continue;
+      auto file = std::ranges::find_if(
+          files, [&](auto& seen) { return std::string_view{seen.first.file} == site.file; });
+      if (file == files.end()) file = files.insert(file, {site, {}});
+      file->second[site.line].text = text;
+      file->second[site.line].sides.push_back(&side);
+      const auto enclosing = sources_.enclosing(site);
+      if (!enclosing.empty()) file->second[enclosing.front().number].text = enclosing.front().text;
+    }
+    if (!files.empty()) out_.line();
+    for (const auto& [site, lines] : files) write_excerpt(site, lines);
+  }
+
+  void write_excerpt(const Site& site, const QuotedFile& lines) {
+    const std::size_t digits = std::to_string(lines.rbegin()->first).size() + 2;
+    std::size_t common = std::string::npos;
+    for (const auto& [number, line] : lines) {
+      if (!line.text.empty()) common = std::min(common, indentation_of(line.text));
+    }
+    const Span gutter{std::string(digits, ' ') + " | ", Ink::frame};
+    if (site.known()) out_.line({{std::string(digits, ' ') + "--> ", Ink::frame}, {to_string(site)}});
+    for (const auto& [number, line] : lines) {
+      const auto code = std::string_view{line.text}.substr(std::min(common, line.text.size()));
+      if (!code.empty()) out_.line({{fmt::format("{:>{}} | ", number, digits), Ink::frame}, {code}});
+      const std::string margin(indentation_of(code), ' ');
+      for (const RankCall* side : line.sides) {
+        const auto why = explain_origin(side->call.site.origin);
+        out_.line(
+            {gutter,
+             {fmt::format("{}^^^ {}: {}", margin, phrase(side->ranks), describe(side->call)), Ink::error},
+             {why.empty() ? "" : fmt::format(" ({})", why)}});
+        if (!frames_) continue;
+        for (const auto frame : split_lines(side->call.site.frames)) {
+          out_.line({gutter, {fmt::format("{}    {}", margin, frame), Ink::faint}});
+        }
+      }
+    }
+  }
+
+  // The end of a traceback says the most.
+  void write_detail() {
+    const auto lines = split_lines(finding_.detail);
+    if (lines.empty()) return;
+    out_.line();
+    const std::size_t shown = frames_ ? lines.size() : std::min(lines.size(), max_detail_lines);
+    if (shown < lines.size())
+      out_.line({{"  " + counted(lines.size() - shown, "earlier line") + " left out", Ink::faint}});
+    for (const auto line : std::span{lines}.last(shown)) out_.line({{"  | ", Ink::frame}, {line}});
+  }
+
+  void write_endings() {
+    if (finding_.stuck.empty() && finding_.waits.empty()) return;
+    heading("Where the ranks end up");
+    std::vector<Row> rows;
+    for (const RankCall& side : first(finding_.stuck, max_listed)) {
+      rows.push_back({{phrase(side.ranks), Ink::strong}, {describe(side)}, {to_string(side.call.site)}});
+    }
+    out_.table(rows);
+    write_rest(finding_.stuck.size(), max_listed, "more group");
+    std::vector<std::string> edges;
+    for (const Wait& wait : first(finding_.waits, max_listed)) edges.push_back(describe(wait));
+    if (finding_.waits.size() > max_listed) edges.emplace_back("and so on");
+    if (!edges.empty()) out_.paragraph({"  "}, {join(edges, "; "), Ink::faint});
+  }
+
+  void write_advice(const std::string& replay) {
+    if (!finding_.notes.empty() || !finding_.hint.empty() || !replay.empty()) out_.line();
+    for (const std::string& note : finding_.notes) out_.paragraph({"note: ", Ink::frame}, {note});
+    if (!finding_.hint.empty()) out_.paragraph({"help: ", Ink::good}, {finding_.hint});
+    if (!replay.empty()) out_.line({{"replay: ", Ink::frame}, {replay}});
+  }
+
+  const Finding& finding_;
+  bool frames_;
+  Terminal out_;
+  Sources sources_;
+};
+
+}  // namespace
+
+std::string to_text(const Result& result, const Finding& finding, const TextStyle& style) {
+  return FindingWriter{finding, style}.write(result);
+}
+
+}  // namespace hangfuzz::reports

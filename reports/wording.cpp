@@ -1,0 +1,135 @@
+#include "hangfuzz/reports/wording.hpp"
+
+#include <fmt/core.h>
+
+#include "hangfuzz/reports/escape.hpp"
+
+namespace hangfuzz::reports {
+namespace {
+
+std::string_view describe_place(Op op) {
+  switch (op) {
+    case Op::wait:
+      return "waiting for a call";
+    case Op::read:
+      return "reading a GPU value";
+    case Op::write:
+      return "copying to the GPU";
+    case Op::store_wait:
+      return "waiting on the store";
+    default:
+      return name_of(op);
+  }
+}
+
+}  // namespace
+
+std::string with_commas(std::uint64_t number) {
+  std::string digits = std::to_string(number);
+  for (auto end = digits.size(); end > 3; end -= 3) digits.insert(end - 3, 1, ',');
+  return digits;
+}
+
+std::string counted(std::uint64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", with_commas(number), noun, number == 1 ? "" : "s");
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  std::string text;
+  for (const std::string& part : parts) {
+    if (!text.empty() && !part.empty()) text += separator;
+    text += part;
+  }
+  return text;
+}
+
+std::string describe(const Call& call) {
+  std::string text{describe_place(call.op)};
+  const bool moves_data = call.op < Op::barrier || is_point_to_point(call.op);
+  if (!moves_data) return text;
+  if (call.count > 0) text += fmt::format(" {}[{}]", name_of(call.dtype), call.count);
+  if (call.reduction != Reduction::none && call.reduction != Reduction::sum) {
+    text += fmt::format(" ({})", name_of(call.reduction));
+  }
+  if (call.peer != no_rank) {
+    const bool from = call.op == Op::broadcast || call.op == Op::scatter || call.op == Op::recv;
+    text += fmt::format(" {} rank {}", from ? "from" : "to", call.peer);
+  }
+  if (call.tag != 0) text += fmt::format(", tag {}", call.tag);
+  return text;
+}
+
+std::string describe(const RankCall& side) {
+  std::string text = describe(side.call);
+  if (!side.group.empty() && side.group != "world") text += fmt::format(" on group '{}'", side.group);
+  if (side.connecting) {
+    text += side.call.device == host_device ? ", connecting"
+                                            : fmt::format(", connecting on GPU {}", side.call.device);
+  }
+  return text;
+}
+
+std::string describe(const Job& job) { return join({job.target, join(job.arguments, " ")}, " "); }
+
+std::string describe(const AppliedChoice& applied) {
+  if (!applied.story.empty()) return applied.story;
+  const Choice& choice = applied.choice;
+  return fmt::format("'{}' is {} on {} at visit {}", choice.point, to_string(choice.value),
+                     choice.rank == no_rank ? "every rank" : phrase(RankSet{choice.rank}), choice.occurrence);
+}
+
+std::string describe(const Wait& wait) {
+  return fmt::format("{} wait{} for {}", phrase(wait.waiting.ranks),
+                     wait.waiting.ranks.size() == 1 ? "s" : "", phrase(wait.awaited));
+}
+
+std::string caveat_of(const AppliedChoice& applied) {
+  if (applied.assumption.empty()) return {};
+  return fmt::format("rests on an assumption: {}. If that cannot happen in your job, pass --no-vary {}",
+                     applied.assumption, shell_quote(applied.kind));
+}
+
+std::string setting_of(const Result& result, const Finding& finding) {
+  std::vector<std::string> parts{describe(result.job)};
+  if (finding.world_size > 0)
+    parts.push_back(counted(static_cast<std::uint64_t>(finding.world_size), "rank"));
+  parts.emplace_back(finding.backend == Backend::nccl ? "NCCL" : "Gloo");
+  if (result.command == "fuzz") {
+    parts.push_back(finding.first_run == 0 ? "a saved case" : "run " + with_commas(finding.first_run));
+  }
+  return join(parts, ", ");
+}
+
+std::string conclusion_of(const Result& result) {
+  const std::string work = result.command == "diagnose"
+                               ? counted(result.calls, "recorded call")
+                               : fmt::format("{} of {} ({})", counted(result.runs, "run"),
+                                             describe(result.job), counted(result.calls, "call"));
+  if (result.verdict() == Verdict::ok) return "nothing found in " + work;
+  if (result.findings.empty()) return fmt::format("no verdict from {}", work);
+  return fmt::format("{} in {}", counted(result.findings.size(), "finding"), work);
+}
+
+std::vector<std::string> remarks_on(const Coverage& coverage) {
+  std::vector<std::string> remarks;
+  if (!coverage.world_sizes.empty()) {
+    remarks.push_back("rank counts: " + to_string(RankSet::of(coverage.world_sizes)));
+  }
+  if (!coverage.unreached_kinds.empty())
+    remarks.push_back("never reached: " + join(coverage.unreached_kinds, ", "));
+  if (!coverage.disabled_kinds.empty())
+    remarks.push_back("switched off: " + join(coverage.disabled_kinds, ", "));
+  return remarks;
+}
+
+std::string replay_command(const Result& result, const Finding& finding) {
+  if (finding.case_path.empty()) return {};
+  const std::string path = finding.case_path.starts_with('-') ? "./" + finding.case_path : finding.case_path;
+  return fmt::format("{} replay {}", shell_quote(result.program), shell_quote(path));
+}
+
+const std::vector<RankCall>& first_sides(const Finding& finding) {
+  return finding.slip.empty() ? finding.cause : finding.slip;
+}
+
+}  // namespace hangfuzz::reports

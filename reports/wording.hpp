@@ -1,0 +1,42 @@
+// The phrases that all formats share. None is escaped yet.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::reports {
+
+// "12,345", and "1 run" or "12,345 runs".
+std::string with_commas(std::uint64_t number);
+std::string counted(std::uint64_t number, std::string_view noun);
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+// "broadcast f32[8] from rank 0".
+std::string describe(const Call& call);
+// The same, with the group if it is not the world, and whether the ranks are still connecting.
+std::string describe(const RankCall& side);
+// "train.py --epochs 3".
+std::string describe(const Job& job);
+// "rank 1's gradients overflow at step 3".
+std::string describe(const AppliedChoice& applied);
+// "rank 1 waits for rank 0".
+std::string describe(const Wait& wait);
+// What the choice rests on and the switch that turns it off; empty if it rests on nothing.
+std::string caveat_of(const AppliedChoice& applied);
+// "train.py, 4 ranks, NCCL, run 17".
+std::string setting_of(const Result& result, const Finding& finding);
+// "ok: nothing found in 200 runs of train.py (51,200 calls)".
+std::string conclusion_of(const Result& result);
+// Sentences on the rank counts searched, and the kinds of variation that were not.
+std::vector<std::string> remarks_on(const Coverage& coverage);
+// Empty if no case was saved.
+std::string replay_command(const Result& result, const Finding& finding);
+
+// The calls at which the ranks first went different ways.
+const std::vector<RankCall>& first_sides(const Finding& finding);
+
+}  // namespace hangfuzz::reports
