@@ -1,0 +1,134 @@
+"""Random generators on the simulated GPUs.
+
+As on hardware, a GPU draws from a stream of its own, so dropout on one rank does not move that
+rank's host generator; and its state is a seed and an offset, which DTensor edits.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+
+from . import devices
+from .patching import define, replace
+
+_STATE = struct.Struct("<QQ")
+_UINT64 = 2**64
+_OFFSET_STEP = 4
+_HostGenerator = torch._C.Generator
+
+
+class GpuGenerator(_HostGenerator):
+    def __new__(cls, index: int, seed: int = 67280421310721, offset: int = 0) -> GpuGenerator:
+        return super().__new__(cls)
+
+    def __init__(self, index: int, seed: int = 67280421310721, offset: int = 0) -> None:
+        self._index, self._seed, self._offset = index, seed, offset
+
+    @property
+    def device(self) -> torch.device:  # type: ignore[override]
+        return torch.device("cuda", self._index)
+
+    def manual_seed(self, seed: int) -> GpuGenerator:
+        self._seed, self._offset = int(seed) % _UINT64, 0
+        return self
+
+    def seed(self) -> int:
+        return self.manual_seed(int.from_bytes(os.urandom(6), "little"))._seed
+
+    def initial_seed(self) -> int:
+        return self._seed
+
+    def get_offset(self) -> int:
+        return self._offset
+
+    def set_offset(self, offset: int) -> GpuGenerator:
+        self._offset = int(offset)
+        return self
+
+    def get_state(self) -> torch.Tensor:
+        state = _STATE.pack(self._seed, self._offset)
+        return torch.tensor(list(state), dtype=torch.uint8, device="cpu")
+
+    def set_state(self, new_state: torch.Tensor) -> GpuGenerator:
+        if new_state.dtype != torch.uint8 or new_state.is_cuda:
+            raise TypeError("RNG state must be a torch.ByteTensor")
+        if new_state.numel() != _STATE.size:
+            raise RuntimeError("RNG state is wrong size")
+        self._seed, self._offset = _STATE.unpack(bytes(new_state.tolist()))
+        return self
+
+    def clone_state(self) -> GpuGenerator:
+        return GpuGenerator(self._index, self._seed, self._offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GpuGenerator, (self._index, self._seed, self._offset)
+
+    def next_seed(self) -> int:
+        """The seed of the host generator that makes the next operation's numbers."""
+        self._offset += _OFFSET_STEP
+        return hash((self._seed, self._offset)) % _UINT64
+
+
+class _DefaultGenerators(dict[int, GpuGenerator]):
+    """Stands for torch's tuple of them, whose length is not known until CUDA is first used."""
+
+    def __missing__(self, index: int) -> GpuGenerator:
+        generator = self[index] = GpuGenerator(index)
+        generator.seed()
+        return generator
+
+    def __len__(self) -> int:
+        return devices.device_count()
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+
+_defaults = _DefaultGenerators()
+
+
+@contextmanager
+def drawing_on(index: int, generator: object) -> Iterator[None]:
+    """Makes the host's kernels draw from a GPU's generator: the given one, or its default."""
+    if isinstance(generator, GpuGenerator):
+        _HostGenerator.manual_seed(generator, generator.next_seed())
+        yield
+        return
+    host = torch.default_generator
+    state = host.get_state()
+    host.manual_seed(_defaults[index].next_seed())
+    try:
+        yield
+    finally:
+        host.set_state(state)
+
+
+class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, _HostGenerator)
+
+    def __call__(cls, device: Any = "cpu") -> Any:
+        if cls is not Generator:
+            return super().__call__(device)
+        index = devices.gpu_named(device)
+        return _HostGenerator(device) if index is None else GpuGenerator(index)
+
+
+class Generator(_HostGenerator, metaclass=_AnyGenerator):
+    """Takes the place of torch.Generator, whose constructor would reach for the driver."""
+
+
+def reset() -> None:
+    _defaults.clear()
+
+
+def install() -> None:
+    define(torch, Generator=Generator)
+    define(torch.cuda, default_generators=_defaults)
+    replace((torch._C,), _accelerator_getDefaultGenerator=_defaults.__getitem__)

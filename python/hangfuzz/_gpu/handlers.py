@@ -1,0 +1,152 @@
+"""Chooses what the function mode does with each torch function."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils._device import DeviceContext, _device_constructors
+
+from . import legacy_types, modes, pending, places, transfers
+from .compute import Compute
+from .modes import Args, Handler, Kwargs, forward
+from .patching import Function, returning, wrap
+from .places import place_of
+
+# These neither make a storage nor depend on a device, and most calls are to them.
+_PASS_THROUGH = frozenset(
+    """__hash__ __len__ __set__ __delete__ _set_grad_enabled _has_compatible_shallow_copy_type
+    _is_view backward data_ptr dim element_size grad is_complex is_contiguous is_floating_point
+    ndimension nelement numel register_hook register_post_accumulate_grad_hook requires_grad_
+    size storage_offset stride untyped_storage _record_function_enter_new
+    _record_function_exit""".split()
+)
+
+
+@functools.cache
+def _gpu_device(index: int) -> torch.device:
+    return torch.device("cuda", index)
+
+
+def _on_gpu(answer: Function) -> Handler:
+    """A handler that answers for a GPU tensor, given its index, and leaves the rest to torch."""
+
+    def handler(func: Any, args: Args, kwargs: Kwargs) -> Any:
+        place = place_of(args[0])
+        return answer(place) if place >= 0 else func(*args, **kwargs)
+
+    return handler
+
+
+def _grad(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    gradient = func(*args)
+    if gradient is not None and place_of(gradient) == places.UNKNOWN:
+        places.set_place(gradient, place_of(args[0]))
+    return gradient
+
+
+def _numpy(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    tensor, place = args[0], place_of(args[0])
+    if place >= 0:
+        if not kwargs.get("force"):
+            raise TypeError(
+                f"can't convert cuda:{place} device type tensor to numpy. "
+                "Use Tensor.cpu() to copy the tensor to host memory first."
+            )
+        tensor = transfers.move(tensor, places.HOST)
+    pending.settle([tensor])
+    return func(tensor, *args[1:], **kwargs)
+
+
+def _repr(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    pending.read_on_host(args[:1])
+    with modes.active():  # So that the text names the device.
+        return torch._tensor_str._str(*args, **kwargs)  # type: ignore[no-untyped-call]
+
+
+def _format(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    tensor, spec = args
+    pending.read_on_host([tensor])
+    if tensor.dim() == 0 and type(tensor) is Tensor:
+        return func(tensor, spec)
+    with modes.active():
+        return object.__format__(tensor, spec)
+
+
+def _device(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    if len(args) == 1 and isinstance(args[0], int):  # A CPU build knows no accelerator.
+        return func("cuda", args[0])
+    return func(*args, **kwargs)
+
+
+def _parse_to(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    if args and type(args[0]) is int:
+        args = (_gpu_device(args[0]), *args[1:])
+    if type(kwargs.get("device")) is int:
+        kwargs = {**kwargs, "device": _gpu_device(kwargs["device"])}
+    device, *rest = func(*args, **kwargs)
+    place = places.leading_place(places.tensors_in((*args, *kwargs.values())))
+    return (_gpu_device(place) if place >= 0 else device, *rest)
+
+
+_GETTERS: dict[str, Handler] = {
+    "device": _on_gpu(_gpu_device),
+    "is_cuda": _on_gpu(returning(True)),
+    "is_cpu": _on_gpu(returning(False)),
+    "grad": _grad,
+    "_grad": _grad,
+}
+
+_FUNCTIONS: dict[str, Handler] = {
+    "__array__": _numpy,
+    "__format__": _format,
+    "__repr__": _repr,
+    "_parse_to": _parse_to,
+    "as_tensor": transfers.from_data,
+    "asarray": transfers.from_data,
+    "copy_": transfers.copy_,
+    "cpu": transfers.cpu,
+    "cuda": transfers.cuda,
+    "device": _device,
+    "get_device": _on_gpu(int),
+    "is_pinned": transfers.is_pinned,
+    "new_tensor": transfers.from_data,
+    "numpy": _numpy,
+    "pin_memory": transfers.pin_memory,
+    "tensor": transfers.from_data,
+    "to": transfers.to,
+    "type": legacy_types.tensor_type,
+    "type_as": transfers.type_as,
+}
+
+
+def _choose(func: Any) -> Handler:
+    if isinstance(func, torch._ops.OpOverload):
+        return forward if func.namespace == "profiler" else Compute(func, func._opname)
+    name = getattr(func, "__name__", "")
+    if name == "__get__":
+        return _GETTERS.get(getattr(func.__self__, "__name__", ""), forward)
+    if name in _PASS_THROUGH:
+        return forward
+    if name in _FUNCTIONS and not isinstance(func, torch._ops.OpOverloadPacket):
+        return _FUNCTIONS[name]
+    return Compute(func, name)
+
+
+def _apply_default_device(
+    original: Function, mode: DeviceContext, func: Any, types: Any, args: Args = (), kwargs: Any = None
+) -> Any:
+    # set_default_device puts this mode beneath ours, where what it adds would reach the driver.
+    kwargs = kwargs or {}
+    adds_device = func in _device_constructors() and kwargs.get("device") is None
+    if adds_device and mode.device.type == "cuda" and not modes.function_mode_is_on():
+        return modes.handlers[func](func, args, {**kwargs, "device": mode.device})
+    return original(mode, func, types, args, kwargs)
+
+
+def install() -> None:
+    modes.handlers.choose = _choose
+    legacy_types.install()
+    wrap(DeviceContext, "__torch_function__", _apply_default_device)

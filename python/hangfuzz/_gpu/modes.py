@@ -1,0 +1,213 @@
+"""The two modes through which torch shows us its calls.
+
+The function mode sees what Python calls, and is always on. Torch turns it off inside each call, so
+there every tensor is a plain CPU tensor. The operator mode sees what C++ calls too, and costs
+several times more; it is on only where C++ acts alone (backward, DDP's reducer, tensor
+subclasses) and while values are pending.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+from torch import _C
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from . import pending, places
+from .patching import Function, wrap
+from .places import MIXED, NO_TENSORS, UNKNOWN, call
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+Handler = Callable[[Any, Args, Kwargs], Any]
+Observer = Callable[[Any, Args, Kwargs, Any], Any]
+
+_COLLECTIVE_NAMESPACES = frozenset(
+    {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
+)
+_LIFT_PYTHON_DATA = torch.ops.aten.lift_fresh.default
+_CPU_KERNEL = _C.DispatchKeySet(_C.DispatchKey.CPU)
+
+
+def forward(func: Any, args: Args, kwargs: Kwargs) -> Any:
+    return func(*args, **kwargs)
+
+
+class _Handlers(dict[Any, Handler]):
+    """The handler of each torch function, chosen when the function is first called."""
+
+    choose: Callable[[Any], Handler] = staticmethod(lambda func: forward)
+
+    def __missing__(self, func: Any) -> Handler:
+        handler = self[func] = self.choose(func)
+        return handler
+
+
+handlers = _Handlers()
+_observer: Observer | None = None
+_turned_on = False
+
+
+class _FunctionMode(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
+        kwargs = kwargs or {}
+        if pending.jobs:
+            with seeing_operators():
+                result = handlers[func](func, args, kwargs)
+        else:
+            result = handlers[func](func, args, kwargs)
+        if _observer is None:
+            return result
+        observed = _observer(func, args, kwargs, result)
+        if observed is not result:
+            places.place_new(observed, places.leading_place(places.tensors_in((result,))))
+        return observed
+
+
+class _OperatorMode(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._yield_to_subclass = False
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Nothing is ever compiled, so spare each call the wrapper.
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
+        kwargs = kwargs or {}
+        if self._yield_to_subclass:
+            self._yield_to_subclass = False
+            return NotImplemented
+        with _C.DisableTorchFunction():
+            place = places.common_place(args)
+            wrapped = False
+            if place == MIXED:
+                tensors = list(places.tensors_in(args))
+                place = places.leading_place(tensors)
+                wrapped = any(map(places.is_wrapper, tensors))
+            if not function_mode_is_on() or func is _LIFT_PYTHON_DATA:
+                place = UNKNOWN  # A handler is in charge, and will say where the results are.
+            elif place >= 0:
+                call.place = place
+            elif place in (UNKNOWN, NO_TENSORS):
+                place = call.place if call.place >= 0 else UNKNOWN
+
+            if not isinstance(func, torch._ops.OpOverload):
+                pending.settle(places.tensors_in(args))
+                result = func(*args, **kwargs)
+            elif wrapped:
+                result = self._run_subclass(func, args, kwargs)
+            elif not pending.jobs:
+                result = func(*args, **kwargs)
+            elif func.namespace in _COLLECTIVE_NAMESPACES:
+                with seeing_operators():  # These kernels copy their inputs before they send them.
+                    result = func.redispatch(_CPU_KERNEL, *args, **kwargs)
+            else:
+                result = pending.run_or_defer(func, args, kwargs)
+            places.place_new(result, place)
+        return result
+
+    def _run_subclass(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
+        """Runs a subclass's own dispatch with both modes on, since it may name CUDA devices."""
+        self._yield_to_subclass = True
+        _C._push_on_torch_dispatch_stack(self)
+        try:
+            with active():
+                # Unlike calling `func`, this is not caught by the function mode.
+                return _C._dispatch_call_boxed(func._handle, *args, **kwargs)
+        finally:
+            self._yield_to_subclass = False
+            _C._pop_torch_dispatch_stack(None)
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.operator_mode = _OperatorMode()
+
+
+_function_mode = _FunctionMode()
+_per_thread = _PerThread()
+
+
+def function_mode_is_on() -> bool:
+    stack = range(_C._len_torch_function_stack())
+    return any(_C._get_function_stack_at(i) is _function_mode for i in stack)
+
+
+class seeing_operators:
+    """Turns the operator mode on, unless it is."""
+
+    def __enter__(self) -> None:
+        mode = _per_thread.operator_mode
+        self._outer_place = call.place
+        stack = range(_C._len_torch_dispatch_stack())
+        self._pushed = not any(_C._get_dispatch_stack_at(i) is mode for i in stack)
+        if self._pushed:
+            _C._push_on_torch_dispatch_stack(mode)
+
+    def __exit__(self, *error: object) -> None:
+        call.place = self._outer_place
+        if self._pushed:
+            _C._pop_torch_dispatch_stack(None)
+
+
+class active(ExitStack):
+    """Shows the GPUs again, to users' code that is called from inside torch or `suspended`."""
+
+    def __enter__(self) -> active:
+        if _turned_on:
+            self.enter_context(_C._EnableTorchFunction())
+            for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
+                self.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
+            if not function_mode_is_on():
+                self.enter_context(_function_mode)
+        return self
+
+
+class suspended:
+    """Shows every tensor as the plain CPU tensor that it is. Nothing is checked or deferred."""
+
+    def __enter__(self) -> None:
+        self._functions = _C.DisableTorchFunction()
+        self._functions.__enter__()
+        self._operators = _C._DisableTorchDispatch()
+        self._operators.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._operators.__exit__(*error)
+        self._functions.__exit__(*error)
+
+
+def turn_on() -> None:
+    """Turns the function mode on for good, in this thread and those started later."""
+    global _turned_on
+    _turned_on = True
+    if not function_mode_is_on():
+        _C._push_on_torch_function_stack(_function_mode)
+
+
+def observe(observer: Observer | None) -> None:
+    """Calls `observer(func, args, kwargs, result)` after each torch function; it gives the result.
+
+    The observer sees plain CPU tensors, and what it makes goes where the real result was.
+    """
+    global _observer
+    _observer = observer
+    if observer is not None:
+        turn_on()
+
+
+def _run_thread(original: Function, thread: threading.Thread) -> None:
+    with active():
+        original(thread)
+
+
+def install() -> None:
+    wrap(threading.Thread, "_bootstrap_inner", _run_thread)

@@ -1,0 +1,61 @@
+"""Storages, through which tensors are saved, loaded, pickled and freed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from . import devices, modes, pending, places
+from .patching import Function, wrap
+
+_BEFORE_THE_CPU_TAGGER = 5
+
+
+def _read(storage: Any) -> None:
+    with modes.suspended():
+        contents = torch.empty(0, dtype=torch.uint8).set_(storage)
+    pending.read_on_host([contents])
+
+
+def _location(storage: Any) -> str | None:
+    storage = getattr(storage, "_untyped_storage", storage)
+    if storage.device.type != "cpu":
+        return None
+    _read(storage)
+    return places.describe(storage.hangfuzz_place)
+
+
+def _copy_to(storage: Any, place: int) -> Any:
+    if max(storage.hangfuzz_place, places.HOST) == place:
+        return storage
+    _read(storage)
+    with modes.suspended():
+        copy = storage.clone()
+    copy.hangfuzz_place = place
+    return copy
+
+
+def _to(original: Function, storage: Any, device: torch.device, non_blocking: bool = False) -> Any:
+    if device.type not in ("cpu", "cuda") or storage.device.type != "cpu":
+        return original(storage, device, non_blocking)
+    gpu = devices.gpu_named(device)
+    return _copy_to(storage, places.HOST if gpu is None else gpu)
+
+
+def _cpu(original: Function, storage: Any) -> Any:
+    return _copy_to(storage, places.HOST) if storage.hangfuzz_place >= 0 else original(storage)
+
+
+def _from_numpy(original: Function, array: Any) -> Any:
+    tensor = original(array)
+    places.set_place(tensor, places.HOST)
+    return tensor
+
+
+def install() -> None:
+    torch.serialization.register_package(_BEFORE_THE_CPU_TAGGER, _location, lambda *_: None)
+    wrap(torch.storage, "_to", _to)
+    wrap(torch.UntypedStorage, "cpu", _cpu)
+    wrap(torch.UntypedStorage, "resize_", pending.resize_storage)
+    wrap(torch, "from_numpy", _from_numpy)

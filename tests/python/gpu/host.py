@@ -1,0 +1,59 @@
+"""A pytest plugin that gives each check two fresh simulated GPUs, and a log of where it blocks."""
+
+import pytest
+import torch
+
+from hangfuzz import _gpu
+
+torch.set_num_threads(1)
+_gpu.install(2)
+
+
+class Host(_gpu.Listener):
+    def __init__(self):
+        self.log = []
+        self.in_flight = {}
+
+    def block_on_stream(self, device, stream):
+        self.log.append(("stream", device, stream))
+        self.complete()
+
+    def block_on_device(self, device):
+        self.log.append(("device", device))
+
+    def record_event(self, device, stream):
+        return device, stream
+
+    def wait_event(self, device, stream, mark):
+        self.log.append(("wait", stream, mark))
+
+    def block_on_event(self, mark):
+        self.log.append(("event", mark))
+
+    def await_arrival(self, arrival):
+        self.log.append(("arrival",))
+        arrival.deliver([self.in_flight.pop(arrival)])
+
+    def unsupported(self, cause):
+        self.log.append(("unsupported", cause))
+
+    def withhold(self, tensor):
+        """Plays a collective that will produce the values which the tensor has now."""
+        with _gpu.suspended():
+            value = tensor.detach().clone()
+            tensor.data.fill_(-77)
+        self.in_flight[_gpu.expect([tensor])] = value
+        return tensor
+
+    def complete(self):
+        while self.in_flight:
+            arrival, value = self.in_flight.popitem()
+            arrival.deliver([value])
+
+
+@pytest.fixture(autouse=True)
+def host():
+    listener = Host()
+    _gpu.start(listener)
+    yield listener
+    listener.complete()
