@@ -76,7 +76,7 @@ void Buffer::fill(double value, Site site) const {
   }
 }
 
-void Buffer::copy_from(const Buffer& source, Site site) const {
+void Buffer::check_source(const Buffer& source, const Site& site) const {
   if (!memory_ || !source.memory_) throw RankError{"cannot copy a buffer that was never allocated", site};
   if (source.count_ != count_ || source.dtype_ != dtype_ || source.device() != device()) {
     throw RankError{
@@ -84,9 +84,31 @@ void Buffer::copy_from(const Buffer& source, Site site) const {
                     source.count_, source.device().index, name_of(dtype_), count_, device().index),
         site};
   }
-  if (shape_only()) return;
-  if (source.shape_only()) throw RankError{"cannot copy a shape-only buffer into one with values", site};
-  driver_->copy(source, *this);
+  if (source.shape_only() && !shape_only()) {
+    throw RankError{"cannot copy a shape-only buffer into one with values", site};
+  }
+}
+
+void Buffer::copy_from(const Buffer& source, Site site) const {
+  check_source(source, site);
+  if (!shape_only()) driver_->copy(source, *this);
+}
+
+void Buffer::blend(const detail::Blend& weights, const Buffer& other, const Site& site) const {
+  if (!memory_) throw RankError{"cannot compute with a buffer that was never allocated", site};
+  check_source(other, site);
+  if (!shape_only()) driver_->blend(weights, other, *this, site);
+}
+
+void detail::Driver::blend(const Blend& weights, const Buffer& source, const Buffer& destination,
+                           const Site& site) {
+  Staging own{destination.bytes()};
+  Staging other{source.bytes()};
+  if (weights.keep != 0) read(destination, own.data(), site);
+  if (weights.factor != 0) read(source, other.data(), site);
+  detail::blend(weights, destination.dtype(), own.data(), other.data(),
+                static_cast<std::size_t>(destination.count()));
+  write(destination, own.data(), site);
 }
 
 }  // namespace hangfuzz

@@ -92,6 +92,13 @@ class Buffer {
 
   // Queued on the device's current stream: the host does not wait. Count, dtype and device must be equal.
   void copy_from(const Buffer& source, Site site = {}) const;
+  // Arithmetic on each element, queued in the same way. On a shape-only buffer it does nothing.
+  void assign(double value, Site site = {}) const { blend({.keep = 0, .offset = value}, *this, site); }
+  void scale(double factor, Site site = {}) const { blend({.keep = factor}, *this, site); }
+  void add(double value, Site site = {}) const { blend({.offset = value}, *this, site); }
+  void add(const Buffer& other, double factor, Site site = {}) const {
+    blend({.factor = factor}, other, site);
+  }
 
   // Not public: for drivers.
   [[nodiscard]] detail::Memory& memory() const { return *memory_; }
@@ -99,6 +106,8 @@ class Buffer {
 
  private:
   void check_host_access(const char* verb, std::int64_t count, const Site& site) const;
+  void check_source(const Buffer& source, const Site& site) const;
+  void blend(const detail::Blend& weights, const Buffer& other, const Site& site) const;
   void read_as(DType type, void* values, std::int64_t count, const Site& site) const;
   void write_as(DType type, const void* values, std::int64_t count, const Site& site) const;
 

@@ -96,6 +96,8 @@ class Driver {
   virtual void read(const Buffer& buffer, std::byte* values, const Site& site) = 0;
   virtual void write(const Buffer& buffer, const std::byte* values, const Site& site) = 0;
   virtual void copy(const Buffer& source, const Buffer& destination) = 0;
+  // Queued like copy. The default goes through read and write, which is right wherever they do not block.
+  virtual void blend(const Blend& weights, const Buffer& source, const Buffer& destination, const Site& site);
 
   // Seconds since the job began.
   virtual double now() = 0;

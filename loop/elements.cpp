@@ -173,6 +173,17 @@ void divide(DType dtype, std::byte* values, std::size_t count, int divisor) {
   });
 }
 
+void blend(const Blend& weights, DType dtype, std::byte* own, const std::byte* other, std::size_t count) {
+  with_type(dtype, [&]<class Stored>(Stored /*tag*/) {
+    for (std::size_t at = 0; at < count; ++at) {
+      double value = weights.offset;
+      if (weights.keep != 0) value += weights.keep * static_cast<double>(load<Stored>(own, at));
+      if (weights.factor != 0) value += weights.factor * static_cast<double>(load<Stored>(other, at));
+      store<Stored>(own, at, narrow<Computed<Stored>>(value));
+    }
+  });
+}
+
 std::uint64_t digest(DType dtype, const std::byte* values, std::size_t count) {
   std::uint64_t hash = count;
   with_type(dtype, [&]<class Stored>(Stored /*tag*/) {

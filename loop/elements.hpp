@@ -32,6 +32,13 @@ void convert(DType from, const void* source, DType to, void* destination, std::s
 void accumulate(Reduction reduction, DType dtype, std::byte* total, const std::byte* operand,
                 std::size_t count);
 void divide(DType dtype, std::byte* values, std::size_t count, int divisor);
+// own = keep * own + factor * other + offset. A term whose weight is 0 is left out, even if it is NaN.
+struct Blend {
+  double keep = 1;
+  double factor = 0;
+  double offset = 0;
+};
+void blend(const Blend& weights, DType dtype, std::byte* own, const std::byte* other, std::size_t count);
 // Equal for equal values, with NaN equal to NaN and -0 to 0.
 std::uint64_t digest(DType dtype, const std::byte* values, std::size_t count);
 
