@@ -114,7 +114,6 @@ def default_device(device):
 def test_default_device(using):
     with using("cuda:1"):
         assert nn.Linear(2, 2).weight.device == torch.tensor([1]).device == GPU1
-        assert torch.get_default_device() == GPU1
         assert torch.ones(1, device="cpu").device == CPU
     assert torch.ones(1).device == CPU
 

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "hangfuzz/sandbox/caller.hpp"
+#include "hangfuzz/sandbox/overlay.hpp"
+
+namespace hangfuzz::sandbox {
+
+// Where a path leads in the run's view.
+struct Found {
+  Entry parent;
+  Entry entry;
+  bool names_directory = false;  // The path ended in a slash.
+  bool ends_in_dots = false;
+  bool same_route = true;  // The kernel, left to itself, would arrive at `entry.path` too.
+
+  // Whether the kernel can be left to serve a call that changes nothing.
+  [[nodiscard]] bool is_plain() const { return same_route && entry.real == entry.path; }
+  [[nodiscard]] const Entry& existing() const;
+};
+
+enum class LastLink : bool { keep, follow };
+
+// Resolves the paths of a run's processes against its overlay, as the kernel would.
+class Paths {
+ public:
+  explicit Paths(Overlay& overlay) : overlay_{overlay} {}
+
+  [[nodiscard]] Found find(const Caller& caller, int directory_fd, const std::string& path,
+                           LastLink last_link);
+
+  // The kernel cannot enter a directory that only the run has, so we remember who is in one.
+  void enter_directory(const Caller& caller, const Found& found);
+  [[nodiscard]] std::optional<std::string> remembered_directory(const Caller& caller);
+
+ private:
+  using Remembered = std::optional<std::string>;
+  [[nodiscard]] Remembered remembered_for(pid_t process);
+
+  Overlay& overlay_;
+  std::unordered_map<pid_t, Remembered> working_directories_;
+};
+
+}  // namespace hangfuzz::sandbox

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "hangfuzz/sandbox/overlay.hpp"
+#include "hangfuzz/sandbox/paths.hpp"
+
+namespace hangfuzz::sandbox {
+
+// All that the sandbox knows about one run.
+struct Run {
+  explicit Run(std::string directory) : overlay{std::move(directory)} {}
+
+  // Fails a call that would have worked outside the sandbox.
+  [[noreturn]] void refuse(const std::string& cause) {
+    if (!unsupported) unsupported = cause;
+    fail(EPERM);
+  }
+
+  Overlay overlay;
+  Paths paths{overlay};
+  std::optional<std::string> unsupported;
+};
+
+// A system call's result, or nothing if the kernel may serve the call as it is.
+using Reply = std::optional<std::int64_t>;
+inline constexpr Reply leave_to_kernel = std::nullopt;
+
+}  // namespace hangfuzz::sandbox

@@ -1,0 +1,207 @@
+#include "hangfuzz/sandbox/supervisor.hpp"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstring>
+#include <mutex>
+#include <thread>
+#include <unordered_map>
+
+#include "hangfuzz/sandbox/filter.hpp"
+#include "hangfuzz/sandbox/scratch.hpp"
+#include "hangfuzz/sandbox/syscalls.hpp"
+
+namespace hangfuzz::sandbox {
+namespace {
+
+// Linux 6.6 can run us on the caller's CPU at once, which spares a trip through the scheduler.
+constexpr unsigned long set_listener_flags = SECCOMP_IOW(4, std::uint64_t);
+constexpr unsigned long wake_up_synchronously = 1;
+
+// The name is abstract, so no file is left behind.
+Descriptor listen_at(const std::string& name) {
+  Descriptor door{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  const auto size = offsetof(sockaddr_un, sun_path) + 1 + name.copy(&address.sun_path[1], name.size());
+  checked(bind(door.get(), reinterpret_cast<const sockaddr*>(&address), static_cast<socklen_t>(size)));
+  checked(listen(door.get(), SOMAXCONN));
+  return door;
+}
+
+bool is_same_user(const Descriptor& connection) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+Descriptor receive_descriptor(const Descriptor& connection) {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{};
+  message.msg_iov = &data;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  checked(recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC));
+  const cmsghdr* header = CMSG_FIRSTHDR(&message);
+  if (header == nullptr || header->cmsg_type != SCM_RIGHTS) fail(EPROTO);
+  int fd = -1;
+  std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
+  return Descriptor{fd};
+}
+
+void serve_one_call(Run& run, int listener) {
+  seccomp_notif request{};
+  if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0) return;  // The caller has given up.
+  seccomp_notif_resp response{};
+  response.id = request.id;
+  try {
+    const auto calls = served_syscalls();
+    const auto call = std::ranges::find(calls, request.data.nr, &Syscall::number);
+    if (call == calls.end()) fail(ENOSYS);
+    const Reply reply = call->serve(run, Caller{listener, request});
+    response.val = reply.value_or(0);
+    response.flags = reply ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+  } catch (const std::system_error& error) {
+    response.error = -error.code().value();
+    if (error.code().value() == ENOSPC)
+      run.unsupported = "the temporary directory has no room for the run's files";
+  }
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+}  // namespace
+
+class Supervisor::Server {
+ public:
+  Server() {
+    begin_run();
+    watch(stop_);
+    watch(door_);
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);  // Signals are for the program's own threads.
+    thread_ = std::thread{[this] { serve(); }};
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  }
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server() {
+    eventfd_write(stop_.get(), 1);
+    thread_.join();
+  }
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+
+  void begin_run() {
+    const std::scoped_lock lock{mutex_};
+    while (!listeners_.empty()) drop(listeners_, listeners_.begin()->first);
+    run_.reset();
+    run_.emplace(joined(scratch_.path(), "run"));
+  }
+
+  [[nodiscard]] std::optional<std::string> unsupported() {
+    const std::scoped_lock lock{mutex_};
+    return run_ ? run_->unsupported : std::nullopt;
+  }
+
+ private:
+  using Descriptors = std::unordered_map<int, Descriptor>;
+
+  void serve() {
+    for (;;) {
+      epoll_event event{};
+      if (epoll_wait(events_.get(), &event, 1, -1) < 1) continue;
+      const int fd = event.data.fd;
+      if (fd == stop_.get()) return;
+      const std::scoped_lock lock{mutex_};
+      try {
+        if (fd == door_.get()) {
+          greet();
+        } else if (guests_.contains(fd)) {
+          admit(drop(guests_, fd));
+        } else if (listeners_.contains(fd) && (event.events & EPOLLIN) != 0 && run_) {
+          serve_one_call(*run_, fd);
+        } else if (listeners_.contains(fd)) {
+          drop(listeners_, fd);
+        }
+      } catch (const std::system_error&) {
+        continue;  // That guest sees its connection close, and reports it.
+      }
+    }
+  }
+
+  // A guest is sent the filter, installs it, and sends back the filter's listener.
+  void greet() {
+    Descriptor guest{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
+    if (!is_same_user(guest)) return;
+    checked(send(guest.get(), filter_program().data(), filter_program().size_bytes(), MSG_NOSIGNAL));
+    keep(guests_, std::move(guest));
+  }
+
+  void admit(const Descriptor& guest) {
+    Descriptor listener = receive_descriptor(guest);
+    ioctl(listener.get(), set_listener_flags, wake_up_synchronously);
+    keep(listeners_, std::move(listener));
+    checked(send(guest.get(), "+", 1, MSG_NOSIGNAL));
+  }
+
+  void watch(const Descriptor& source) {
+    epoll_event event{};
+    event.events = EPOLLIN;
+    event.data.fd = source.get();
+    checked(epoll_ctl(events_.get(), EPOLL_CTL_ADD, source.get(), &event));
+  }
+
+  void keep(Descriptors& among, Descriptor source) {
+    watch(source);
+    const int fd = source.get();
+    among.emplace(fd, std::move(source));
+  }
+
+  Descriptor drop(Descriptors& among, int fd) {
+    epoll_ctl(events_.get(), EPOLL_CTL_DEL, fd, nullptr);
+    return std::move(among.extract(fd).mapped());
+  }
+
+  Scratch scratch_;
+  std::string name_ = scratch_.path().substr(scratch_.path().rfind('/') + 1);
+  Descriptor events_{epoll_create1(EPOLL_CLOEXEC)};
+  Descriptor stop_{eventfd(0, EFD_CLOEXEC)};
+  Descriptor door_ = listen_at(name_);
+
+  std::mutex mutex_;  // Guards the next three.
+  std::optional<Run> run_;
+  Descriptors guests_;
+  Descriptors listeners_;
+  std::thread thread_;
+};
+
+Supervisor::Supervisor() {
+  try {
+    check_kernel_support();
+    server_ = std::make_unique<Server>();
+  } catch (const std::system_error& error) {
+    throw Unavailable{std::string{"cannot keep the run from changing your files: "} + error.what()};
+  }
+}
+
+Supervisor::~Supervisor() = default;
+
+std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->name(); }
+
+void Supervisor::begin_run() { server_->begin_run(); }
+
+std::optional<std::string> Supervisor::unsupported() const { return server_->unsupported(); }
+
+}  // namespace hangfuzz::sandbox

@@ -1,0 +1,3 @@
+add_executable(sandbox_host host.cpp)
+target_link_libraries(sandbox_host PRIVATE hangfuzz_sandbox)
+hangfuzz_own_code(sandbox_host)
