@@ -11,7 +11,7 @@ import torch
 import torch.cuda.nccl
 
 from . import devices
-from .patching import define, replace, returning
+from .patching import Function, define, replace, returning, wrap
 
 _TOTAL_BYTES = 80 << 30
 _USED_BYTES = 2 << 20  # Not measured; above zero, since scripts divide by it.
@@ -138,7 +138,13 @@ def _install_memory() -> None:
     define(torch.cuda, device_memory_used=returning(_USED_BYTES))
 
 
+def _profile_the_host(original: Function, profiler: Any, *args: Any, **options: Any) -> None:
+    options.pop("use_cuda", None)
+    original(profiler, *args, **{**options, "use_device": None, "use_cpu": True})
+
+
 def _install_libraries() -> None:
+    wrap(torch.autograd.profiler.profile, "__init__", _profile_the_host)
     define(torch.backends.cudnn.m, is_acceptable=returning(False))  # type: ignore[attr-defined]
     if torch.version.cuda is None:  # A CPU build lacks what follows.
         define(torch.version, cuda="12.8")

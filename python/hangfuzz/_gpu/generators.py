@@ -128,7 +128,16 @@ def reset() -> None:
     _defaults.clear()
 
 
+def _run_dtensors_random_operators_as_on_cuda() -> None:
+    """Newer releases route them through an operator that would find a CPU tensor and refuse it."""
+    from torch.distributed.tensor import _dispatch
+
+    if router := getattr(_dispatch, "run_dtensor_rng_op", None):
+        define(_dispatch, run_dtensor_rng_op=router.py_kernels[torch._C.DispatchKey.CUDA])
+
+
 def install() -> None:
     define(torch, Generator=Generator)
     define(torch.cuda, default_generators=_defaults)
     replace((torch._C,), _accelerator_getDefaultGenerator=_defaults.__getitem__)
+    _run_dtensors_random_operators_as_on_cuda()

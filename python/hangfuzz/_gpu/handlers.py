@@ -20,9 +20,9 @@ _PASS_THROUGH = frozenset(
     """__hash__ __len__ __set__ __delete__ _set_grad_enabled _has_compatible_shallow_copy_type
     _is_view backward data_ptr dim element_size grad is_complex is_contiguous is_floating_point
     ndimension nelement numel register_hook register_post_accumulate_grad_hook requires_grad_
-    size storage_offset stride untyped_storage _record_function_enter_new
-    _record_function_exit""".split()
+    size storage_offset stride untyped_storage""".split()
 )
+_CPU = torch.device("cpu")
 
 
 @functools.cache
@@ -122,16 +122,35 @@ _FUNCTIONS: dict[str, Handler] = {
 }
 
 
+def _attention(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
+    # The script may have allowed only kernels that the host lacks.
+    allowed = torch._C._get_math_sdp_enabled()
+    torch._C._set_sdp_use_math(True)
+    try:
+        return compute(func, args, kwargs)
+    finally:
+        torch._C._set_sdp_use_math(allowed)
+
+
+def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
+    # Unlike torch's functions, a library's own operator may take its device by position.
+    args = tuple(_CPU if type(arg) is torch.device and arg.type == "cuda" else arg for arg in args)
+    return compute(func, args, kwargs)
+
+
 def _choose(func: Any) -> Handler:
-    if isinstance(func, torch._ops.OpOverload):
-        return forward if func.namespace == "profiler" else Compute(func, func._opname)
+    if isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
+        namespace, name = getattr(func, "overloadpacket", func)._qualified_op_name.split("::")
+        return forward if namespace == "profiler" else functools.partial(_operator, Compute(func, name))
     name = getattr(func, "__name__", "")
     if name == "__get__":
         return _GETTERS.get(getattr(func.__self__, "__name__", ""), forward)
     if name in _PASS_THROUGH:
         return forward
-    if name in _FUNCTIONS and not isinstance(func, torch._ops.OpOverloadPacket):
+    if name in _FUNCTIONS:
         return _FUNCTIONS[name]
+    if name in ("scaled_dot_product_attention", "multi_head_attention_forward"):
+        return functools.partial(_attention, Compute(func, name))
     return Compute(func, name)
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from . import devices, places, transfers
 from .modes import Args, Kwargs
-from .patching import define
+from .patching import Function, define, wrap
 
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 _PREFIX = "torch.cuda."
@@ -43,7 +43,14 @@ def tensor_type(func: Any, args: Args, kwargs: Kwargs) -> Any:
     return func(transfers.move(tensor, places.HOST) if place >= 0 else tensor, wanted)
 
 
+def _set_default_tensor_type(original: Function, wanted: Any) -> None:
+    on_gpu = isinstance(wanted, _GpuTensorType)
+    original(wanted.host_type if on_gpu else wanted)
+    torch.set_default_device("cuda" if on_gpu else None)
+
+
 def install() -> None:
+    wrap(torch._C, "_set_default_tensor_type", _set_default_tensor_type)
     for kind in _KINDS:
         name = f"{kind}Tensor"
         host_type = getattr(torch, name)

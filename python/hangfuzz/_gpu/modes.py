@@ -74,7 +74,7 @@ class _OperatorMode(TorchDispatchMode):
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self._yield_to_subclass = False
+        self._subclass_scope: ExitStack | None = None
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -82,8 +82,9 @@ class _OperatorMode(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         kwargs = kwargs or {}
-        if self._yield_to_subclass:
-            self._yield_to_subclass = False
+        if self._subclass_scope is not None:
+            scope, self._subclass_scope = self._subclass_scope, None
+            _show_functions(scope)
             return NotImplemented
         with _C.DisableTorchFunction():
             place = places.common_place(args)
@@ -116,14 +117,14 @@ class _OperatorMode(TorchDispatchMode):
 
     def _run_subclass(self, func: Any, args: Args, kwargs: Kwargs) -> Any:
         """Runs a subclass's own dispatch with both modes on, since it may name CUDA devices."""
-        self._yield_to_subclass = True
         _C._push_on_torch_dispatch_stack(self)
         try:
-            with active():
-                # Unlike calling `func`, this is not caught by the function mode.
-                return _C._dispatch_call_boxed(func._handle, *args, **kwargs)
+            # The call must not be caught by the function mode, which would turn itself off. So
+            # torch functions stay disabled until the call has come back to us.
+            with _C._AutoDispatchBelowADInplaceOrView(), ExitStack() as self._subclass_scope:
+                return func(*args, **kwargs)
         finally:
-            self._yield_to_subclass = False
+            self._subclass_scope = None
             _C._pop_torch_dispatch_stack(None)
 
 
@@ -139,6 +140,12 @@ _per_thread = _PerThread()
 def function_mode_is_on() -> bool:
     stack = range(_C._len_torch_function_stack())
     return any(_C._get_function_stack_at(i) is _function_mode for i in stack)
+
+
+def _show_functions(scope: ExitStack) -> None:
+    scope.enter_context(_C._EnableTorchFunction())
+    if not function_mode_is_on():
+        scope.enter_context(_function_mode)
 
 
 class seeing_operators:
@@ -163,11 +170,9 @@ class active(ExitStack):
 
     def __enter__(self) -> active:
         if _turned_on:
-            self.enter_context(_C._EnableTorchFunction())
+            _show_functions(self)
             for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
                 self.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
-            if not function_mode_is_on():
-                self.enter_context(_function_mode)
         return self
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensorConverter
 
 from . import devices, modes, pending, places
 from .patching import Function, define, wrap
@@ -144,6 +145,11 @@ def _make_wrapper_subclass(original: Function, *args: Any, **kwargs: Any) -> Any
     return wrapper
 
 
+def _make_fake(original: Function, *args: Any, **kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunction():  # Autograd asks the driver about a fake CUDA tensor.
+        return original(*args, **kwargs)
+
+
 def _install_ddp() -> None:
     wrap(dist, "_verify_params_across_processes", _verify_parameters)
     wrap(dist, "_broadcast_coalesced", _run_native)
@@ -173,4 +179,5 @@ def install() -> None:
         wrap(torch._C.Future, name, _add_callback)
     wrap(Tensor, "_make_wrapper_subclass", _make_wrapper_subclass)
     define(Tensor, _make_wrapper_subclass=staticmethod(Tensor._make_wrapper_subclass))
+    wrap(FakeTensorConverter, "from_real_tensor", _make_fake)
     _install_ddp()

@@ -37,6 +37,10 @@ def block_on_current_stream(device: int) -> None:
 class Stream:
     device_type = _CUDA_DEVICE_TYPE
 
+    def __new__(cls, device: Any = None, *args: Any, **kwargs: Any) -> Any:
+        is_for_gpu = device is None or devices.gpu_named(device) is not None
+        return super().__new__(cls) if is_for_gpu else torch._C.Stream(device, *args, **kwargs)
+
     def __init__(
         self,
         device: Any = None,

@@ -178,6 +178,10 @@ def test_legacy_types():
     assert (tensor.device, tensor.type()) == (GPU0, "torch.cuda.LongTensor")
     assert isinstance(torch.ones(1).type("torch.cuda.HalfTensor"), torch.cuda.HalfTensor)
     assert not isinstance(torch.ones(1), torch.cuda.FloatTensor)
+    torch.set_default_tensor_type("torch.cuda.DoubleTensor")
+    made = torch.ones(1)
+    torch.set_default_tensor_type(torch.FloatTensor)
+    assert (made.type(), torch.ones(1).type()) == ("torch.cuda.DoubleTensor", "torch.FloatTensor")
 
 
 @pytest.mark.parametrize(

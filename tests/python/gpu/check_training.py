@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.modules._functions import SyncBatchNorm
 from torch.utils.checkpoint import checkpoint
 
@@ -171,3 +172,17 @@ def test_sync_batch_norm_kernels_equal_batch_norm():
         torch.testing.assert_close(*results)
     finally:
         torch.distributed.destroy_process_group()
+
+
+def test_attention_runs_whichever_kernel_is_asked_for():
+    heads = torch.randn(1, 2, 4, 8, device=GPU)
+    expected = F.scaled_dot_product_attention(heads, heads, heads)
+    with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION):
+        torch.testing.assert_close(F.scaled_dot_product_attention(heads, heads, heads), expected)
+
+
+def test_profiling_leaves_the_driver_alone(capfd):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.ones(2, device=GPU).sin()
+    assert "aten::sin" in profile.key_averages().table()
+    assert "driver" not in capfd.readouterr().err
