@@ -36,6 +36,7 @@ add_subdirectory(python/sandbox)
 if(HANGFUZZ_BUILD_PROGRAM OR HANGFUZZ_BUILD_TESTS)
   add_subdirectory(scenarios)
 endif()
+add_subdirectory(sim)
 
 if(HANGFUZZ_BUILD_TESTS)
   enable_testing()

@@ -102,6 +102,7 @@ class Buffer {
 
   // Not public: for drivers.
   [[nodiscard]] detail::Memory& memory() const { return *memory_; }
+  [[nodiscard]] const std::shared_ptr<detail::Memory>& shared_memory() const { return memory_; }
   [[nodiscard]] std::size_t byte_offset() const { return byte_offset_; }
 
  private:

@@ -73,8 +73,8 @@ void set_reduction(Request& request, Reduction reduction) {
       (bitwise && is_floating(dtype))) {
     reject(request, fmt::format("'{}' is not a reduction for {}", name_of(reduction), name_of(dtype)));
   }
-  if (bitwise && request.membership->group().spec().backend == Backend::nccl) {
-    reject(request, "NCCL has no bitwise reductions");
+  if ((bitwise || dtype == DType::i16) && request.membership->group().spec().backend == Backend::nccl) {
+    reject(request, bitwise ? "NCCL has no bitwise reductions" : "NCCL cannot reduce i16");
   }
   request.call.reduction = reduction;
 }

@@ -13,4 +13,11 @@ void offer_pause(Driver& driver, const Site& site) {
   }
 }
 
+void offer_delay(Driver& driver, const Site& site) {
+  // The simulator lowers this bound once it has seen every group's timeout.
+  const Offer offer{0.0, 0.0, longest_delay(default_timeout(driver.placement().backend))};
+  const double seconds = std::get<double>(driver.vary(points::late_clock, offer, site));
+  if (seconds > 0) driver.sleep(seconds, site);
+}
+
 }  // namespace hangfuzz::detail

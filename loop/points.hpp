@@ -11,6 +11,10 @@ namespace points {
 // The occurrence is the index of the rank's call, and the value is seconds.
 inline constexpr Point slow_rank{
     .name = "rank.slow", .kind = "slow", .story = "rank {rank} is {value} s late for its call {occurrence}"};
+inline constexpr Point late_clock{
+    .name = "rank.late_clock",
+    .kind = "slow",
+    .story = "rank {rank} is {value} s late when it reads the clock (reading {occurrence})"};
 // 0: in turn from rank 0. 1: in turn from the last rank. Above that, the seed of a random order.
 inline constexpr Point run_order{.name = "schedule.order",
                                  .kind = "schedule",
@@ -36,5 +40,11 @@ inline constexpr Point serial_kernels{
 
 // Call it before an access that ranks race on. The search may hold this rank back there.
 void offer_pause(Driver& driver, const Site& site);
+
+// Call it before reading the clock. The search may make this rank late there.
+void offer_delay(Driver& driver, const Site& site);
+
+// An injected delay stays under a tenth of the smallest timeout, so that it never trips one by itself.
+constexpr double longest_delay(double timeout) { return timeout * 0.095; }
 
 }  // namespace hangfuzz::detail

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz {
@@ -137,6 +138,11 @@ void Rank::report_replicas() {
          .site = replica.site});
   }
   replicated_.clear();
+}
+
+Seconds Rank::now(Site site) const {
+  detail::offer_delay(*driver_, site);
+  return Seconds{driver_->now()};
 }
 
 void Rank::sleep(Seconds duration, Site site) const { driver_->sleep(checked_seconds(duration, site), site); }

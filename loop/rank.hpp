@@ -64,7 +64,7 @@ class Rank {
   void replicated(std::string name, Buffer buffer, std::optional<Group> group = {}, Site site = {});
 
   // The time since the job began. Simulated time passes only in sleep() and elapse().
-  [[nodiscard]] Seconds now() const { return Seconds{driver_->now()}; }
+  [[nodiscard]] Seconds now(Site site = {}) const;
   void sleep(Seconds duration, Site site = {}) const;
   // States how long the work at this line takes on hardware. Real ranks do not wait.
   void elapse(Seconds duration, Site site = {}) const;
@@ -103,6 +103,7 @@ class Rank {
 
   // Not public.
   [[nodiscard]] detail::Driver& driver() const { return *driver_; }
+  [[nodiscard]] const Parameters& parameters() const { return *parameters_; }
   void report_replicas();
 
  private:

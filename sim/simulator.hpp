@@ -21,10 +21,10 @@ struct Heartbeat {
 };
 
 struct RunOptions {
-  std::size_t window = 0;       // Calls kept per rank. 0 keeps a few: enough to tell findings apart.
+  std::size_t window = 0;       // Completed calls kept per rank. None is needed to tell findings apart.
   bool keep_trace = false;      // Fill Outcome::trace, and Finding::trace.
-  bool survey_points = false;   // Fill PointVisits::samples.
-  std::uint64_t max_steps = 0;  // Past this many calls, sleeps and polls a run never ends. 0: the default.
+  bool survey_points = false;   // Fill Outcome::points.
+  std::uint64_t max_calls = 0;  // Past this many calls a run never ends. 0: the default.
   Heartbeat* heartbeat = nullptr;
 };
 
@@ -32,14 +32,19 @@ struct RunOptions {
 struct PointSample {
   std::uint64_t occurrence = 0;
   Offer offer{};
+  bool mixed =
+      false;  // The ranks' offers differ; `offer` has the first one's real value and the widest range.
   bool boundary = false;  // It is the first or the last, or the call pattern changes next to it.
 };
 
-struct PointVisits {
+struct PointInfo {
   std::string name{};
   std::string kind{};
   Scope scope = Scope::local;
   Site site = Site::unknown();
+};
+
+struct PointVisits : PointInfo {
   RankSet ranks{};                     // Those under which choices are keyed. Empty at a shared point.
   std::uint64_t occurrences = 0;       // The most visits by one rank.
   std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
@@ -60,11 +65,19 @@ struct Outcome {
   std::uint64_t pattern = 0;  // A hash of every rank's calls.
   std::uint64_t hash = 0;     // The same, with the visits to points and their values.
   std::vector<AppliedChoice> applied{};
+  std::vector<const PointInfo*> reached{};  // They live as long as the simulator.
   std::vector<PointVisits> points{};
   std::vector<Observation> observations{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};
 };
+
+// Makes a segmentation fault in a rank that has run off its stack say so in the heartbeat before the process
+// dies of it.
+void report_stack_overflows_to(Heartbeat& heartbeat);
+
+// A window that is long enough to explain a finding, and small enough for that many ranks.
+std::size_t recording_window(int world_size);
 
 // Runs a loop on simulated ranks, in this process. A run is a pure function of (loop, job, plan).
 // One simulator serves many runs, and keeps its fibers and memory between them.

@@ -1,0 +1,135 @@
+#include "hangfuzz/sim/engine.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/limits.hpp"
+
+namespace hangfuzz::sim {
+namespace {
+
+constexpr double never = std::numeric_limits<double>::infinity();
+
+std::uint64_t default_max_calls(int world_size) { return 250'000'000 + std::uint64_t{10'000} * world_size; }
+
+// CUDA's queue takes about a thousand launches. A very large job gets less, to bound a hang's memory.
+std::uint64_t launch_queue_for(int world_size) { return std::clamp((1 << 20) / world_size, 32, 1024); }
+
+}  // namespace
+
+Engine::Engine(Loop loop_to_run, const Job& job_to_run)
+    : loop(std::move(loop_to_run)),
+      job(job_to_run),
+      parameters(detail::parameters_for(loop, job.parameters)),
+      scheduler([this](int rank) { all_ranks[rank]->live(); }) {}
+
+void Engine::reset(const Plan& plan, const RunOptions& run_options) {
+  const int size = plan.world_size;
+  if (size < 1 || size > limits::ranks) {
+    throw BadInput{fmt::format("a job has from 1 to {} ranks, not {}", limits::ranks, size)};
+  }
+  if (job.nodes < 1 || size % job.nodes != 0) {
+    throw BadInput{fmt::format("{} ranks cannot be spread evenly over {} nodes", size, job.nodes)};
+  }
+  options = run_options;
+  if (options.heartbeat == nullptr) options.heartbeat = &own_heartbeat_;
+  if (options.max_calls == 0) options.max_calls = default_max_calls(size);
+  options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
+  world_size = size;
+  launch_queue = launch_queue_for(size);
+  calls = idle_steps = 0;
+  last_check_ = 0;
+  earliest_deadline_ = never;
+  store.clear();
+  store_waiters.clear();
+  replicas.clear();
+  notes.clear();
+  given_up.reset();
+  bad_input = nullptr;
+
+  chooser.reset(plan, options.survey_points);
+  const auto ask = [&](const Point& point, const Offer& offer) {
+    return chooser.visit(point, 0, offer, Site::unknown(), 0);
+  };
+  const auto ask_nccl = [&](const Point& point) {
+    return job.backend == Backend::nccl && std::get<bool>(ask(point, {false, false, true}));
+  };
+  constexpr std::int64_t orders = 1'000'000;
+  const auto order =
+      std::get<std::int64_t>(ask(detail::points::run_order, {std::int64_t{0}, std::int64_t{0}, orders}));
+  matcher.reset(!ask_nccl(detail::points::unbuffered));
+  serial_kernels = ask_nccl(detail::points::serial_kernels);
+  streams.reset();
+  groups.reset(size, job.backend);
+
+  const int local_size = size / job.nodes;
+  while (all_ranks.size() < world_size) all_ranks.push_back(std::make_unique<SimulatedRank>(*this));
+  for (int rank = 0; rank < size; ++rank) {
+    all_ranks[rank]->reset({rank, size, rank % local_size, local_size, job.backend});
+  }
+  scheduler.start(size, order, *options.heartbeat);
+}
+
+void Engine::run(const Plan& plan, const RunOptions& run_options) {
+  reset(plan, run_options);
+  for (;;) {
+    scheduler.run_until_idle();
+    if (scheduler.halted()) return;
+    if (matcher.finish_early()) continue;
+    const auto alarm = scheduler.next_alarm();
+    if (alarm && !times_out_before(*alarm)) {
+      scheduler.ring_alarms();
+    } else if (!let_a_host_run_ahead()) {
+      return;
+    }
+  }
+}
+
+bool Engine::let_a_host_run_ahead() {
+  const auto settling = std::ranges::find_if(ranks(), [](const auto& rank) { return rank->is_settling(); });
+  if (settling == ranks().end()) return false;
+  scheduler.wake((*settling)->placement().rank);
+  return true;
+}
+
+bool Engine::times_out_before(double time) {
+  // Nothing that began to wait since the last check can be overdue yet.
+  if (time <= std::min(earliest_deadline_, last_check_ + groups.shortest_timeout())) return false;
+  last_check_ = scheduler.now();
+  earliest_deadline_ = never;
+  streams.operations().for_each_live([&](const Operation& operation) {
+    if (operation.kind != Operation::Kind::call || operation.finished) return;
+    const double timeout = groups.all()[operation.call.group]->info.spec().timeout;
+    earliest_deadline_ = std::min(earliest_deadline_, operation.time + timeout);
+  });
+  for (const auto& rank : ranks())
+    earliest_deadline_ = std::min(earliest_deadline_, rank->store_deadline().value_or(never));
+  return time > earliest_deadline_;
+}
+
+void Engine::count_step(int rank, const Site& site) {
+  options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
+  if (++idle_steps > options.max_calls / 4) never_ends(rank, site);
+}
+
+void Engine::never_ends(int rank, const Site& site) {
+  give_up(calls > options.max_calls
+              ? fmt::format("the run never ends: rank {} was still making calls after {} in all", rank,
+                            options.max_calls)
+              : fmt::format("the run never ends: rank {} keeps sleeping or polling, and no rank makes a call",
+                            rank),
+          rank, site);
+  scheduler.halt();
+}
+
+void Engine::give_up(std::string reason, int rank, const Site& site) {
+  if (given_up) return;
+  given_up = {.kind = Verdict::inconclusive, .summary = std::move(reason)};
+  given_up->cause.push_back({.ranks = RankSet{rank}, .call = {.site = site}});
+}
+
+}  // namespace hangfuzz::sim

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/sim/chooser.hpp"
+#include "hangfuzz/sim/groups.hpp"
+#include "hangfuzz/sim/matcher.hpp"
+#include "hangfuzz/sim/simulated_rank.hpp"
+#include "hangfuzz/trace/divergence.hpp"
+
+namespace hangfuzz::sim {
+
+// One run: the parts that its ranks share, and the loop that drives them until none can move.
+struct Engine {
+  struct Replicas {
+    bool declared = false;
+    std::vector<ReplicaDigest> digests;
+  };
+
+  Engine(Loop loop_to_run, const Job& job_to_run);
+
+  // Returns when all ranks have ended, none can move, a timeout has passed or the run was given up. The ranks
+  // stay as they are until end().
+  void run(const Plan& plan, const RunOptions& run_options);
+  void end() { scheduler.unwind_all(); }
+
+  // Called by a rank whenever it does something, so that a run that never ends is noticed.
+  void count_call(int rank, const Site& site) {
+    idle_steps = 0;
+    options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
+    if (++calls > options.max_calls) [[unlikely]]
+      never_ends(rank, site);
+  }
+  void count_step(int rank, const Site& site);
+  // Ends the run as inconclusive. Only the first reason is kept.
+  void give_up(std::string reason, int rank, const Site& site);
+
+  [[nodiscard]] std::span<const std::unique_ptr<SimulatedRank>> ranks() const {
+    return {all_ranks.data(), world_size};
+  }
+
+  Loop loop;
+  Job job;
+  Parameters parameters;
+  Scheduler scheduler;
+  Streams streams{scheduler};
+  Matcher matcher{streams};
+  Groups groups;
+  Chooser chooser;
+  std::vector<std::unique_ptr<SimulatedRank>> all_ranks;  // Kept from run to run, so there may be spares.
+
+  RunOptions options;
+  std::size_t world_size = 0;
+  bool serial_kernels = false;
+  std::uint64_t launch_queue = 0;  // How many operations a stream holds before the host blocks.
+  std::uint64_t calls = 0;
+  std::uint64_t idle_steps = 0;
+  std::uint64_t beats = 0;
+  std::map<std::string, std::string, std::less<>> store;
+  std::multimap<std::string, int, std::less<>> store_waiters;
+  std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
+  std::vector<std::string> notes;
+  std::optional<Finding> given_up;
+  std::exception_ptr bad_input;
+
+ private:
+  void reset(const Plan& plan, const RunOptions& run_options);
+  void never_ends(int rank, const Site& site);
+  bool let_a_host_run_ahead();
+  bool times_out_before(double time);
+
+  Heartbeat own_heartbeat_;
+  double last_check_ = 0;
+  double earliest_deadline_ = 0;
+};
+
+}  // namespace hangfuzz::sim

@@ -1,0 +1,78 @@
+// The engine's working objects: queued operations, and the meetings at which calls pair.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/sim/memory.hpp"
+#include "hangfuzz/sim/rules.hpp"
+
+namespace hangfuzz::sim {
+
+struct Meeting;
+
+// One entry of a stream.
+struct Operation {
+  enum class Kind : std::uint8_t { call, copy, wait };
+
+  Kind kind = Kind::call;
+  bool live = false;
+  bool started = false;   // It has reached the front of its stream.
+  bool finished = false;  // It has left its stream. Its meeting keeps it until the others have too.
+  bool buffered = false;  // It finished before its data was taken.
+  int rank = 0;
+  int stream = 0;
+  Operation* next = nullptr;
+  Meeting* meeting = nullptr;
+  Region input;
+  Region output;
+  std::uint64_t index = 0;
+  double time = 0;
+  Call call;
+  detail::Ticket awaited;
+  std::vector<std::int64_t> splits;  // An uneven all_to_all's: those of the input, then of the output.
+
+  void clear() {
+    started = finished = buffered = false;
+    stream = 0;
+    next = nullptr;
+    meeting = nullptr;
+    input.memory.reset();
+    output.memory.reset();
+    splits.clear();
+  }
+};
+
+// Calls that pair by their order: a communicator's collectives, or the sends from one rank to another.
+struct Series {
+  const Rules* rules = nullptr;
+  const detail::GroupInfo* group = nullptr;
+  int members = 0;
+  std::vector<Meeting*> open{};  // A ring, indexed by sequence. Null where a meeting is over.
+  std::uint64_t oldest = 1;      // Meetings from `oldest` up to `next` may be open.
+  std::uint64_t next = 1;
+  std::size_t buffered_slots = 0;
+};
+
+// The calls with one sequence number in a series. Between two ranks, the sender is member 0.
+struct Meeting {
+  bool live = false;
+  bool disagrees = false;  // Then it never completes.
+  bool may_finish_early = false;
+  bool listed = false;  // In the matcher's list of those that may. It outlasts clear(), as the entry does.
+  int started = 0;
+  Series* series = nullptr;
+  Operation* measure = nullptr;  // The call that the others are compared with.
+  std::size_t buffered_slots = 0;
+  std::vector<Operation*> members;  // In the group's order; null until that member calls.
+
+  void clear() {
+    disagrees = may_finish_early = false;
+    started = 0;
+    buffered_slots = 0;
+    members.clear();
+  }
+};
+
+}  // namespace hangfuzz::sim

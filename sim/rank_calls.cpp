@@ -1,0 +1,257 @@
+// How a simulated rank joins groups, and puts its calls on streams.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/sim/engine.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::sim {
+namespace {
+
+using detail::Ticket;
+
+std::uint64_t hash_of(const Call& call) {
+  const auto bits = [](auto field, unsigned shift) { return static_cast<std::uint64_t>(field) << shift; };
+  return mix(bits(call.op, 0) ^ bits(call.dtype, 5) ^ bits(call.reduction, 9) ^ bits(call.group, 13) ^
+                 bits(call.site.line, 40),
+             (bits(call.count, 0) ^ bits(call.peer, 42)) * 0xff51afd7ed558ccdULL);
+}
+
+}  // namespace
+
+SimulatedRank::Member& SimulatedRank::add_member(SharedGroup& group) {
+  return *members_.emplace_back(std::make_unique<Member>(group, placement_.rank));
+}
+
+detail::Membership& SimulatedRank::join_group(const detail::GroupSpec& spec, const Site& site) {
+  Member& member = add_member(engine_->groups.find_or_create(spec, site));
+  SharedGroup& group = *member.shared;
+  if (!group.rules->connects_at_creation && !spec.bound_device) return member;
+
+  const int device = group.rules->runs_on_streams ? spec.bound_device.value_or(host_device) : host_device;
+  member.adopt(device);
+  const Call call{.op = Op::new_group, .device = device, .group = group.info.id(), .site = site};
+  keep_pace(call);
+  Operation& operation = begin_call(call);
+  record_call(operation);
+  connect(group, *link_for(member, operation.call).communicator, operation);
+  engine_->streams.operations().release(operation);
+  return member;
+}
+
+detail::Membership* SimulatedRank::split(detail::Membership& parent, int color, int key, const Site& site) {
+  SharedGroup& group = *static_cast<Member&>(parent).shared;
+  Link* link = nullptr;
+  Operation& operation = issue({.membership = &parent, .call = {.op = Op::split, .site = site}}, false, link);
+  const Call call = operation.call;
+  const auto entry = group.splits.try_emplace({call.communicator, call.sequence}).first;
+  SharedGroup::Split& split = entry->second;
+  split.colors.resize(group.info.size());
+  split.keys.resize(group.info.size());
+  split.colors[parent.index()] = color;
+  split.keys[parent.index()] = key;
+
+  const Ticket ticket = group.rules->runs_on_streams ? launch_on_gpu(operation, *link, false)
+                                                     : launch_on_host(operation, *link);
+  engine_->matcher.advance();
+  if (!await({.op = call.op, .site = &site, .call = &call, .ticket = ticket})) return nullptr;
+
+  if (split.collected == 0) {
+    for (auto& [child, spec] : detail::split_groups(group.info, call.sequence, split.colors, split.keys)) {
+      split.children[child] = &engine_->groups.create(std::move(spec), site);
+    }
+  }
+  Member* member = color < 0 ? nullptr : &add_member(*split.children.at(color));
+  if (member != nullptr) member->adopt(call.device);
+  if (++split.collected == group.info.size()) group.splits.erase(entry);
+  return member;
+}
+
+// All that may let other ranks run before a call happens here, before anything of it is visible to them.
+void SimulatedRank::keep_pace(const Call& call) {
+  engine_->count_call(placement_.rank, call.site);
+  if (calls_ == next_delay_) [[unlikely]] {
+    next_delay_ = engine_->chooser.next_delay(placement_.rank, calls_ + 1);
+    const double longest = detail::longest_delay(engine_->groups.shortest_timeout());
+    sleep(engine_->chooser.take_delay(placement_.rank, calls_, longest, call.site), call.site);
+  }
+  // A host that never blocks would pile up calls while the others have not begun.
+  constexpr std::uint64_t calls_per_turn = 16;
+  if (++calls_this_turn_ > calls_per_turn) [[unlikely]] {
+    constexpr std::size_t most_pending = 10'000'000;
+    if (engine_->streams.operations().live_count() > most_pending) {
+      throw Unsupported{fmt::format("more than {} calls are pending at once", most_pending), call.site};
+    }
+    calls_this_turn_ = 0;
+    engine_->scheduler.yield();
+  }
+}
+
+Operation& SimulatedRank::begin_call(const Call& call) {
+  Operation& operation = engine_->streams.operations().take();
+  operation.kind = Operation::Kind::call;
+  operation.rank = placement_.rank;
+  operation.index = calls_++;
+  operation.time = engine_->scheduler.now();
+  operation.call = call;
+  return operation;
+}
+
+void SimulatedRank::record_call(const Operation& operation) {
+  const std::uint64_t hash = hash_of(operation.call);
+  pattern_ = mix(pattern_, hash);
+  call_sum_ += hash;
+  const std::size_t window = engine_->options.window;
+  if (window == 0) return;
+  if (window_.size() < window) window_.emplace_back();
+  window_[operation.index % window] = {operation.call, operation.index, operation.time, Progress::completed};
+}
+
+SimulatedRank::Link& SimulatedRank::link_for(Member& member, const Call& call) {
+  if (call.communicator >= std::ssize(member.links)) member.links.resize(call.communicator + 1);
+  Link& link =
+      call.communicator == pair_communicator ? member.pair_links[call.peer] : member.links[call.communicator];
+  if (link.communicator == nullptr) link.communicator = &member.shared->communicator(placement_.rank, call);
+  return link;
+}
+
+// Numbers the call, pairs it, and creates its communicator if it is the first. It is on no stream yet.
+Operation& SimulatedRank::issue(const detail::Request& request, bool batched, Link*& link) {
+  keep_pace(request.call);
+  auto& member = static_cast<Member&>(*request.membership);
+  Call call = request.call;
+  const bool connects = member.number(call, batched, placement_.local_size);
+  Operation& operation = begin_call(call);
+  operation.input.assign(request.input);
+  operation.output.assign(request.output);
+  if (!request.input_splits.empty()) {
+    operation.splits.assign(request.input_splits.begin(), request.input_splits.end());
+    operation.splits.insert(operation.splits.end(), request.output_splits.begin(),
+                            request.output_splits.end());
+  }
+  record_call(operation);
+
+  link = &link_for(member, call);
+  Communicator& communicator = *link->communicator;
+  if (is_point_to_point(call.op)) {
+    engine_->matcher.pair(communicator.transfers_of(placement_.rank, call), call.op == Op::send ? 0 : 1,
+                          operation);
+  } else {
+    engine_->matcher.pair(communicator.collectives, member.index(), operation);
+  }
+  if (connects) [[unlikely]]
+    connect(*member.shared, communicator, operation);
+  return operation;
+}
+
+void SimulatedRank::connect(SharedGroup& group, Communicator& communicator, const Operation& operation) {
+  const Call& call = operation.call;
+  engine_->groups.rendezvous(group);
+  if (communicator.arrive({placement_.rank / placement_.local_size, call.device, placement_.rank})) {
+    for (const auto& arrival : std::exchange(communicator.arrivals, {}))
+      engine_->scheduler.wake(arrival.rank);
+  } else {
+    connecting_ = &operation;
+    suspend_at({.op = call.op, .site = &call.site, .call = &call}, HostState::blocked, {});
+    connecting_ = nullptr;
+  }
+  if (!communicator.error.empty()) throw RankError{communicator.error, call.site};
+}
+
+int SimulatedRank::own_stream(Link& link, int device) {
+  if (link.stream == 0) link.stream = create_stream(device);
+  return link.stream;
+}
+
+int SimulatedRank::lane_for(const Operation& operation, int device) {
+  int& lane = lanes_[{operation.meeting->series, operation.call.op}];
+  if (lane == 0) lane = create_stream(device);
+  return lane;
+}
+
+// Gloo's batches are independent of each other, so each needs a stream that is idle.
+int SimulatedRank::idle_batch_stream() {
+  const auto idle =
+      std::ranges::find(batch_streams_, 0, [&](int stream) { return engine_->streams.depth(stream); });
+  return idle != batch_streams_.end() ? *idle : batch_streams_.emplace_back(create_stream(host_device));
+}
+
+Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_current_stream) {
+  Streams& streams = engine_->streams;
+  const Call& call = operation.call;
+  Gpu& device = gpu(call.device);
+  const int stream = on_current_stream ? device.current_stream : own_stream(link, call.device);
+  if (streams.depth(stream) >= engine_->launch_queue) [[unlikely]] {
+    const Ticket room{stream, streams.end_of(stream).position - engine_->launch_queue + 1};
+    await({.op = call.op, .site = &call.site, .call = &call, .ticket = room});
+  }
+  if (!on_current_stream) streams.push_wait(stream, streams.end_of(device.current_stream));
+  streams.push_wait(stream, link.last);
+  const bool serial = engine_->serial_kernels && is_collective(call.op);
+  if (serial) streams.push_wait(stream, device.last_collective);
+  link.last = streams.push(stream, operation);
+  if (serial) device.last_collective = link.last;
+  return link.last;
+}
+
+Ticket SimulatedRank::launch_on_host(Operation& operation, Link& link) {
+  Streams& streams = engine_->streams;
+  const Call& call = operation.call;
+  const int stream =
+      is_point_to_point(call.op) ? lane_for(operation, host_device) : own_stream(link, host_device);
+  // Gloo copies a GPU's data to the host first, and so waits for its stream.
+  if (call.device != host_device) streams.push_wait(stream, streams.end_of(gpu(call.device).current_stream));
+  return streams.push(stream, operation);
+}
+
+Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) {
+  Link* link = nullptr;
+  Operation& operation = issue(request, false, link);
+  const Op op = request.call.op;
+  const bool blocking = mode == detail::Mode::blocking;
+  const bool on_streams = link->communicator->collectives.rules->runs_on_streams;
+  const Ticket ticket = on_streams ? launch_on_gpu(operation, *link, blocking && is_collective(op))
+                                   : launch_on_host(operation, *link);
+  if (blocking && on_streams && is_point_to_point(op)) {
+    engine_->streams.push_wait(gpu(operation.call.device).current_stream, ticket);
+  }
+  engine_->matcher.advance();
+  // If the call is still pending, so is the operation, and the place can point into it.
+  if (blocking && (!on_streams || op == Op::barrier)) {
+    await({.op = op, .site = &request.call.site, .call = &operation.call, .ticket = ticket});
+  }
+  return ticket;
+}
+
+Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
+  Streams& streams = engine_->streams;
+  Link* link = nullptr;
+  std::vector<Operation*> operations;
+  operations.reserve(requests.size());
+  for (const detail::Request& request : requests) operations.push_back(&issue(request, true, link));
+  if (link == nullptr) return {};
+
+  // Each transfer gets a lane of its own, and one stream then waits for all of them.
+  const bool on_streams = link->communicator->collectives.rules->runs_on_streams;
+  const int device = on_streams ? operations.front()->call.device : host_device;
+  const int joined = on_streams ? own_stream(*link, device) : idle_batch_stream();
+  if (on_streams) {
+    streams.push_wait(joined, streams.end_of(gpu(device).current_stream));
+    streams.push_wait(joined, link->last);
+  }
+  const Ticket start = on_streams ? streams.end_of(joined) : Ticket{};
+  for (Operation* operation : operations) {
+    const int lane = lane_for(*operation, device);
+    streams.push_wait(lane, start);
+    streams.push_wait(joined, streams.push(lane, *operation));
+  }
+  if (on_streams) link->last = streams.end_of(joined);
+  const Ticket end = streams.end_of(joined);
+  engine_->matcher.advance();
+  return end;
+}
+
+}  // namespace hangfuzz::sim

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/sim/groups.hpp"
+#include "hangfuzz/trace/record.hpp"
+
+namespace hangfuzz::sim {
+
+struct Engine;
+
+// One rank's host. rank_calls.cpp has how it makes calls, and rank_host.cpp how it lives, waits and keeps
+// time.
+class SimulatedRank final : public detail::Driver, public detail::Simulation {
+ public:
+  using Ticket = detail::Ticket;
+
+  explicit SimulatedRank(Engine& engine) : engine_(&engine) {}
+
+  // For the engine.
+  void reset(const detail::Placement& placement);
+  void live() noexcept;
+  [[nodiscard]] HostState state() const { return state_; }
+  [[nodiscard]] bool is_settling() const { return settling_; }
+  [[nodiscard]] std::optional<double> store_deadline() const { return store_deadline_; }
+  [[nodiscard]] bool handled_a_fault() const { return handled_a_fault_; }
+  [[nodiscard]] const std::string& error() const { return error_; }
+  [[nodiscard]] const std::string& exit_detail() const { return exit_detail_; }
+  [[nodiscard]] std::uint64_t calls() const { return calls_; }
+  [[nodiscard]] std::uint64_t pattern() const { return pattern_; }
+  [[nodiscard]] std::uint64_t visits_hash() const { return visits_hash_; }
+  [[nodiscard]] bool is_connecting(const Operation& operation) const { return connecting_ == &operation; }
+  // The host's place and the window of calls, all marked as completed.
+  [[nodiscard]] RankRecord record() const;
+
+  [[nodiscard]] const detail::Placement& placement() const override { return placement_; }
+  Simulation* simulation() override { return this; }
+  detail::Membership& world() override { return *members_.front(); }
+  detail::Membership& join_group(const detail::GroupSpec& spec, const Site& site) override;
+  detail::Membership* split(detail::Membership& parent, int color, int key, const Site& site) override;
+  Ticket submit(const detail::Request& request, detail::Mode mode) override;
+  Ticket submit_batch(std::span<const detail::Request> requests) override;
+  void wait(Ticket ticket, const Site& site) override;
+  void synchronize(Ticket ticket, const Site& site) override;
+  void synchronize_device(int device, const Site& site) override;
+  bool reached(Ticket ticket, const Site& site) override;
+  std::shared_ptr<detail::Memory> allocate(std::size_t bytes, int device, bool shape_only) override;
+  void read(const Buffer& buffer, std::byte* values, const Site& site) override;
+  void write(const Buffer& buffer, const std::byte* values, const Site& site) override;
+  void copy(const Buffer& source, const Buffer& destination) override;
+  double now() override;
+  void sleep(double seconds, const Site& site) override;
+  void elapse(double seconds, const Site& site) override { sleep(seconds, site); }
+  Value vary(const Point& point, const Offer& offer, const Site& site) override;
+  void store_set(std::string_view key, std::string_view value) override;
+  std::optional<std::string> store_get(std::string_view key, const Site& site) override;
+  std::int64_t store_add(std::string_view key, std::int64_t amount) override;
+  void store_wait(std::string_view key, const Site& site) override;
+  void drain() override;
+  void report_replica(detail::Replica replica) override;
+
+  void select_stream(int device, std::int64_t stream) override;
+  Ticket record_event(int device) override;
+  void stream_wait(int device, Ticket ticket) override;
+  bool settle(Ticket ticket, const Site& site) override;
+  [[nodiscard]] bool peek(Ticket ticket) const override;
+  bool block(Ticket ticket, Op op, std::optional<double> patience, const Site& site) override;
+  bool store_wait_for(std::string_view key, double patience, const Site& site) override;
+  bool store_erase(std::string_view key) override;
+  [[nodiscard]] std::vector<std::string> store_keys() const override;
+  void pause(const Site& site) override { sleep(0, site); }
+  void set_exit(const Site& site, std::string detail) override;
+  void note(std::string text) override;
+
+ private:
+  // This rank's side of one communicator.
+  struct Link {
+    Communicator* communicator = nullptr;
+    int stream = 0;  // For asynchronous calls. Made when first needed.
+    Ticket last{};   // A communicator runs its calls one after another, whatever streams they are on.
+  };
+  struct Member : detail::Membership {
+    Member(SharedGroup& joined, int rank) : Membership(joined.info, rank), shared(&joined) {}
+    SharedGroup* shared;
+    std::vector<Link> links;         // By communicator number.
+    std::map<int, Link> pair_links;  // By peer.
+  };
+  struct Gpu {
+    int device;
+    int current_stream;
+    Ticket last_collective{};
+  };
+  // Where a host that is not running stands. It points into the host's own frames.
+  struct Place {
+    Op op = Op::absent;
+    const Site* site = nullptr;
+    const Call* call = nullptr;
+    Ticket ticket{};
+  };
+
+  Member& add_member(SharedGroup& group);
+  Operation& begin_call(const Call& call);
+  void record_call(const Operation& operation);
+  Operation& issue(const detail::Request& request, bool batched, Link*& link);
+  Link& link_for(Member& member, const Call& call);
+  void connect(SharedGroup& group, Communicator& communicator, const Operation& operation);
+  int own_stream(Link& link, int device);
+  int lane_for(const Operation& operation, int device);
+  int idle_batch_stream();
+  Ticket launch_on_gpu(Operation& operation, Link& link, bool on_current_stream);
+  Ticket launch_on_host(Operation& operation, Link& link);
+  void keep_pace(const Call& call);
+
+  int create_stream(int device);
+  Gpu& gpu(int device);
+  bool await(const Place& place, std::optional<double> patience = {});
+  bool await_key(std::string_view key, std::optional<double> patience, const Site& site);
+  void suspend_at(const Place& place, HostState state, std::optional<double> patience);
+  void await_current_stream(int device, Op op, const Site& site);
+  void pace_polling(const Site& site);
+  void crash(std::string error, const Site& site, bool may_be_handled);
+
+  Engine* engine_;
+  detail::Placement placement_;
+  HostState state_ = HostState::running;
+  bool settling_ = false;
+  bool handled_a_fault_ = false;
+  Place place_;
+  std::uint64_t calls_ = 0;
+  std::uint64_t calls_this_turn_ = 0;
+  std::uint64_t next_delay_ = 0;
+  std::uint64_t pattern_ = 0;
+  std::uint64_t call_sum_ = 0;
+  std::uint64_t visits_hash_ = 0;
+  std::vector<Gpu> gpus_;
+  std::vector<Event> window_;  // A ring, once it is full.
+  std::vector<std::unique_ptr<Member>> members_;
+  std::vector<int> streams_;
+  std::vector<int> batch_streams_;
+  std::map<std::tuple<const Series*, Op>, int>
+      lanes_;  // A stream for each direction of independent transfers.
+  std::map<std::pair<int, std::int64_t>, int> user_streams_;
+  const Operation* connecting_ = nullptr;
+  std::optional<double> store_deadline_;
+  std::optional<std::uint64_t> failed_poll_;  // The number of calls made when a poll last failed.
+  double clock_ticks_ = 0;
+  Site exit_site_ = Site::unknown();
+  std::string exit_detail_;
+  std::string error_;
+};
+
+}  // namespace hangfuzz::sim

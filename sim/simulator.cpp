@@ -1,0 +1,157 @@
+// Turns the state in which a run stopped into its outcome.
+#include "hangfuzz/sim/simulator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/sim/snapshot.hpp"
+#include "hangfuzz/trace/diagnosis.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::sim {
+namespace {
+
+Heartbeat* overflow_heartbeat = nullptr;
+
+void on_segmentation_fault(int /*signal*/, siginfo_t* fault, void* /*context*/) {
+  const Stack* stack = Fiber::running_stack();
+  if (stack != nullptr && stack->is_overflow(fault->si_addr)) overflow_heartbeat->stack_overflow = true;
+  // The handler is one-shot, so this ends the process as the fault would have.
+  static_cast<void>(std::raise(SIGSEGV));
+}
+
+bool any_rank(const Engine& engine, HostState state) {
+  return std::ranges::any_of(engine.ranks(), [&](const auto& rank) { return rank->state() == state; });
+}
+
+Finding inconclusive(std::string reason) {
+  return {.kind = Verdict::inconclusive, .summary = std::move(reason)};
+}
+
+void compare_replicas(const Engine& engine, Outcome& outcome) {
+  for (const auto& [key, replicas] : engine.replicas) {
+    auto divergence = find_divergence(key.second, replicas.digests);
+    if (replicas.declared) {
+      if (!outcome.finding) outcome.finding = std::move(divergence);
+      continue;
+    }
+    std::uint64_t digest = 0;
+    for (const ReplicaDigest& replica : replicas.digests) digest += mix(mix(0, replica.rank), replica.digest);
+    outcome.observations.push_back({key.second, digest, std::move(divergence)});
+  }
+}
+
+void explain_stop(const Engine& engine, const Trace& trace, Outcome& outcome) {
+  outcome.finding = diagnose(trace);
+  if (!outcome.finding) {
+    outcome.finding =
+        inconclusive("the ranks stopped, and hangfuzz cannot say why; this is a fault of its own");
+    return;
+  }
+  if (outcome.finding->kind != Verdict::crash) return;
+  const SimulatedRank& first = *engine.all_ranks[outcome.finding->cause.front().ranks.first()];
+  outcome.finding->detail = first.exit_detail();
+  const auto counts = [](const auto& rank) {
+    return rank->state() == HostState::crashed && !rank->handled_a_fault();
+  };
+  if (std::ranges::none_of(engine.ranks(), counts)) {
+    outcome.handled_error = first.error();
+    outcome.finding.reset();
+  }
+}
+
+void judge(Engine& engine, Outcome& outcome) {
+  // These are certain, whatever else kept the run from going on.
+  const bool proven = engine.matcher.saw_disagreement() || engine.groups.names_collide() ||
+                      any_rank(engine, HostState::crashed);
+  const bool finished = !proven && !engine.matcher.has_open_meetings() &&
+                        std::ranges::all_of(engine.ranks(), [](const auto& rank) {
+                          return rank->state() == HostState::finished;
+                        });
+  std::shared_ptr<const Trace> trace;
+  if (!finished || engine.options.keep_trace) trace = std::make_shared<const Trace>(snapshot(engine));
+  if (engine.options.keep_trace) outcome.trace = trace;
+
+  if (const auto rank = engine.scheduler.overflowed_rank()) {
+    outcome.finding = {.kind = Verdict::crash,
+                       .summary = fmt::format("rank {} crashed: it overflowed its stack", *rank)};
+  } else if (engine.matcher.lacked_values()) {
+    outcome.finding =
+        inconclusive("a call was to fill a buffer with values from another rank's shape-only buffer");
+  } else if (engine.given_up && !proven) {
+    outcome.finding = engine.given_up;
+  } else if (finished) {
+    compare_replicas(engine, outcome);
+  } else {
+    explain_stop(engine, *trace, outcome);
+    if (!outcome.finding) outcome.finding = engine.given_up;
+  }
+}
+
+void sum_up(Engine& engine, Outcome& outcome) {
+  std::uint64_t most_calls = 0;
+  for (const auto& rank : engine.ranks()) {
+    most_calls = std::max(most_calls, rank->calls());
+    outcome.calls += rank->calls();
+    outcome.pattern = mix(outcome.pattern, rank->pattern());
+    outcome.hash = mix(outcome.hash, rank->visits_hash());
+  }
+  outcome.hash = mix(outcome.hash, outcome.pattern);
+  outcome.notes = std::move(engine.notes);
+  engine.chooser.enter_delays(most_calls);
+  engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));
+
+  const auto complete = [&](Finding& finding) {
+    const bool about_a_group = !finding.cause.empty() && !finding.cause.front().group.empty();
+    if (!about_a_group) finding.backend = engine.job.backend;
+    finding.world_size = static_cast<int>(engine.world_size);
+    finding.choices = outcome.applied;
+    finding.trace = outcome.trace;
+  };
+  if (outcome.finding) complete(*outcome.finding);
+  for (Observation& observation : outcome.observations) {
+    if (observation.divergence) complete(*observation.divergence);
+  }
+}
+
+}  // namespace
+
+void report_stack_overflows_to(Heartbeat& heartbeat) {
+  static std::array<std::byte, std::size_t{1} << 16U> handler_stack;
+  overflow_heartbeat = &heartbeat;
+  const stack_t stack{.ss_sp = handler_stack.data(), .ss_flags = 0, .ss_size = handler_stack.size()};
+  sigaltstack(&stack, nullptr);
+  struct sigaction action{};
+  action.sa_sigaction = on_segmentation_fault;
+  action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND);
+  sigaction(SIGSEGV, &action, nullptr);
+}
+
+std::size_t recording_window(int world_size) { return std::clamp((1 << 18) / world_size, 4, 2048); }
+
+struct Simulator::State : Engine {
+  using Engine::Engine;
+};
+
+Simulator::Simulator(Loop loop, const Job& job) : state_(std::make_unique<State>(std::move(loop), job)) {}
+
+Simulator::~Simulator() = default;
+
+Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
+  Engine& engine = *state_;
+  engine.run(plan, options);
+  Outcome outcome;
+  if (!engine.bad_input) {
+    judge(engine, outcome);
+    sum_up(engine, outcome);
+  }
+  engine.end();
+  if (engine.bad_input) std::rethrow_exception(engine.bad_input);
+  return outcome;
+}
+
+}  // namespace hangfuzz::sim
