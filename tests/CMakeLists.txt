@@ -15,3 +15,10 @@ function(hangfuzz_test name)
   set_tests_properties(${name}.long PROPERTIES LABELS long TIMEOUT 7200)
 endfunction()
 add_subdirectory(python/sandbox)
+
+add_library(test_support STATIC support/random_program.cpp)
+hangfuzz_own_code(test_support)
+target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(test_support PUBLIC hangfuzz::loop)
+
+add_subdirectory(sim)
