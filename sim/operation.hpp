@@ -14,7 +14,7 @@ struct Meeting;
 
 // One entry of a stream.
 struct Operation {
-  enum class Kind : std::uint8_t { call, copy, wait };
+  enum class Kind : std::uint8_t { call, copy, blend, wait };
 
   Kind kind = Kind::call;
   bool live = false;
@@ -31,6 +31,7 @@ struct Operation {
   double time = 0;
   Call call;
   detail::Ticket awaited;
+  detail::Blend weights;             // A blend's. Its dtype is in `call`.
   std::vector<std::int64_t> splits;  // An uneven all_to_all's: those of the input, then of the output.
 
   void clear() {

@@ -214,6 +214,12 @@ void SimulatedRank::copy(const Buffer& source, const Buffer& destination) {
   engine_->matcher.advance();
 }
 
+void SimulatedRank::blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
+                          const Site& /*site*/) {
+  engine_->streams.push_blend(gpu(destination.memory().device).current_stream, weights, source, destination);
+  engine_->matcher.advance();
+}
+
 double SimulatedRank::now() {
   // A real clock moves between two readings, and a loop may wait for that.
   constexpr double seconds_per_reading = 1e-6;

@@ -55,6 +55,8 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void read(const Buffer& buffer, std::byte* values, const Site& site) override;
   void write(const Buffer& buffer, const std::byte* values, const Site& site) override;
   void copy(const Buffer& source, const Buffer& destination) override;
+  void blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
+             const Site& site) override;
   double now() override;
   void sleep(double seconds, const Site& site) override;
   void elapse(double seconds, const Site& site) override { sleep(seconds, site); }

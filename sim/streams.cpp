@@ -8,6 +8,13 @@ void copy(const Region& source, const Region& destination) {
   move_bytes(target, source.read(), source.bytes);
 }
 
+void blend(const Operation& operation) {
+  const DType dtype = operation.call.dtype;
+  std::byte* target = operation.output.write();
+  detail::blend(operation.weights, dtype, target, operation.input.read(),
+                operation.output.bytes / size_of(dtype));
+}
+
 }  // namespace
 
 void Streams::reset() {
@@ -49,6 +56,17 @@ void Streams::push_copy(int stream, const Buffer& source, const Buffer& destinat
   push(stream, operation);
 }
 
+void Streams::push_blend(int stream, const detail::Blend& weights, const Buffer& source,
+                         const Buffer& destination) {
+  Operation& operation = operations_.take();
+  operation.kind = Operation::Kind::blend;
+  operation.weights = weights;
+  operation.call.dtype = destination.dtype();
+  operation.input.assign(&source);
+  operation.output.assign(&destination);
+  push(stream, operation);
+}
+
 Operation* Streams::next_started_call() {
   while (!movable_.empty()) {
     const int index = movable_.back();
@@ -64,6 +82,7 @@ Operation* Streams::next_started_call() {
       continue;
     }
     if (operation.kind == Operation::Kind::copy) copy(operation.input, operation.output);
+    if (operation.kind == Operation::Kind::blend) blend(operation);
     pop(index);
     operations_.release(operation);
   }

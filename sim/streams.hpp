@@ -35,6 +35,7 @@ class Streams {
     if (ticket.queue != stream && !reached(ticket)) push_pending_wait(stream, ticket);
   }
   void push_copy(int stream, const Buffer& source, const Buffer& destination);
+  void push_blend(int stream, const detail::Blend& weights, const Buffer& source, const Buffer& destination);
 
   // Runs the streams that can move, up to the next call that has come to the front of one. Null if none has.
   Operation* next_started_call();
