@@ -1,13 +1,21 @@
 // Public: all that a loop needs. Include it as <hangfuzz/hangfuzz.hpp>.
 #pragma once
 
+#include "hangfuzz/loop/blocks/checkpoint.hpp"
 #include "hangfuzz/loop/blocks/data.hpp"
 #include "hangfuzz/loop/blocks/ddp.hpp"
+#include "hangfuzz/loop/blocks/device_mesh.hpp"
 #include "hangfuzz/loop/blocks/evaluation.hpp"
+#include "hangfuzz/loop/blocks/experts.hpp"
+#include "hangfuzz/loop/blocks/fsdp.hpp"
 #include "hangfuzz/loop/blocks/grad_scaler.hpp"
 #include "hangfuzz/loop/blocks/join.hpp"
 #include "hangfuzz/loop/blocks/layers.hpp"
 #include "hangfuzz/loop/blocks/model.hpp"
+#include "hangfuzz/loop/blocks/objects.hpp"
 #include "hangfuzz/loop/blocks/optimizer.hpp"
+#include "hangfuzz/loop/blocks/pipeline.hpp"
+#include "hangfuzz/loop/blocks/tensor_parallel.hpp"
+#include "hangfuzz/loop/blocks/zero.hpp"
 #include "hangfuzz/loop/loop.hpp"
 #include "hangfuzz/trace/errors.hpp"

@@ -105,6 +105,8 @@ class Rank {
   [[nodiscard]] detail::Driver& driver() const { return *driver_; }
   [[nodiscard]] const Parameters& parameters() const { return *parameters_; }
   void report_replicas();
+  // The same as that many calls of new_group for groups that this rank is not in.
+  void skip_groups(int count) { groups_created_ += count; }
 
  private:
   struct Replicated {

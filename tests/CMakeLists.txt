@@ -22,3 +22,4 @@ target_include_directories(test_support PUBLIC "${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC hangfuzz::loop)
 
 add_subdirectory(sim)
+add_subdirectory(loop/blocks)

@@ -162,6 +162,8 @@ void Ddp::after_forward(Grad grad, std::vector<std::size_t> unused) {
   if (sync_buffers_) reducer_->arm(std::move(unused));
 }
 
+void Ddp::reduce_next_backward() { reducer_->arm({}); }
+
 void Ddp::gradient_ready(std::size_t parameter, const Buffer& gradient, Site site) {
   reducer_->gradient_ready(parameter, gradient, site);
 }

@@ -49,6 +49,8 @@ class Ddp : public Joinable {
   // The wrapped model. A forward through it makes none of Ddp's calls.
   [[nodiscard]] Model& module(Site site = {}) const;
   NoSync no_sync(bool active = true) { return {*this, active}; }
+  // Makes the next backward reduce, though its forward ran inside no_sync.
+  void reduce_next_backward();
 
   // For a network of your own: give its tensors, and call the four functions below as it runs.
   Ddp(Rank& rank, const std::vector<Parameter>& parameters, std::vector<Buffer> buffers,

@@ -87,9 +87,7 @@ double Metric::total(double own, const Site& site) const {
   group.barrier(site);
   const Buffer states = rank_->zeros(group.size(), DType::f32, options_.device, site);
   group.all_gather(states, state, site);
-  // Waiting first means that simulated ranks do not all hold a copy of the result at once.
-  static_cast<void>(state.item(site));
-  const std::vector<float> values = states.read<float>(site);
+  const std::vector<float> values = detail::read_gathered<float>(states, site);
   return std::accumulate(values.begin(), values.end(), 0.0);
 }
 

@@ -39,9 +39,17 @@ void GradScaler::unscale(Optimizer& optimizer, Site site) {
   optimizer.scale_gradients(1 / scale_, site);
 }
 
+bool GradScaler::finds_overflow(Optimizer& optimizer, const Site& site) const {
+  const bool here = !optimizer.gradients_finite(site);
+  if (!options_.sharded_over) return here;
+  const Buffer found = rank_->buffer({here ? 1.0 : 0.0}, DType::f32, {}, site);
+  options_.sharded_over->all_reduce(found, Reduction::sum, site);
+  return found.item(site) != 0;
+}
+
 bool GradScaler::step(Optimizer& optimizer, Site site) {
   if (std::ranges::count(unscaled_, &optimizer) == 0) unscale(optimizer, site);
-  if (!optimizer.gradients_finite(site.via(origin::scaler_step))) {
+  if (finds_overflow(optimizer, site.via(origin::scaler_step))) {
     overflowed_ = true;
     return false;
   }

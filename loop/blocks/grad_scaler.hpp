@@ -1,6 +1,7 @@
 // Public: loss scaling, as torch.amp.GradScaler does it. It makes no calls, so each rank decides alone.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "hangfuzz/loop/blocks/optimizer.hpp"
@@ -12,6 +13,8 @@ struct GradScalerOptions {
   double growth_factor = 2;
   double backoff_factor = 0.5;
   int growth_interval = 2000;
+  // ShardedGradScaler: the members all-reduce their verdicts in step, and so skip together. Use it with Fsdp.
+  std::optional<Group> sharded_over{};
 };
 
 class GradScaler {
@@ -34,6 +37,7 @@ class GradScaler {
 
  private:
   [[nodiscard]] double factor(const Site& site) const;
+  [[nodiscard]] bool finds_overflow(Optimizer& optimizer, const Site& site) const;
 
   Rank* rank_;
   GradScalerOptions options_;

@@ -1,9 +1,23 @@
 #include "hangfuzz/loop/blocks/layers.hpp"
 
+#include <limits>
+
 #include "hangfuzz/loop/blocks/support.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz {
+namespace {
+
+constexpr Point nan_loss{.name = "loss.nan",
+                         .kind = "nan",
+                         .story = "rank {rank}'s loss is NaN in forward {occurrence}",
+                         .assumption = "a batch can give a loss that is not finite"};
+constexpr Point out_of_memory{.name = "forward.oom",
+                              .kind = "oom",
+                              .story = "rank {rank} runs out of memory in forward {occurrence}",
+                              .assumption = "a batch can be too large for the GPU"};
+
+}  // namespace
 
 void Linear::build(Model& model, const Site& site) {
   model.add_parameter("weight", {outputs_, inputs_}, site);
@@ -30,11 +44,19 @@ void SyncBatchNorm::forward(Loss& pass, const Site& site) {
                    here);
   model.block_host(here);
 
-  if (!pass.input_requires_grad()) return;
+  if (!pass.requires_grad()) return;
   pass.on_backward([&model, group, count = 2 * channels_](const Site& backward) {
     group.all_reduce(model.activation(count, backward), Reduction::sum,
                      backward.via(origin::batch_norm_backward));
   });
+}
+
+void MaskedLoss::forward(Loss& pass, const Site& site) {
+  if (pass.model().rank().vary(nan_loss, false, site)) pass = pass * std::numeric_limits<double>::quiet_NaN();
+}
+
+void Attention::forward(Loss& pass, const Site& site) {
+  if (pass.model().rank().vary(out_of_memory, false, site)) throw OutOfMemory{site};
 }
 
 }  // namespace hangfuzz

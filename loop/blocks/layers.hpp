@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "hangfuzz/loop/blocks/model.hpp"
+#include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz {
 
@@ -37,6 +38,23 @@ class SyncBatchNorm : public BatchNorm {
 
  private:
   std::optional<Group> group_;
+};
+
+// A mean over the labelled tokens. The search may give a rank a batch with none, whose loss is then NaN.
+class MaskedLoss : public Layer {
+ public:
+  void forward(Loss& pass, const Site& site) override;
+};
+
+class OutOfMemory : public RankError {
+ public:
+  explicit OutOfMemory(Site where) : RankError("out of memory", where, About::other) {}
+};
+
+// Its memory grows with the batch's longest sequence. The search may make its forward throw OutOfMemory.
+class Attention : public Layer {
+ public:
+  void forward(Loss& pass, const Site& site) override;
 };
 
 }  // namespace hangfuzz

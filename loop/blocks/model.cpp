@@ -17,8 +17,12 @@ double loss_of(const Batch& batch) {
 
 }  // namespace
 
-Loss::Loss(Model& model, const Batch& batch, Grad grad)
-    : model_(&model), batch_(batch), grad_(grad), value_(loss_of(batch)) {}
+Loss::Loss(Model& model, const Batch& batch, const ForwardOptions& options)
+    : model_(&model),
+      batch_(batch),
+      grad_(options.grad),
+      value_(loss_of(batch)),
+      requires_grad_(options.input_requires_grad && options.grad == Grad::enabled) {}
 
 void Loss::backward(Site site) {
   if (tape_.empty()) {
@@ -71,7 +75,7 @@ Model::Model(Rank& rank, const std::vector<AnyLayer>& layers, ModelOptions optio
 }
 
 Loss Model::forward(const Batch& batch, const ForwardOptions& options, Site site) {
-  Loss pass{*this, batch, options.grad};
+  Loss pass{*this, batch, options};
   for (const std::size_t layer : route(options, site)) run_layer(layer, pass, site);
   return pass;
 }
@@ -92,14 +96,10 @@ std::vector<std::size_t> Model::route(const ForwardOptions& options, const Site&
 }
 
 void Model::run_layer(std::size_t layer, Loss& pass, const Site& site) {
-  pass.input_requires_grad_ = pass.output_requires_grad_;
-  if (pass.grad_ == Grad::enabled) {
-    for (std::size_t index = spans_[layer].first; index < spans_[layer].end; ++index) {
-      pass.tape_.push_back({{}, index});
-      pass.output_requires_grad_ = true;
-    }
-  }
+  const Span span = pass.grad_ == Grad::enabled ? spans_[layer] : Span{};
+  for (std::size_t index = span.first; index < span.end; ++index) pass.tape_.push_back({{}, index});
   layers_[layer]->forward(pass, site);
+  if (span.first != span.end) pass.requires_grad_ = true;
 }
 
 void Model::declare_replicated(const Group& group, Site site) const {

@@ -2,6 +2,7 @@
 // arithmetic is enough to tell replicas apart: each gradient is a number that depends on the batch.
 #pragma once
 
+#include <cmath>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -21,7 +22,8 @@ class Model;
 
 struct ForwardOptions {
   Grad grad = Grad::enabled;
-  std::vector<std::size_t> skip{};  // Layers that this batch does not pass through.
+  std::vector<std::size_t> skip{};   // Layers that this batch does not pass through.
+  bool input_requires_grad = false;  // As it does in a pipeline stage after the first.
 };
 
 inline const ForwardOptions no_grad{.grad = Grad::disabled};
@@ -31,22 +33,23 @@ class Loss {
  public:
   using Step = std::function<void(const Site&)>;
 
-  Loss(Model& model, const Batch& batch, Grad grad);
+  Loss(Model& model, const Batch& batch, const ForwardOptions& options);
 
   void backward(Site site = {});
   // Blocks the host.
   [[nodiscard]] double item(Site site = {}) const;
   // The value as one f32 on the model's device. It does not block.
   [[nodiscard]] Buffer buffer(Site site = {}) const;
+  // Blocks the host.
+  [[nodiscard]] bool is_finite(Site site = {}) const { return std::isfinite(item(site)); }
   // The loss times `factor`, whose gradients are scaled alike.
   [[nodiscard]] Loss operator*(double factor) const;
 
   // For layers and wrappers.
   [[nodiscard]] Model& model() const { return *model_; }
   [[nodiscard]] const Batch& batch() const { return batch_; }
-  [[nodiscard]] Grad grad() const { return grad_; }
-  // Whether the running layer's input takes a gradient, as it does once a layer before it has parameters.
-  [[nodiscard]] bool input_requires_grad() const { return input_requires_grad_; }
+  // Whether the output so far takes a gradient, as it does once a layer with parameters has run.
+  [[nodiscard]] bool requires_grad() const { return requires_grad_; }
   // Backward runs its steps last first. Without gradients they are dropped.
   void on_backward(Step step);
 
@@ -61,8 +64,7 @@ class Loss {
   Batch batch_;
   Grad grad_;
   double value_;
-  bool input_requires_grad_ = false;
-  bool output_requires_grad_ = false;
+  bool requires_grad_;
   std::vector<Entry> tape_;
 };
 
@@ -71,7 +73,7 @@ class Layer {
  public:
   virtual ~Layer() = default;
   // Adds the layer's parameters and buffers to the model.
-  virtual void build(Model& model, const Site& site) = 0;
+  virtual void build(Model& /*model*/, const Site& /*site*/) {}
   // Makes the forward's calls and records the backward's. The layer's parameters get their gradients after
   // the steps that it records.
   virtual void forward(Loss& /*pass*/, const Site& /*site*/) {}

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "hangfuzz/loop/blocks/buckets.hpp"
+#include "hangfuzz/loop/blocks/support.hpp"
 
 namespace hangfuzz {
 
@@ -37,6 +38,9 @@ void Sgd::apply(const Site& site) {
 void Sgd::update(const Parameter& parameter, const Site& site) const {
   parameter.value.add(parameter.gradient, -learning_rate_, site);
 }
+
+Accumulation::Accumulation(std::int64_t batches, Site site)
+    : batches_(detail::at_least(1, batches, "the number of batches to accumulate", site)) {}
 
 void average_gradients(const Model& model, const Group& group, Site site) {
   constexpr std::size_t unlimited = std::numeric_limits<std::size_t>::max();

@@ -1,7 +1,7 @@
 // Public: optimizers, and the averaging of gradients by hand.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 
 #include "hangfuzz/loop/blocks/model.hpp"
 
@@ -40,6 +40,20 @@ class Sgd : public Optimizer {
  private:
   Model* model_;
   double learning_rate_;
+};
+
+// Gradient accumulation, as Accelerate counts it: a step after every so many batches, and after the last.
+class Accumulation {
+ public:
+  explicit Accumulation(std::int64_t batches, Site site = {});
+
+  // Run the other batches inside Ddp::no_sync, or with Fsdp's gradient sync off.
+  [[nodiscard]] bool steps_after(const Batch& batch) const {
+    return batch.last || (batch.index + 1) % batches_ == 0;
+  }
+
+ private:
+  std::int64_t batches_;
 };
 
 // One all-reduce of all the model's gradients, as a loop without Ddp makes it.

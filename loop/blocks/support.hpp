@@ -1,9 +1,10 @@
-// Not public: what the building blocks share in declaring their points and checking their arguments.
+// Not public: what the building blocks share.
 #pragma once
 
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "hangfuzz/loop/group.hpp"
 #include "hangfuzz/trace/choice.hpp"
@@ -34,6 +35,13 @@ inline const Group& own_group(const Group& group, std::string_view block, const 
   if (!group.is_member())
     throw RankError{std::string{block} + ": this rank is not a member of the group", site};
   return group;
+}
+
+// Reads a value from every member. It waits first, so that simulated ranks do not all hold a copy at once.
+template <Element T>
+std::vector<T> read_gathered(const Buffer& gathered, const Site& site) {
+  static_cast<void>(gathered.slice(0, 1).item(site));
+  return gathered.read<T>(site);
 }
 
 }  // namespace hangfuzz::detail
