@@ -41,6 +41,12 @@ bool belongs_to_kernel(const Entry& entry) {
   return is_below(entry.real, "/proc") || is_below(entry.real, "/sys");
 }
 
+// Torch is told to ignore the machine's GPUs, but other libraries and child processes are not.
+bool is_gpu(const Entry& entry) {
+  const std::string name = std::filesystem::path{entry.real}.filename();
+  return entry.type == S_IFCHR && (name.starts_with("nvidia") || name == "kfd" || name == "dxg");
+}
+
 bool needs_listing(const Entry& entry) { return entry.is_directory() && entry.real != entry.path; }
 
 // Serves a call that changes nothing; `ask` is given the file's place on disk.
@@ -135,7 +141,7 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
 
   const Entry& entry = found.existing();
   if (entry.is_directory() && (writes || creates)) fail(EISDIR);
-  if (writes && entry.type == S_IFBLK) fail(EACCES);
+  if (writes && (entry.type == S_IFBLK || is_gpu(entry))) fail(EACCES);
   if (writes && entry.type == S_IFREG && !belongs_to_kernel(entry)) {
     checked(access(entry.real.c_str(), W_OK));
     return give(open_existing(run.overlay.make_own(entry, (flags & O_TRUNC) == 0).real, flags));

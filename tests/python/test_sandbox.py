@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import stat
 import subprocess
 import sys
 import textwrap
@@ -77,10 +78,10 @@ def test_a_run_never_sees_an_earlier_one(project):
 
 def test_other_programs_share_the_runs_view(project):
     code = """
-        import os, subprocess
+        import os
         os.makedirs("outputs/today")
         os.chdir("outputs/today")
-        subprocess.run("cp -a ../../best . && rm -r ~/best && cd best && echo ! >> model.pt", shell=True, check=True)
+        os.system("cp -a ../../best . && rm -r ../../best && cd best && echo ! >> model.pt")
         print(open("best/model.pt").read(), os.listdir("../.."))
         """
     assert project.run(code) == "three weeks of training!\n ['outputs']\n"
@@ -159,6 +160,15 @@ def test_native_writers_and_loader_workers(project):
 )
 def test_what_cannot_be_served_is_refused_and_named(project, code, cause):
     assert f"unsupported: the run {cause}" in project.run(code, status=1)
+
+
+def test_a_real_gpu_cannot_be_opened(project):
+    try:
+        os.mknod(project.files / "nvidia0", stat.S_IFCHR | 0o600, os.stat(os.devnull).st_rdev)
+        open(project.files / "nvidia0", "w").close()
+    except PermissionError:
+        pytest.skip("this user cannot make a device file")
+    assert "PermissionError" in project.run("open('nvidia0', 'w')", status=1)
 
 
 def test_it_needs_no_privilege(project):

@@ -146,11 +146,11 @@ class Compute:
         return result
 
     def _check_devices(self, place: int, tensors: list[Tensor]) -> None:
-        if self._name == "__getitem__" and place == HOST:
-            if any(places.place_of(index) >= 0 and index.dim() > 0 for index in tensors[1:]):
-                raise RuntimeError(
-                    "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
-                )
+        indexes_host = self._name == "__getitem__" and place == HOST
+        if indexes_host and any(places.place_of(index) >= 0 and index.dim() > 0 for index in tensors[1:]):
+            raise RuntimeError(
+                "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+            )
         if self._follows_first or place < 0:
             return
         for tensor in tensors:

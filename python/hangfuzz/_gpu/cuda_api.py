@@ -61,7 +61,7 @@ def _memory_stats(index: int) -> dict[str, Any]:
 
 
 def _set_device(device: Any) -> None:
-    devices.exchange_device(torch.cuda._get_device_index(device))
+    devices.exchange_device(torch.cuda._utils._get_device_index(device))
 
 
 def _install_devices() -> None:

@@ -132,15 +132,33 @@ def _attention(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
         torch._C._set_sdp_use_math(allowed)
 
 
+def _one_hot(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
+    # Only the host's version reads the labels to check them, which must not block a GPU's host.
+    classes = args[1] if len(args) > 1 else kwargs.get("num_classes", -1)
+    if args and classes > 0 and pending.is_pending(args[0]):
+        return compute(
+            lambda labels: (labels.unsqueeze(-1) == torch.arange(classes, device=_CPU)).long(), args[:1], {}
+        )
+    return compute(func, args, kwargs)
+
+
 def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
     # Unlike torch's functions, a library's own operator may take its device by position.
     args = tuple(_CPU if type(arg) is torch.device and arg.type == "cuda" else arg for arg in args)
     return compute(func, args, kwargs)
 
 
+_AROUND_COMPUTE: dict[str, Function] = {
+    "multi_head_attention_forward": _attention,
+    "one_hot": _one_hot,
+    "scaled_dot_product_attention": _attention,
+}
+
+
 def _choose(func: Any) -> Handler:
     if isinstance(func, (torch._ops.OpOverload, torch._ops.OpOverloadPacket)):
-        namespace, name = getattr(func, "overloadpacket", func)._qualified_op_name.split("::")
+        packet: Any = getattr(func, "overloadpacket", func)
+        namespace, name = packet._qualified_op_name.split("::")
         return forward if namespace == "profiler" else functools.partial(_operator, Compute(func, name))
     name = getattr(func, "__name__", "")
     if name == "__get__":
@@ -149,8 +167,8 @@ def _choose(func: Any) -> Handler:
         return forward
     if name in _FUNCTIONS:
         return _FUNCTIONS[name]
-    if name in ("scaled_dot_product_attention", "multi_head_attention_forward"):
-        return functools.partial(_attention, Compute(func, name))
+    if name in _AROUND_COMPUTE:
+        return functools.partial(_AROUND_COMPUTE[name], Compute(func, name))
     return Compute(func, name)
 
 

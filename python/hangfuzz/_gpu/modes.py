@@ -180,7 +180,7 @@ class suspended:
     """Shows every tensor as the plain CPU tensor that it is. Nothing is checked or deferred."""
 
     def __enter__(self) -> None:
-        self._functions = _C.DisableTorchFunction()
+        self._functions: Any = _C.DisableTorchFunction()
         self._functions.__enter__()
         self._operators = _C._DisableTorchDispatch()
         self._operators.__enter__()

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import GradBucket, Reducer
 from torch._subclasses.fake_tensor import FakeTensorConverter
 
 from . import devices, modes, pending, places
@@ -153,8 +154,8 @@ def _make_fake(original: Function, *args: Any, **kwargs: Any) -> Any:
 def _install_ddp() -> None:
     wrap(dist, "_verify_params_across_processes", _verify_parameters)
     wrap(dist, "_broadcast_coalesced", _run_native)
-    wrap(dist.Reducer, "__init__", _make_reducer)
-    wrap(dist.Reducer, "_rebuild_buckets", _rebuild_buckets)
+    wrap(Reducer, "__init__", _make_reducer)
+    wrap(Reducer, "_rebuild_buckets", _rebuild_buckets)
     for name in (
         "_delay_all_reduce",
         "_finalize_backward_manual",
@@ -163,9 +164,9 @@ def _install_ddp() -> None:
         "_run_allreduce_hook",
         "_run_comm_hook",
     ):
-        wrap(dist.Reducer, name, _call_reducer)
+        wrap(Reducer, name, _call_reducer)
     for name in ("buffer", "gradients"):
-        wrap(dist.GradBucket, name, _bucket_contents)
+        wrap(GradBucket, name, _bucket_contents)
 
 
 def install() -> None:

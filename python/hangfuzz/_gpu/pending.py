@@ -56,9 +56,8 @@ _replaying = False
 
 @contextmanager
 def _plain() -> Iterator[None]:
-    with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), _C._DisableAutocast():
-        with torch.no_grad():
-            yield
+    with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), _C._DisableAutocast(), torch.no_grad():
+        yield
 
 
 def _keys(tensors: Iterable[Tensor]) -> set[int]:

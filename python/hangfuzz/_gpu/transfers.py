@@ -117,7 +117,7 @@ def type_as(func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 def copy_(func: Any, args: Args, kwargs: Kwargs) -> Any:
     target = args[0]
-    source = args[1] if len(args) > 1 else kwargs.get("other", kwargs.get("src"))
+    source: Any = args[1] if len(args) > 1 else kwargs.get("other", kwargs.get("src"))
     place = place_of(target)
     crosses = isinstance(source, Tensor) and max(place_of(source), HOST) != max(place, HOST)
     if crosses:

@@ -6,6 +6,7 @@ import ctypes
 import errno
 import os
 import platform
+import resource
 import signal
 import socket
 from typing import Any
@@ -79,4 +80,5 @@ def enter() -> None:
             os.close(listener)
         if not supervisor.recv(1):
             raise OSError("cannot enter the sandbox: its supervisor has no descriptor to spare")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The kernel would write it past the filter.
     _restart_calls_when_a_child_ends()

@@ -82,7 +82,7 @@ def test_whole_steps_run_ahead_and_end_with_the_same_values(host):
         for _ in range(2):
             tokens = withhold(torch.randint(5, (8,), device=GPU))
             optimizer.zero_grad()
-            F.cross_entropy(model(tokens), tokens % 3).backward()
+            F.cross_entropy(model(tokens), F.one_hot(tokens % 3, 3).float()).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0)
             optimizer.step()
         assert host.log == []

@@ -147,7 +147,7 @@ def test_mixing_devices_raises(mix, device):
 
 
 def test_other_misuse_raises():
-    with pytest.raises(TypeError, match="Use Tensor.cpu"):
+    with pytest.raises(TypeError, match="to host memory first"):
         np.asarray(on_gpu1())
     with pytest.raises(RuntimeError, match="indices should be"):
         torch.ones(3)[on_gpu1().long()]
@@ -236,7 +236,7 @@ def test_what_needs_hardware_is_told_apart(host):
     with pytest.raises(NotImplementedError):
         torch.cuda.CUDAGraph()
     assert host.log == [("unsupported", "CUDA graph capture is not simulated")]
-    with pytest.raises(Exception) as driver, _gpu.suspended():  # noqa: B017
+    with pytest.raises((RuntimeError, AssertionError)) as driver, _gpu.suspended():
         torch.ones(1, device="cuda")
     assert _gpu.reached_real_gpu(driver.value)
     assert not _gpu.reached_real_gpu(RuntimeError("shape mismatch"))

@@ -1,4 +1,4 @@
-"""random_operations.py SEED...: for each seed, changes the folder of that name at random and prints all it sees."""
+"""random_operations.py SEED...: changes the folder named SEED at random, and prints all that it sees."""
 
 import errno
 import os
