@@ -14,13 +14,13 @@ namespace {
 constexpr std::size_t max_source_bytes = std::size_t{4} << 20U;
 constexpr std::size_t max_line_columns = 200;
 
-std::map<std::string_view, std::string_view>& embedded() {
-  static std::map<std::string_view, std::string_view> files;
+std::map<std::string, std::string, std::less<>>& provided() {
+  static std::map<std::string, std::string, std::less<>> files;
   return files;
 }
 
 std::string load(std::string_view path) {
-  if (const auto found = embedded().find(path); found != embedded().end()) return std::string{found->second};
+  if (const auto found = provided().find(path); found != provided().end()) return found->second;
   constexpr std::array endings{".py",  ".cpp", ".cc", ".cxx", ".c++", ".cu",
                                ".cuh", ".h",   ".hh", ".hpp", ".inl"};
   std::error_code error;
@@ -44,8 +44,8 @@ bool opens_branch_or_loop(std::string_view code) {
 
 }  // namespace
 
-bool embed_source(std::string_view path, std::string_view text) {
-  embedded()[path] = text;
+bool provide_source(std::string path, std::string text) {
+  provided()[std::move(path)] = std::move(text);
   return true;
 }
 
@@ -79,7 +79,8 @@ std::string Sources::line(const Site& site) {
   return site.known() && site.line <= lines.size() ? lines[site.line - 1] : std::string{};
 }
 
-std::vector<SourceLine> Sources::around(const Site& site, std::uint32_t radius) {
+std::vector<SourceLine> Sources::around(const Site& site) {
+  constexpr std::uint32_t radius = 6;
   const auto& lines = lines_of(site.file);
   std::vector<SourceLine> found;
   if (!site.known() || site.line > lines.size()) return found;
@@ -90,7 +91,7 @@ std::vector<SourceLine> Sources::around(const Site& site, std::uint32_t radius) 
   return found;
 }
 
-std::vector<SourceLine> Sources::enclosing(const Site& site) {
+std::vector<SourceLine> Sources::outline(const Site& site) {
   const auto& lines = lines_of(site.file);
   std::vector<SourceLine> found;
   if (!site.known() || site.line > lines.size()) return found;
@@ -101,11 +102,29 @@ std::vector<SourceLine> Sources::enclosing(const Site& site) {
     const bool says_nothing = code.empty() || code.starts_with('#') || code.starts_with("//") ||
                               code.starts_with(')') || code == "{";
     if (says_nothing || indentation_of(text) >= depth) continue;
-    if (code.starts_with("def ") || code.starts_with("class ")) break;
     depth = indentation_of(text);
-    if (opens_branch_or_loop(code)) found.push_back({number, std::string{text}});
+    found.push_back({number, std::string{text}});
+    if (code.starts_with("def ") || code.starts_with("class ")) break;
   }
   return found;
+}
+
+std::vector<SourceLine> Sources::enclosing(const Site& site) {
+  auto found = outline(site);
+  std::erase_if(found, [](const SourceLine& line) {
+    return !opens_branch_or_loop(std::string_view{line.text}.substr(indentation_of(line.text)));
+  });
+  return found;
+}
+
+std::string repository_path(std::string_view file) {
+  std::error_code error;
+  const auto path = std::filesystem::canonical(file, error);
+  for (auto folder = path; !error && folder.has_relative_path();) {
+    folder = folder.parent_path();
+    if (std::filesystem::exists(folder / ".git", error)) return path.lexically_relative(folder).string();
+  }
+  return std::string{file};
 }
 
 }  // namespace hangfuzz::reports

@@ -12,9 +12,9 @@
 
 namespace hangfuzz::reports {
 
-// Makes a file that is compiled into the program quotable. Both texts must last as long as the process.
-// Returns true, so that it can initialise a static.
-bool embed_source(std::string_view path, std::string_view text);
+// Quote this text for `path`, whatever is on the disk: a file that is compiled into the program, or what a
+// saved result kept of one. Returns true, so that it can initialise a static.
+bool provide_source(std::string path, std::string text);
 
 struct SourceLine {
   std::uint32_t number = 0;
@@ -27,8 +27,10 @@ class Sources {
  public:
   // Empty if the file or the line is not there.
   std::string line(const Site& site);
-  std::vector<SourceLine> around(const Site& site, std::uint32_t radius);
-  // The lines that open the branches and loops around the site, innermost first, as indentation shows them.
+  std::vector<SourceLine> around(const Site& site);
+  // The lines that open the blocks around the site, up to its function, innermost first, by indentation.
+  std::vector<SourceLine> outline(const Site& site);
+  // Those of them that open a branch or a loop.
   std::vector<SourceLine> enclosing(const Site& site);
 
  private:
@@ -36,6 +38,9 @@ class Sources {
 
   std::map<std::string, std::vector<std::string>, std::less<>> files_;
 };
+
+// The path from the root of the repository that holds the file, as CI services want it; else as it is.
+std::string repository_path(std::string_view file);
 
 std::size_t indentation_of(std::string_view line);
 std::vector<std::string_view> split_lines(std::string_view text);

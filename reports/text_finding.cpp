@@ -19,11 +19,6 @@ constexpr std::size_t max_sides = 4;
 constexpr std::size_t max_listed = 6;
 constexpr std::size_t max_detail_lines = 30;
 
-template <class T>
-std::span<const T> first(const std::vector<T>& all, std::size_t most) {
-  return std::span{all}.first(std::min(all.size(), most));
-}
-
 class FindingWriter {
  public:
   FindingWriter(const Finding& finding, const TextStyle& style)
@@ -128,12 +123,11 @@ class FindingWriter {
       out_.table(rows);
     }
     if (!finding_.slip.empty()) {
-      heading("Where they slip out of step: these calls look alike, so they pair");
+      heading(title_of_slip);
       write_sides(finding_.slip);
     }
     if (finding_.cause.empty()) return;
-    const bool disagree = finding_.cause.size() > 1 && finding_.kind != Verdict::timeout;
-    heading(disagree ? "First disagreement" : "Where it goes wrong");
+    heading(title_of_cause(finding_));
     write_sides(finding_.cause);
   }
 

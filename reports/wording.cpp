@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports {
 namespace {
@@ -110,6 +113,10 @@ std::string conclusion_of(const Result& result) {
   return fmt::format("{} in {}", counted(result.findings.size(), "finding"), work);
 }
 
+std::string missed_expectation(const Result& result, Verdict expected) {
+  return fmt::format("expected {}, but {}", name_of(expected), conclusion_of(result));
+}
+
 std::vector<std::string> remarks_on(const Coverage& coverage) {
   std::vector<std::string> remarks;
   if (!coverage.world_sizes.empty()) {
@@ -122,6 +129,26 @@ std::vector<std::string> remarks_on(const Coverage& coverage) {
   return remarks;
 }
 
+std::string label_of(const RankCall& side) {
+  const auto why = explain_origin(side.call.site.origin);
+  return fmt::format("{}: {}{}", phrase(side.ranks), describe(side),
+                     why.empty() ? "" : fmt::format(" ({})", why));
+}
+
+std::string brief_of(const Result& result, const Finding& finding) {
+  constexpr std::size_t max_listed = 6;
+  std::vector<std::string> lines{fmt::format("{} (in {})", finding.summary, setting_of(result, finding))};
+  for (const AppliedChoice& applied : first(finding.choices, max_listed))
+    lines.push_back("when " + describe(applied));
+  for (const RankCall& side : first(first_sides(finding), max_listed)) {
+    lines.push_back(join({label_of(side), to_string(side.call.site)}, " at "));
+  }
+  if (!finding.hint.empty()) lines.push_back("help: " + finding.hint);
+  if (!finding.case_path.empty()) lines.push_back("replay: " + replay_command(result, finding));
+  for (std::string& line : lines) line = printable(line);
+  return join(lines, "\n");
+}
+
 std::string replay_command(const Result& result, const Finding& finding) {
   if (finding.case_path.empty()) return {};
   const std::string path = finding.case_path.starts_with('-') ? "./" + finding.case_path : finding.case_path;
@@ -130,6 +157,29 @@ std::string replay_command(const Result& result, const Finding& finding) {
 
 const std::vector<RankCall>& first_sides(const Finding& finding) {
   return finding.slip.empty() ? finding.cause : finding.slip;
+}
+
+const RankCall* chief_side(const Finding& finding) {
+  const RankCall* chief = nullptr;
+  const auto rank_of = [](const RankCall& side) {
+    return std::pair{side.call.op >= Op::exit, side.ranks.size()};
+  };
+  for (const RankCall& side : first_sides(finding)) {
+    if (side.call.site.known() && (chief == nullptr || rank_of(side) < rank_of(*chief))) chief = &side;
+  }
+  return chief;
+}
+
+std::string_view title_of_cause(const Finding& finding) {
+  if (finding.kind == Verdict::divergence) return "Where the values differ";
+  if (finding.kind == Verdict::crash || finding.kind == Verdict::inconclusive) return "Where it stops";
+  const auto differs = [&](const RankCall& side) {
+    const RankCall& first = finding.cause.front();
+    return side.call.op != first.call.op || side.call.group != first.call.group ||
+           side.connecting != first.connecting;
+  };
+  const bool disagree = finding.kind == Verdict::mismatch || std::ranges::any_of(finding.cause, differs);
+  return disagree && finding.kind != Verdict::timeout ? "First disagreement" : "The call that cannot finish";
 }
 
 }  // namespace hangfuzz::reports

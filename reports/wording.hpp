@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,11 @@
 #include "hangfuzz/trace/result.hpp"
 
 namespace hangfuzz::reports {
+
+template <class T>
+std::span<const T> first(const std::vector<T>& all, std::size_t most) {
+  return {all.data(), all.size() < most ? all.size() : most};
+}
 
 // "12,345", and "1 run" or "12,345 runs".
 std::string with_commas(std::uint64_t number);
@@ -31,12 +37,24 @@ std::string caveat_of(const AppliedChoice& applied);
 std::string setting_of(const Result& result, const Finding& finding);
 // "ok: nothing found in 200 runs of train.py (51,200 calls)".
 std::string conclusion_of(const Result& result);
+// "expected hang, but nothing found in ...".
+std::string missed_expectation(const Result& result, Verdict expected);
 // Sentences on the rank counts searched, and the kinds of variation that were not.
 std::vector<std::string> remarks_on(const Coverage& coverage);
+// The summary, the choices, the sides, the hint and the replay command, a line each: for a CI service.
+std::string brief_of(const Result& result, const Finding& finding);
+// "rank 0: broadcast f32[8] from rank 0 (DDP broadcasts buffers in forward)".
+std::string label_of(const RankCall& side);
 // Empty if no case was saved.
 std::string replay_command(const Result& result, const Finding& finding);
 
 // The calls at which the ranks first went different ways.
 const std::vector<RankCall>& first_sides(const Finding& finding);
+// The side whose line is the likeliest one to change: the smallest. Null if no side has a line.
+const RankCall* chief_side(const Finding& finding);
+// The heading over Finding::cause.
+std::string_view title_of_cause(const Finding& finding);
+inline constexpr std::string_view title_of_slip =
+    "Where they slip out of step: these calls look alike, so they pair";
 
 }  // namespace hangfuzz::reports

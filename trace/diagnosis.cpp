@@ -182,13 +182,18 @@ void explain_absence(Finding& finding, const Pairings& pairings, const Blockage&
     const bool noticed = group.backend == Backend::gloo && caller.event->progress != Progress::connecting;
     finding.kind = noticed || !any_host(HostState::blocked) ? Verdict::mismatch : Verdict::hang;
   } else {
-    missing = awaited(HostState::running, HostState::unknown);
+    // A rank that is known to be elsewhere explains the wait; one without a record may well have come.
+    missing = awaited(HostState::running);
+    if (missing.empty()) missing = awaited(HostState::unknown);
     if (missing.empty()) missing = awaited(HostState::blocked, HostState::crashed);
     const bool may_move = any_host(HostState::running) || any_host(HostState::unknown);
     finding.kind = may_move ? Verdict::timeout : Verdict::hang;
   }
   finding.cause = sides_of(trace, last.waiting);
   finding.summary = summary::of_absence(finding.kind, finding.cause.front(), missing.front(), group.timeout);
+  if (trace.ranks[missing.front().ranks.first()].state == HostState::unknown) {
+    finding.summary = summary::of_silence(finding.cause.front(), missing.front().ranks);
+  }
   finding.cause.insert(finding.cause.end(), missing.begin(), missing.end());
   look_back(finding, pairings, caller, missing.front().ranks.first());
 }
@@ -239,8 +244,20 @@ std::optional<Finding> diagnose(const Trace& trace) {
   if (!finding) return std::nullopt;
 
   finding->world_size = static_cast<int>(trace.ranks.size());
-  finding->stuck = places_of(trace, [](int /*rank*/, const RankRecord& /*record*/) { return true; });
+  finding->stuck = where_ranks_are(trace);
   return finding;
+}
+
+std::vector<RankCall> where_ranks_are(const Trace& trace) {
+  return places_of(trace, [](int /*rank*/, const RankRecord& /*record*/) { return true; });
+}
+
+bool waits_in_cycle(const Finding& finding) {
+  if (finding.waits.empty() || finding.cause.empty() || finding.cause.back().call.op > Op::recv) return false;
+  return std::ranges::any_of(finding.waits.back().awaited.to_vector(), [&](int rank) {
+    return std::ranges::any_of(finding.waits,
+                               [&](const Wait& wait) { return wait.waiting.ranks.contains(rank); });
+  });
 }
 
 }  // namespace hangfuzz

@@ -13,4 +13,10 @@ namespace hangfuzz {
 // A wait that ends at a rank which is still running, or of which there is no record, is a `timeout`.
 [[nodiscard]] std::optional<Finding> diagnose(const Trace& trace);
 
+// Where every host stands: Finding::stuck.
+[[nodiscard]] std::vector<RankCall> where_ranks_are(const Trace& trace);
+
+// Whether the finding's waits lead back to a rank that is itself waiting in one of them.
+[[nodiscard]] bool waits_in_cycle(const Finding& finding);
+
 }  // namespace hangfuzz

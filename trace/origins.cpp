@@ -17,6 +17,7 @@ std::string_view explain_origin(std::string_view name) {
       Entry{origin::batch_norm_forward, "SyncBatchNorm gathers batch statistics in a training forward"},
       Entry{origin::batch_norm_backward, "SyncBatchNorm all-reduces gradient statistics in backward"},
       Entry{origin::scaler_step, "GradScaler reads its overflow flag in step"},
+      Entry{origin::scaler_optimizer, "in the optimizer's step, which GradScaler skips after an overflow"},
       Entry{origin::metric_compute, "a metric synchronises across ranks in compute"},
       Entry{origin::join, "Join tells the ranks which of them still have data"},
       Entry{origin::zero_step, "ZeRO broadcasts each updated parameter in step"},

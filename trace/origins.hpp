@@ -17,6 +17,8 @@ inline constexpr const char* ddp_unused = "ddp.unused";
 inline constexpr const char* batch_norm_forward = "sync_batch_norm.forward";
 inline constexpr const char* batch_norm_backward = "sync_batch_norm.backward";
 inline constexpr const char* scaler_step = "grad_scaler.step";
+// A call that the user's optimizer makes inside GradScaler's step.
+inline constexpr const char* scaler_optimizer = "grad_scaler.optimizer";
 inline constexpr const char* metric_compute = "metric.compute";
 inline constexpr const char* join = "join";
 inline constexpr const char* zero_step = "zero.step";

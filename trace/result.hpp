@@ -57,6 +57,7 @@ struct Result {
   std::vector<Finding> inconclusive{};  // Runs that could not be judged, each with its reason as the summary.
   Coverage coverage{};
   std::vector<std::string> notes{};
+  std::shared_ptr<const Trace> trace{};  // Of a single run without a finding, if it was kept.
 
   [[nodiscard]] Verdict verdict() const {
     if (!findings.empty()) return findings.front().kind;

@@ -74,4 +74,8 @@ std::string of_absence(Verdict kind, const RankCall& waiting, const RankCall& mi
   return fmt::format("{} for {}, which {}", waits_in(waiting), phrase(missing.ranks), whereabouts);
 }
 
+std::string of_silence(const RankCall& waiting, const RankSet& silent) {
+  return fmt::format("{} for {}, of which there is no record", waits_in(waiting), phrase(silent));
+}
+
 }  // namespace hangfuzz::summary

@@ -1,0 +1,79 @@
+#include "hangfuzz/reports/outputs.hpp"
+
+#include <fmt/core.h>
+
+#include <functional>
+
+#include "hangfuzz/reports/dumps/export.hpp"
+#include "hangfuzz/reports/wording.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/files.hpp"
+#include "hangfuzz/trace/limits.hpp"
+
+namespace hangfuzz::reports {
+namespace {
+
+bool writes_nothing(const Outputs& outputs) {
+  return !outputs.draw_the_run() && !outputs.github && outputs.json.empty() && outputs.junit.empty() &&
+         outputs.sarif.empty();
+}
+
+void export_dumps(std::span<const Report> reports, const std::string& folder) {
+  for (const Report& report : reports) {
+    const Result& result = report.result;
+    if (const auto& trace = result.findings.empty() ? result.trace : result.findings.front().trace) {
+      dumps::write_dumps(*trace, folder);
+      return;
+    }
+  }
+  throw BadInput{"--dumps needs the calls of one run, which `run` and `replay` have"};
+}
+
+}  // namespace
+
+void write_outputs(const Outputs& outputs, std::span<const Report> reports) {
+  std::vector<std::string> problems;
+  const auto attempt = [&](const std::string& path, const std::function<void()>& write) {
+    try {
+      if (!path.empty()) write();
+    } catch (const BadInput& error) {
+      problems.emplace_back(error.what());
+    }
+  };
+  const auto file = [&](const std::string& path, std::string (*render)(std::span<const Report>)) {
+    attempt(path, [&] { write_file(path, render(reports)); });
+  };
+  file(outputs.json, to_saved);
+  file(outputs.junit, to_junit);
+  file(outputs.sarif, to_sarif);
+  file(outputs.html, to_html);
+  file(outputs.perfetto, to_perfetto);
+  attempt(outputs.dumps, [&] { export_dumps(reports, outputs.dumps); });
+  if (outputs.github) {
+    const std::string annotations = to_github(reports);
+    static_cast<void>(std::fwrite(annotations.data(), 1, annotations.size(), stdout));
+  }
+  if (!problems.empty()) throw BadInput{join(problems, "; ")};
+}
+
+void write_outputs(const Outputs& outputs, const Result& result) {
+  if (!writes_nothing(outputs)) write_outputs(outputs, std::vector{report_of(result)});
+}
+
+void write_outputs(const Outputs& outputs, std::span<const SuiteEntry> suite) {
+  if (writes_nothing(outputs)) return;
+  std::vector<Report> reports;
+  for (const SuiteEntry& entry : suite) reports.push_back(report_of(entry));
+  write_outputs(outputs, reports);
+}
+
+std::vector<Report> read_reports(const std::string& path) {
+  const std::string text = read_file(path, limits::document_bytes);
+  try {
+    return from_saved(text);
+  } catch (const BadInput& error) {
+    throw BadInput{fmt::format("cannot read '{}' as a result: {}", path, error.what())};
+  }
+}
+
+}  // namespace hangfuzz::reports
