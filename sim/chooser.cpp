@@ -125,8 +125,8 @@ Value Chooser::apply(const Point& point, int rank, std::uint64_t occurrence, con
   if (!known) {
     Choice choice{.point = std::string{point.name}, .rank = keyed, .occurrence = occurrence, .value = value};
     std::string story = tell(point, choice, offer.real);
-    applied_.push_back(
-        {std::move(choice), std::string{point.kind}, std::move(story), std::string{point.assumption}, site});
+    applied_.push_back({std::move(choice), std::string{point.kind}, std::move(story),
+                        std::string{point.assumption}, site, offer.real});
   }
   return value;
 }

@@ -49,6 +49,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   replicas.clear();
   notes.clear();
   given_up.reset();
+  endless = false;
   bad_input = nullptr;
 
   chooser.reset(plan, options.survey_points);
@@ -117,6 +118,7 @@ void Engine::count_step(int rank, const Site& site) {
 }
 
 void Engine::never_ends(int rank, const Site& site) {
+  endless = true;
   give_up(calls > options.max_calls
               ? fmt::format("the run never ends: rank {} was still making calls after {} in all", rank,
                             options.max_calls)

@@ -67,6 +67,7 @@ struct Engine {
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
   std::optional<Finding> given_up;
+  bool endless = false;
   std::exception_ptr bad_input;
 
  private:

@@ -101,6 +101,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
     outcome.hash = mix(outcome.hash, rank->visits_hash());
   }
   outcome.hash = mix(outcome.hash, outcome.pattern);
+  outcome.endless = engine.endless;
   outcome.notes = std::move(engine.notes);
   engine.chooser.enter_delays(most_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));

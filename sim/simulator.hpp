@@ -61,6 +61,7 @@ struct Outcome {
   std::optional<Finding> finding{};  // Its kind may be Verdict::inconclusive.
   // A rank's error that does not count, as it came after an injected fault and is not about communication.
   std::string handled_error{};
+  bool endless = false;  // It was given up as one that never ends.
   std::uint64_t calls = 0;
   std::uint64_t pattern = 0;  // A hash of every rank's calls.
   std::uint64_t hash = 0;     // The same, with the visits to points and their values.

@@ -61,6 +61,7 @@ struct AppliedChoice {
   std::string story{};
   std::string assumption{};
   Site site = Site::unknown();
+  Value real{};  // What the loop would have used.
 };
 
 // All that the search decides about one run.

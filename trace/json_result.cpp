@@ -40,6 +40,18 @@ const Json& list(const Json& object, const char* key) {
   return *found;
 }
 
+Json value_json(const Value& value) {
+  return std::visit([](auto held) { return Json(held); }, value);
+}
+
+Value read_value(const Json& object, const char* key) {
+  const Json& value = required(object, key);
+  if (value.is_boolean()) return value.get<bool>();
+  if (value.is_number_float()) return value.get<double>();
+  if (value.is_number()) return convert<std::int64_t>(value, key);
+  throw BadInput{fmt::format("'{}' must be true, false or a number", key)};
+}
+
 void write_job(Json& json, const Job& job) {
   json["target"] = job.target;
   if (!job.arguments.empty()) json["arguments"] = job.arguments;
@@ -93,33 +105,25 @@ void to_json(Json& json, const Choice& choice) {
   json = {{"point", choice.point},
           {"rank", choice.rank == no_rank ? Json() : Json(choice.rank)},
           {"occurrence", choice.occurrence},
-          {"value", std::visit([](auto value) { return Json(value); }, choice.value)}};
+          {"value", value_json(choice.value)}};
 }
 
 void from_json(const Json& json, Choice& choice) {
-  refuse_unknown_keys(json, {"point", "rank", "occurrence", "value", "kind", "story", "assumption", "site",
-                             "origin", "frames"});
+  refuse_unknown_keys(json, {"point", "rank", "occurrence", "value", "real", "kind", "story", "assumption",
+                             "site", "origin", "frames"});
   read(json, "point", choice.point);
   if (!required(json, "rank").is_null()) {
     read(json, "rank", choice.rank);
     if (choice.rank < 0) throw BadInput{"'rank' cannot be negative; a shared point has null"};
   }
   read(json, "occurrence", choice.occurrence);
-  const Json& value = required(json, "value");
-  if (value.is_boolean()) {
-    choice.value = value.get<bool>();
-  } else if (value.is_number_float()) {
-    choice.value = value.get<double>();
-  } else if (value.is_number()) {
-    choice.value = convert<std::int64_t>(value, "value");
-  } else {
-    throw BadInput{"'value' must be true, false or a number"};
-  }
+  choice.value = read_value(json, "value");
 }
 
 void to_json(Json& json, const AppliedChoice& applied) {
   to_json(json, applied.choice);
   write_site(json, applied.site);
+  json["real"] = value_json(applied.real);
   json["kind"] = applied.kind;
   json["story"] = applied.story;
   if (!applied.assumption.empty()) json["assumption"] = applied.assumption;
@@ -128,6 +132,8 @@ void to_json(Json& json, const AppliedChoice& applied) {
 void from_json(const Json& json, AppliedChoice& applied) {
   from_json(json, applied.choice);
   applied.site = read_site(json);
+  // A real value that is not finite is written as null.
+  if (json.contains("real") && !json["real"].is_null()) applied.real = read_value(json, "real");
   read_if_present(json, "kind", applied.kind);
   read_if_present(json, "story", applied.story);
   read_if_present(json, "assumption", applied.assumption);

@@ -1,0 +1,24 @@
+find_package(CLI11 REQUIRED)
+
+hangfuzz_folder(cli
+  arguments.cpp commands.cpp output.cpp progress.cpp target.cpp
+  USES trace loop sim fuzz reports LINKS CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(hangfuzz_cli PRIVATE HANGFUZZ_VERSION="${PROJECT_VERSION}")
+
+# Public: gives a program the whole command line, for the loops that it registers.
+add_library(hangfuzz_main STATIC main.cpp)
+add_library(hangfuzz::main ALIAS hangfuzz_main)
+hangfuzz_own_code(hangfuzz_main)
+target_link_libraries(hangfuzz_main PUBLIC hangfuzz::cli)
+
+# Public: EXPECT_NO_FINDING and ASSERT_NO_FINDING. The test program links GoogleTest itself.
+add_library(hangfuzz_gtest STATIC check.cpp)
+add_library(hangfuzz::gtest ALIAS hangfuzz_gtest)
+hangfuzz_own_code(hangfuzz_gtest)
+hangfuzz_expose(hangfuzz_gtest "${CMAKE_CURRENT_SOURCE_DIR}/gtest.hpp" gtest.hpp)
+target_link_libraries(hangfuzz_gtest PUBLIC hangfuzz::cli)
+
+if(HANGFUZZ_BUILD_PROGRAM)
+  add_executable(hangfuzz)
+  target_link_libraries(hangfuzz PRIVATE hangfuzz::scenarios hangfuzz::main)
+endif()

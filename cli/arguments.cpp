@@ -1,0 +1,199 @@
+// The one file that knows CLI11.
+#include <fmt/core.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <algorithm>
+#include <charconv>
+#include <cmath>
+
+#include "hangfuzz/cli/options.hpp"
+#include "hangfuzz/trace/choice.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/suggest.hpp"
+
+namespace hangfuzz::cli {
+namespace {
+
+// CLI11's own conversion reads "-1" as a huge count and "010" as 8.
+template <class Number, class Field>
+CLI::Option* add_number(CLI::App& command, const std::string& name, Field& field, Number least, Number most,
+                        const std::string& help) {
+  const auto read = [&field, name, least, most](const std::string& text) {
+    Number value{};
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+    if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
+      throw BadInput{fmt::format("{} takes a {}number from {} to {}, not '{}'", name,
+                                 std::is_integral_v<Number> ? "whole " : "", least, most, text)};
+    }
+    field = value;
+  };
+  return command.add_option_function<std::string>(name, read, help)->type_name("N");
+}
+
+CLI::Option* add_count(CLI::App& command, const std::string& name, auto& field, const std::string& help) {
+  return add_number<std::uint64_t>(command, name, field, 1, 1'000'000'000'000'000, help);
+}
+
+CLI::Option* add_seconds(CLI::App& command, const std::string& name, auto& field, const std::string& help) {
+  return add_number<double>(command, name, field, 0.001, 1e9, help)->type_name("SECONDS");
+}
+
+void add_job_options(CLI::App& command, Options& options, bool several_counts) {
+  const char* forms = several_counts ? "Rank counts: 4, 2,3,8 or 2-8" : "Ranks";
+  auto* ranks =
+      command.add_option("-n", options.ranks, fmt::format("{} (default: the loop's own, else 2)", forms))
+          ->type_name("N");
+  command
+      .add_option("--nproc-per-node,--nproc_per_node", options.ranks_per_node,
+                  "Ranks on each node, as for torchrun")
+      ->type_name("N")
+      ->excludes(ranks);
+  add_number(command, "--nnodes", options.nodes, 1, 1 << 20, "Nodes that the ranks are spread over");
+  command.add_option("--backend", options.backend, "Whose rules apply: nccl or gloo")->type_name("NAME");
+  command.add_option("--set", options.parameters, "A parameter of a C++ loop")
+      ->type_name("KEY=VALUE")
+      ->allow_extra_args(false)
+      ->take_all();
+}
+
+void add_simulation_options(CLI::App& command, Options& options) {
+  add_number<std::uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX,
+                            "Seed of the search (default: 1)");
+  command.add_option("--cases", options.cases, "Where cases are saved (default: .hangfuzz/cases)")
+      ->type_name("FOLDER");
+  add_count(command, "--max-calls", options.max_calls,
+            "A run with more calls never ends (default: 250 million)");
+  add_seconds(command, "--stall-limit", options.stall_seconds,
+              "CPU time that a C++ rank may use between calls (default: 10)");
+}
+
+void add_search_options(CLI::App& command, Options& options) {
+  std::string kinds;
+  for (const VariationKind& kind : variation_kinds())
+    kinds += fmt::format("\n  {:9} {}", kind.name, kind.meaning);
+  add_count(command, "--runs", options.runs, "Budget in runs; the findings then depend on the seed alone");
+  add_seconds(command, "--time", options.seconds, "Budget in time");
+  add_number(command, "--jobs", options.jobs, 1, 1024, "Worker processes (default: 1)");
+  command.add_option("--shard", options.shard, "Run one part of the campaign")->type_name("I/N");
+  for (CLI::Option* list : {command.add_option("--vary", options.vary, "Vary only these kinds:" + kinds),
+                            command.add_option("--no-vary", options.no_vary, "Leave these kinds alone")}) {
+    list->type_name("KIND,...")->delimiter(',')->allow_extra_args(false)->take_all();
+  }
+}
+
+void add_output_options(CLI::App& command, Options& options) {
+  command.add_option("--json", options.json, "Also write the result as JSON")->type_name("FILE");
+  command.add_flag("--frames", options.frames, "Show the library frames beneath each of your lines");
+}
+
+CLI::App& add_command(CLI::App& app, Options& options, const std::string& name, const std::string& about,
+                      const std::string& operands, const std::string& examples) {
+  CLI::App& command = *app.add_subcommand(name, about);
+  command.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  command.allow_extras();
+  command.footer("Examples:\n" + examples);
+  if (!operands.empty()) command.add_option(operands, options.operands)->take_all();
+  return command;
+}
+
+void add_commands(CLI::App& app, Options& options) {
+  add_command(app, options, "list", "List the registered loops", "", "  hangfuzz list");
+
+  CLI::App& run =
+      add_command(app, options, "run", "Simulate one run, with nothing varied", "TARGET",
+                  "  hangfuzz run -n 8 rank0-eval-ddp\n  hangfuzz run --nproc-per-node 8 train.py --lr 0.1");
+  add_job_options(run, options, false);
+
+  CLI::App& fuzz =
+      add_command(app, options, "fuzz", "Search for a run in which the ranks disagree", "TARGET",
+                  "  hangfuzz fuzz amp-skipped-step\n  hangfuzz fuzz -n 2-4 --time 300 --jobs 8 train.py");
+  add_job_options(fuzz, options, true);
+  add_search_options(fuzz, options);
+
+  CLI::App& suite =
+      add_command(app, options, "suite", "Hold every loop, or those named, to its expected verdict", "NAME",
+                  "  hangfuzz suite\n  hangfuzz suite --runs 10000 dataloader-reload-fixed");
+  add_job_options(suite, options, true);
+  add_search_options(suite, options);
+
+  CLI::App& replay = add_command(app, options, "replay", "Run a saved case again", "CASE",
+                                 "  hangfuzz replay .hangfuzz/cases/3fa9c2d1.json");
+
+  for (CLI::App* command : {&run, &fuzz, &suite, &replay}) {
+    add_simulation_options(*command, options);
+    add_output_options(*command, options);
+  }
+}
+
+// As with torchrun, all that follows a script belongs to the script. Returns where that begins.
+std::size_t find_script(const CLI::App& command, const std::vector<std::string>& words) {
+  if (command.get_option_no_throw("TARGET") == nullptr) return words.size();
+  for (std::size_t at = 1; at < words.size(); ++at) {
+    const std::string& word = words[at];
+    if (word == "-m") return at;
+    if (!word.starts_with('-'))
+      return word.ends_with(".py") || word.find('/') != std::string::npos ? at : words.size();
+    const CLI::Option* option = command.get_option_no_throw(word);
+    if (option != nullptr && option->get_items_expected_min() > 0) ++at;
+  }
+  return words.size();
+}
+
+[[noreturn]] void refuse_word(const CLI::App& command, const std::string& word) {
+  std::vector<std::string> known;
+  for (const CLI::Option* option : command.get_options()) {
+    for (const std::string& name : option->get_lnames()) known.push_back("--" + name);
+  }
+  throw BadInput{fmt::format("'{}' does not take '{}'{}", command.get_name(), word,
+                             did_you_mean(word.substr(0, word.find('=')), known))};
+}
+
+const CLI::App& find_command(const CLI::App& app, const std::string& name) {
+  std::vector<std::string> known;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    if (command->get_name() == name) return *command;
+    known.push_back(command->get_name());
+  }
+  const std::string suggestion = did_you_mean(name, known);
+  throw BadInput{
+      fmt::format("there is no command '{}'{}", name, suggestion.empty() ? "; see --help" : suggestion)};
+}
+
+}  // namespace
+
+std::optional<Options> parse_arguments(int argc, const char* const* argv) {
+  Options options{.program = argc > 0 ? argv[0] : "hangfuzz"};
+  CLI::App app{"Finds the hangs of a distributed training job on a CPU, and names the lines.",
+               options.program};
+  app.set_version_flag("--version", "hangfuzz " HANGFUZZ_VERSION);
+  app.footer("Exit status: 0 nothing found, 1 a finding, 2 bad usage or input, 3 inconclusive.");
+  app.require_subcommand(1);
+  add_commands(app, options);
+
+  std::vector<std::string> words{argv + std::min(argc, 1), argv + argc};
+  if (words.empty()) throw BadInput{"a command is needed\n\n" + app.help()};
+  const std::size_t script =
+      words[0].starts_with('-') ? words.size() : find_script(find_command(app, words[0]), words);
+  const std::vector<std::string> script_words{words.begin() + static_cast<std::ptrdiff_t>(script),
+                                              words.end()};
+  words.resize(script);
+  std::ranges::reverse(words);
+  try {
+    app.parse(words);
+  } catch (const CLI::Success& answer) {
+    app.exit(answer);
+    return std::nullopt;
+  } catch (const CLI::ParseError& error) {
+    throw BadInput{fmt::format("{}; see --help", error.what())};
+  }
+
+  const CLI::App& command = *app.get_subcommands().front();
+  if (const auto extras = command.remaining(); !extras.empty()) refuse_word(command, extras.front());
+  options.command = command.get_name();
+  options.operands.insert(options.operands.end(), script_words.begin(), script_words.end());
+  return options;
+}
+
+}  // namespace hangfuzz::cli

@@ -1,0 +1,42 @@
+// The command line, parsed and not yet acted on.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace hangfuzz::cli {
+
+struct Options {
+  std::string program{};  // As the user typed it.
+  std::string command{};
+  // TARGET and all that follows a script, or the NAMEs, CASE or PATHs.
+  std::vector<std::string> operands{};
+
+  std::string ranks{};           // -n: a number, or for a search a list or a range.
+  std::string ranks_per_node{};  // --nproc-per-node, in the same forms.
+  int nodes = 1;
+  std::string backend{};
+  std::vector<std::string> parameters{};  // KEY=VALUE.
+
+  std::optional<std::uint64_t> runs{};
+  std::optional<double> seconds{};
+  std::uint64_t seed = 1;
+  int jobs = 1;
+  std::string shard{};
+  std::vector<std::string> vary{};
+  std::vector<std::string> no_vary{};
+
+  std::string cases = ".hangfuzz/cases";
+  std::uint64_t max_calls = 0;
+  double stall_seconds = 10;
+
+  std::string json{};
+  bool frames = false;
+};
+
+// Empty if it has answered by itself, as for --help. Throws BadInput.
+std::optional<Options> parse_arguments(int argc, const char* const* argv);
+
+}  // namespace hangfuzz::cli

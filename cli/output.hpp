@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "hangfuzz/cli/options.hpp"
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::cli {
+
+inline constexpr int exit_ok = 0;
+inline constexpr int exit_finding = 1;
+inline constexpr int exit_bad_input = 2;
+inline constexpr int exit_inconclusive = 3;
+
+// Each adds the advice, prints the report, writes the files that were asked for, and returns the exit status.
+int deliver(Result result, const Options& options);
+int deliver(std::span<SuiteEntry> suite, const Options& options);
+
+}  // namespace hangfuzz::cli

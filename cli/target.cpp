@@ -1,0 +1,148 @@
+#include "hangfuzz/cli/target.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/suggest.hpp"
+
+namespace hangfuzz::cli {
+namespace {
+
+std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
+  const bool per_node = !options.ranks_per_node.empty();
+  const std::string& text = per_node ? options.ranks_per_node : options.ranks;
+  if (text.empty() && !loop.options.ranks.empty()) return loop.options.ranks;
+  if (text.empty()) return {std::max(2, options.nodes)};
+
+  const char* flag = per_node ? "--nproc-per-node" : "-n";
+  const auto counts = RankSet::parse(text);
+  if (!counts || counts->empty() || counts->contains(0)) {
+    throw BadInput{fmt::format("{} takes rank counts from 1 to {}, such as 4, 2,3,8 or 2-8, not '{}'", flag,
+                               limits::ranks, text)};
+  }
+  std::vector<int> sizes = counts->to_vector();
+  for (int& size : sizes) {
+    if (per_node && size > limits::ranks / options.nodes) {
+      throw BadInput{
+          fmt::format("{} nodes of {} ranks pass the limit of {} ranks", options.nodes, size, limits::ranks)};
+    }
+    if (per_node) size *= options.nodes;
+  }
+  return sizes;
+}
+
+// Shards may be numbered from 0 or from 1: N/N is 0/N.
+fuzz::Shard parse_shard(const std::string& text) {
+  fuzz::Shard shard;
+  if (text.empty()) return shard;
+  const char* const end = text.data() + text.size();
+  const auto index = std::from_chars(text.data(), end, shard.index);
+  const bool has_slash = index.ec == std::errc{} && index.ptr != end && *index.ptr == '/';
+  const auto count = std::from_chars(has_slash ? index.ptr + 1 : end, end, shard.count);
+  if (count.ec != std::errc{} || count.ptr != end || shard.count == 0 || shard.count > limits::ranks ||
+      shard.index > shard.count) {
+    throw BadInput{fmt::format("--shard takes I/N with I from 0 to N-1, such as 0/4, not '{}'", text)};
+  }
+  shard.index %= shard.count;
+  return shard;
+}
+
+std::set<std::string, std::less<>> disabled_kinds(const Options& options) {
+  std::vector<std::string> known;
+  std::string listed;
+  for (const VariationKind& kind : variation_kinds()) {
+    known.emplace_back(kind.name);
+    listed += (listed.empty() ? "" : ", ") + known.back();
+  }
+  for (const auto& names : {options.vary, options.no_vary}) {
+    for (const std::string& name : names) {
+      if (find_variation_kind(name) != nullptr) continue;
+      throw BadInput{fmt::format("there is no kind of variation '{}' among {}{}", name, listed,
+                                 did_you_mean(name, known))};
+    }
+  }
+  std::set<std::string, std::less<>> disabled{options.no_vary.begin(), options.no_vary.end()};
+  for (const std::string& kind : known) {
+    // The rank counts are asked for with -n, so --vary need not name them again.
+    if (!options.vary.empty() && kind != "ranks" &&
+        std::ranges::find(options.vary, kind) == options.vary.end())
+      disabled.insert(kind);
+  }
+  return disabled;
+}
+
+Parameters parse_parameters(const std::vector<std::string>& assignments) {
+  Parameters parameters;
+  for (const std::string& assignment : assignments) {
+    const auto equals = assignment.find('=');
+    if (equals == std::string::npos || equals == 0)
+      throw BadInput{fmt::format("--set takes KEY=VALUE, not '{}'", assignment)};
+    parameters[assignment.substr(0, equals)] = assignment.substr(equals + 1);
+  }
+  return parameters;
+}
+
+}  // namespace
+
+Loop find_loop(const Job& job) {
+  std::vector<std::string> names;
+  for (Loop& loop : registered_loops()) {
+    if (loop.name != job.target) {
+      names.push_back(loop.name);
+      continue;
+    }
+    if (!job.arguments.empty()) {
+      throw BadInput{fmt::format("the loop '{}' takes no argument such as '{}'; use --set KEY=VALUE",
+                                 loop.name, job.arguments.front())};
+    }
+    return std::move(loop);
+  }
+  const std::string suggestion = did_you_mean(job.target, names);
+  throw BadInput{fmt::format("there is no loop '{}'{}", job.target,
+                             suggestion.empty() ? "; 'list' shows those there are" : suggestion)};
+}
+
+fuzz::Target make_target(const Options& options, const Job& job) {
+  fuzz::Target target{.loop = find_loop(job),
+                      .job = job,
+                      .settings = {.cases = options.cases,
+                                   .max_calls = options.max_calls,
+                                   .stall_seconds = options.stall_seconds,
+                                   .seed = options.seed,
+                                   .runs = options.runs,
+                                   .seconds = options.seconds,
+                                   .jobs = options.jobs,
+                                   .shard = parse_shard(options.shard),
+                                   .disabled_kinds = disabled_kinds(options)}};
+  target.settings.world_sizes = parse_world_sizes(options, target.loop);
+  return target;
+}
+
+fuzz::Target make_target(const Options& options, const std::vector<std::string>& words) {
+  if (words.empty())
+    throw BadInput{
+        fmt::format("'{}' needs a TARGET: a loop's name, a script, or -m and a module", options.command)};
+  fuzz::Target target = make_target(options, Job{.target = words.front(),
+                                                 .arguments = {words.begin() + 1, words.end()},
+                                                 .nodes = options.nodes,
+                                                 .parameters = parse_parameters(options.parameters)});
+  const auto backend =
+      options.backend.empty() ? target.loop.options.backend : from_name<Backend>(options.backend);
+  if (!backend) throw BadInput{fmt::format("--backend takes nccl or gloo, not '{}'", options.backend)};
+  target.job.backend = *backend;
+  return target;
+}
+
+int single_world_size(const Options& options, const fuzz::Target& target) {
+  const auto& sizes = target.settings.world_sizes;
+  if (sizes.size() > 1 && !(options.ranks.empty() && options.ranks_per_node.empty())) {
+    throw BadInput{fmt::format("'{}' takes one rank count; 'fuzz' searches several", options.command)};
+  }
+  return sizes.front();
+}
+
+}  // namespace hangfuzz::cli

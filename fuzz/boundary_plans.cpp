@@ -1,0 +1,78 @@
+#include "hangfuzz/fuzz/boundary_plans.hpp"
+
+#include <algorithm>
+
+#include "hangfuzz/loop/points.hpp"
+
+namespace hangfuzz::fuzz {
+namespace {
+
+template <class T>
+struct Ranked {
+  std::size_t priority;
+  T item;
+};
+
+template <class T>
+std::vector<T> in_order(std::vector<Ranked<T>> ranked) {
+  std::ranges::stable_sort(ranked, {}, &Ranked<T>::priority);
+  std::vector<T> items;
+  items.reserve(ranked.size());
+  for (Ranked<T>& entry : ranked) items.push_back(std::move(entry.item));
+  return items;
+}
+
+std::vector<int> boundary_ranks(const sim::PointVisits& point) {
+  if (point.scope == Scope::shared) return {no_rank};
+  std::vector<int> ranks;
+  if (point.ranks.contains(1)) ranks.push_back(1);
+  for (const int rank : {point.ranks.first(), point.ranks.ranges().back().last}) {
+    if (std::ranges::find(ranks, rank) == ranks.end()) ranks.push_back(rank);
+  }
+  return ranks;
+}
+
+std::vector<Choice> boundary_choices(const sim::PointVisits& point) {
+  std::vector<sim::PointSample> samples;
+  std::ranges::copy_if(point.samples, std::back_inserter(samples), &sim::PointSample::boundary);
+  if (samples.size() > 2) std::rotate(samples.begin() + 1, samples.end() - 1, samples.end());
+  const std::vector<int> ranks = boundary_ranks(point);
+
+  // Diagonally, so that no one of visit, rank and value is exhausted before the others are touched.
+  std::vector<Ranked<Choice>> choices;
+  for (std::size_t visit = 0; visit < samples.size(); ++visit) {
+    const std::vector<Value> values = boundary_values(samples[visit]);
+    for (std::size_t value = 0; value < values.size(); ++value) {
+      for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+        choices.push_back(
+            {visit + value + rank * 2, {point.name, ranks[rank], samples[visit].occurrence, values[value]}});
+      }
+    }
+  }
+  return in_order(std::move(choices));
+}
+
+// Most hangs come from inputs. A delay or another order matters only to a loop that can tell.
+std::size_t turns_skipped(const sim::PointVisits& point) {
+  return point.name == detail::points::slow_rank.name || point.name == detail::points::run_order.name ? 3 : 1;
+}
+
+}  // namespace
+
+std::vector<Plan> boundary_plans(std::span<const Space> plain_runs) {
+  std::vector<Ranked<Plan>> plans;
+  for (std::size_t size = 0; size < plain_runs.size(); ++size) {
+    const Space& space = plain_runs[size];
+    for (const sim::PointVisits& point : space.points) {
+      std::size_t turn = size * 2;
+      for (Choice& choice : boundary_choices(point)) {
+        const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
+        plans.push_back({turn * 2 + after_faults, {space.plan.world_size, {std::move(choice)}}});
+        turn += turns_skipped(point);
+      }
+    }
+  }
+  return in_order(std::move(plans));
+}
+
+}  // namespace hangfuzz::fuzz

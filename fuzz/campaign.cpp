@@ -1,0 +1,288 @@
+#include "hangfuzz/fuzz/campaign.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <deque>
+#include <limits>
+
+#include "hangfuzz/fuzz/case_store.hpp"
+#include "hangfuzz/fuzz/findings.hpp"
+#include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/fuzz/shrink.hpp"
+#include "hangfuzz/fuzz/worker.hpp"
+#include "hangfuzz/trace/errors.hpp"
+
+namespace hangfuzz::fuzz {
+namespace {
+
+// What depends on whether a run takes microseconds or, with outside processes, most of a second.
+struct Pace {
+  std::uint64_t block_size;
+  std::uint64_t default_runs;
+  int shrink_probes;
+};
+constexpr Pace quick{.block_size = 128, .default_runs = 1000, .shrink_probes = 500};
+constexpr Pace frugal{.block_size = 10, .default_runs = 1000, .shrink_probes = 12};
+
+constexpr double default_seconds = 60;
+// Each takes many seconds to be sure of.
+constexpr int most_endless_runs = 3;
+constexpr std::size_t most_reported = 20;
+
+constexpr const char* leftover_advice =
+    "simulated ranks share globals, statics and rand(), and these outlive a run; keep state in the loop's "
+    "own variables, and use rank.random() and rank.now()";
+
+class Campaign {
+ public:
+  explicit Campaign(const Target& target)
+      : target_(target),
+        settings_(target.settings),
+        pace_(target.loop.external ? frugal : quick),
+        result_{.command = "fuzz", .job = target.job, .seed = settings_.seed},
+        store_(settings_.cases, target.job, result_.notes),
+        sizes_(settings_.world_sizes) {
+    const std::uint64_t declared = target.loop.options.runs;
+    if (settings_.runs) {
+      runs_ = *settings_.runs;
+    } else if (!settings_.seconds) {
+      runs_ = declared != 0 ? declared : pace_.default_runs;
+      if (declared == 0) seconds_ = default_seconds;
+    }
+    if (settings_.seconds) seconds_ = *settings_.seconds;
+    if (settings_.disabled_kinds.contains("ranks")) sizes_.resize(1);
+    for (int job = 0; job < settings_.jobs; ++job)
+      workers_.push_back(std::make_unique<Worker>(target, totals_));
+  }
+
+  Result run() && {
+    try_saved_cases();
+    run_plainly();
+    if (!searched_sizes_.empty()) search();
+    finish_findings();
+    totals_.write_to(result_);
+    describe_coverage();
+    return std::move(result_);
+  }
+
+ private:
+  Worker& first_worker() { return *workers_.front(); }
+  [[nodiscard]] double elapsed() const {
+    return Seconds{std::chrono::steady_clock::now() - started_}.count();
+  }
+
+  void show_progress(bool shrinking) const {
+    if (!settings_.on_progress) return;
+    Progress progress{totals_.runs, totals_.calls, findings_.size(), elapsed(), shrinking};
+    for (const auto& worker : workers_) {
+      progress.runs += worker->recent().runs;
+      progress.calls += worker->recent().calls;
+    }
+    settings_.on_progress(progress);
+  }
+
+  void take(const Report& report) {
+    if (!report.finding || interrupted()) return;
+    if (report.endless) {
+      ++endless_runs_;
+      for (const AppliedChoice& applied : report.applied) avoided_points_.insert(applied.choice.point);
+    }
+    Findings& kept = report.finding->kind == Verdict::inconclusive ? inconclusive_ : findings_;
+    if (kept.add(*report.finding) && kept.size() <= most_reported) store_.save_draft(*report.finding);
+  }
+
+  void try_saved_cases() {
+    for (Case& saved : store_.load()) {
+      // A case may have been shrunk to fewer ranks than are asked for.
+      std::vector<int> fitting;
+      std::ranges::copy_if(sizes_, std::back_inserter(fitting),
+                           [&](int size) { return size >= saved.plan.world_size; });
+      if (fitting.empty() || saved.plan.choices.empty() || saved.kind == Verdict::inconclusive) continue;
+      saved.plan.world_size = std::ranges::min(fitting);
+      const Report report = first_worker().run(saved.plan);
+      const auto is_off = [&](const AppliedChoice& applied) {
+        return settings_.disabled_kinds.contains(applied.kind);
+      };
+      if (std::ranges::none_of(report.applied, is_off)) take(report);
+    }
+  }
+
+  // Every shard needs these, and the first counts them.
+  void run_plainly() {
+    for (std::uint64_t number = 1; number <= std::min<std::uint64_t>(sizes_.size(), runs_); ++number) {
+      if (interrupted() || (number > 1 && elapsed() > seconds_)) break;
+      const Plan plan{.world_size = sizes_[number - 1]};
+      Report report = first_worker().run(plan, settings_.shard.index == 0 ? number : 0);
+      result_.coverage.world_sizes.push_back(plan.world_size);
+      const bool judged =
+          !report.killed_worker && !(report.finding && report.finding->kind == Verdict::inconclusive);
+      if (judged && number == 1 && first_worker().run(plan).hash != report.hash) {
+        take({.finding =
+                  not_deterministic({.world_size = plan.world_size}, "two plain runs made different calls")});
+        return;
+      }
+      if (report.finding) report.finding->first_run = number;
+      take(report);
+      if (judged) searched_sizes_.push_back(plan.world_size);
+      show_progress(false);
+      if (report.endless) return;
+    }
+  }
+
+  [[nodiscard]] Finding not_deterministic(Finding finding, std::string_view evidence) const {
+    finding.kind = Verdict::inconclusive;
+    finding.backend = target_.job.backend;
+    finding.summary =
+        fmt::format("the {} is not deterministic: {}", target_.loop.external ? "script" : "loop", evidence);
+    if (!target_.loop.external) finding.hint = leftover_advice;
+    return finding;
+  }
+
+  std::optional<Block> next_block() {
+    if (!unfinished_.empty()) {
+      Block block = std::move(unfinished_.front());
+      unfinished_.pop_front();
+      return block;
+    }
+    const std::uint64_t index = settings_.shard.index + blocks_begun_ * settings_.shard.count;
+    const std::uint64_t before = sizes_.size() + index * pace_.block_size;
+    if (before >= runs_) return std::nullopt;
+    ++blocks_begun_;
+    return Block{.index = index,
+                 .first_run = before + 1,
+                 .first_plan = index * pace_.block_size,
+                 .end = std::min(pace_.block_size, runs_ - before),
+                 .world_sizes = searched_sizes_};
+  }
+
+  void search() {
+    for (bool busy = true; busy && !interrupted();) {
+      const bool stopping = elapsed() > seconds_ || endless_runs_ >= most_endless_runs;
+      busy = false;
+      for (const auto& worker : workers_) {
+        std::optional<Block> block = worker->block();
+        const News news = worker->poll();
+        for (const Report& report : news.findings) take(report);
+        if (block && news.stopped_at && *news.stopped_at < block->end) {
+          block->begin = *news.stopped_at;
+          unfinished_.push_back(*std::move(block));
+        }
+        if (stopping) worker->stop_after_this_run();
+        if (!stopping && !worker->block() && (block = next_block())) {
+          block->avoided_points = avoided_points_;
+          worker->start(*block);
+        }
+        busy |= worker->block().has_value();
+      }
+      show_progress(false);
+      if (busy) Worker::wait_for_any(workers_);
+    }
+    for (const auto& worker : workers_) {
+      if (worker->block()) worker->retire();
+    }
+    if (settings_.shard.index == 0 && totals_.runs < runs_ && !settings_.seconds && elapsed() > seconds_) {
+      result_.notes.push_back(
+          fmt::format("the search stopped after {:g} s; --runs or --time sets the budget", seconds_));
+    }
+  }
+
+  std::optional<Finding> probe(const Plan& plan) {
+    show_progress(true);
+    if (interrupted() || plan.world_size % target_.job.nodes != 0) return std::nullopt;
+    try {
+      return first_worker().run(plan).finding;
+    } catch (const BadInput&) {
+      // The loop does not start with so few ranks.
+      return std::nullopt;
+    }
+  }
+
+  // Shrinks the finding, and runs it again to record more. Nothing is lost if that fails or is interrupted.
+  Finding refine(const Finding& found) {
+    const Identity identity = identity_of(found);
+    const auto recorded = [&](const Finding& finding) -> std::optional<Finding> {
+      auto again = first_worker().run(plan_of(finding.world_size, finding.choices), 0, true).finding;
+      if (!again || identity_of(*again) != identity) return std::nullopt;
+      again->first_run = found.first_run;
+      return again;
+    };
+    if (interrupted()) return found;
+    const auto confirmed = recorded(found);
+    if (interrupted()) return found;
+    if (!confirmed) {
+      return not_deterministic(
+          found, fmt::format("a run had a finding ({}), and the same run again did not", found.summary));
+    }
+    const Finding shrunk =
+        shrink(*confirmed, [this](const Plan& plan) { return probe(plan); }, pace_.shrink_probes);
+    if (shrunk.trace || interrupted()) return shrunk;
+    return recorded(shrunk).value_or(shrunk);
+  }
+
+  void finish_findings() {
+    const bool cut_short = interrupted();
+    std::vector<Finding> findings = findings_.distinct();
+    if (findings.size() > most_reported) {
+      result_.notes.push_back(
+          fmt::format("{} more findings are left out; fix these first", findings.size() - most_reported));
+      findings.resize(most_reported);
+    }
+    result_.inconclusive = inconclusive_.distinct();
+    result_.inconclusive.resize(std::min(result_.inconclusive.size(), most_reported));
+    for (const Finding& found : findings) {
+      Finding finding = refine(found);
+      (finding.kind == Verdict::inconclusive ? result_.inconclusive : result_.findings)
+          .push_back(std::move(finding));
+    }
+    for (Finding& finding : result_.findings) store_.save(finding);
+    for (Finding& finding : result_.inconclusive) store_.save(finding);
+    store_.discard_drafts();
+    if (cut_short) {
+      result_.inconclusive.push_back({.kind = Verdict::inconclusive,
+                                      .backend = target_.job.backend,
+                                      .summary = fmt::format("interrupted after {} runs", totals_.runs)});
+    }
+    for (const std::string& point : avoided_points_) {
+      result_.notes.push_back(fmt::format("'{}' was not varied again after the run that never ended", point));
+    }
+  }
+
+  void describe_coverage() {
+    for (const VariationKind& kind : variation_kinds()) {
+      const auto& points = result_.coverage.points;
+      if (settings_.disabled_kinds.contains(kind.name)) {
+        result_.coverage.disabled_kinds.emplace_back(kind.name);
+      } else if (kind.name != "ranks" &&
+                 std::ranges::find(points, kind.name, &PointCoverage::kind) == points.end()) {
+        result_.coverage.unreached_kinds.emplace_back(kind.name);
+      }
+    }
+  }
+
+  const Target& target_;
+  const Settings& settings_;
+  Pace pace_;
+  Result result_;
+  CaseStore store_;
+  std::vector<int> sizes_;
+  std::vector<int> searched_sizes_;  // Those whose plain run could be judged.
+  std::uint64_t runs_ = std::numeric_limits<std::uint64_t>::max();
+  double seconds_ = std::numeric_limits<double>::infinity();
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+
+  Totals totals_;
+  std::vector<std::unique_ptr<Worker>> workers_;
+  std::uint64_t blocks_begun_ = 0;
+  std::deque<Block> unfinished_;
+  Findings findings_;
+  Findings inconclusive_;
+  int endless_runs_ = 0;
+  std::set<std::string> avoided_points_;
+};
+
+}  // namespace
+
+Result run_campaign(const Target& target) { return Campaign{target}.run(); }
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,157 @@
+#include "hangfuzz/fuzz/child.hpp"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <ctime>
+#include <iostream>
+#include <system_error>
+#include <vector>
+
+namespace hangfuzz::fuzz {
+namespace {
+
+[[noreturn]] void fail(const char* what) { throw std::system_error{errno, std::generic_category(), what}; }
+
+void flush_output() {
+  std::cout.flush();
+  static_cast<void>(std::fflush(nullptr));
+}
+
+void prepare_child(pid_t parent, int errors) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (getppid() != parent) _exit(1);
+  // Ctrl-C reaches the whole process group, and it is the parent's to act on.
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) {};
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGINT, &action, nullptr);
+  static_cast<void>(std::signal(SIGTERM, SIG_DFL));
+  if (errors < 0) {
+    // What a rank printed before it crashed must not be lost in a buffer.
+    static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
+    return;
+  }
+  const rlimit no_core{0, 0};
+  setrlimit(RLIMIT_CORE, &no_core);
+  const int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  dup2(nothing, STDIN_FILENO);
+  dup2(nothing, STDOUT_FILENO);
+  dup2(errors, STDERR_FILENO);
+}
+
+}  // namespace
+
+Channel::~Channel() { close(descriptor_); }
+
+void Channel::send(std::string line) const {
+  line += '\n';
+  for (std::string_view left = line; !left.empty();) {
+    const ssize_t sent = ::send(descriptor_, left.data(), left.size(), MSG_NOSIGNAL);
+    if (sent < 0 && errno != EINTR) return;
+    left.remove_prefix(std::max<ssize_t>(sent, 0));
+  }
+}
+
+std::optional<std::string> Channel::receive(bool wait) {
+  for (;;) {
+    if (const auto end = pending_.find('\n', searched_); end != std::string::npos) {
+      std::string line = pending_.substr(0, end);
+      pending_.erase(0, end + 1);
+      searched_ = 0;
+      return line;
+    }
+    searched_ = pending_.size();
+    std::array<char, 1U << 16U> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+    const ssize_t got = recv(descriptor_, block.data(), block.size(), wait ? 0 : MSG_DONTWAIT);
+    if (got < 0 && errno == EINTR) continue;
+    if (got <= 0) return std::nullopt;
+    pending_.append(block.data(), got);
+  }
+}
+
+Child::Child(const std::function<void(Channel&)>& serve, bool show_output) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail("cannot start a worker");
+  channel_.emplace(ends[0]);
+  Channel theirs{ends[1]};
+  if (!show_output) {
+    errors_ = memfd_create("hangfuzz-stderr", MFD_CLOEXEC);
+    if (errors_ < 0 || fcntl(errors_, F_SETFL, O_APPEND) != 0) fail("cannot start a worker");
+  }
+  flush_output();
+  const pid_t parent = getpid();
+  pid_ = fork();
+  if (pid_ < 0) fail("cannot start a worker");
+  if (pid_ > 0) return;
+
+  channel_.reset();
+  prepare_child(parent, errors_);
+  // An exception must not carry the child on into its parent's code.
+  [&]() noexcept { serve(theirs); }();
+  flush_output();
+  _exit(0);
+}
+
+Child::~Child() {
+  // Later children hold copies of this socket, so closing it would not be seen.
+  shutdown(channel().descriptor(), SHUT_WR);
+  constexpr int patience_ms = 2000;
+  pollfd closed{.fd = channel().descriptor(), .events = POLLRDHUP, .revents = 0};
+  if (!status()) poll(&closed, 1, patience_ms);
+  kill();
+  if (errors_ >= 0) close(errors_);
+}
+
+std::optional<int> Child::status() {
+  int status = 0;
+  if (!status_ && waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+  return status_;
+}
+
+void Child::kill() {
+  if (status_) return;
+  ::kill(pid_, SIGKILL);
+  int status = 0;
+  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
+  }
+  status_ = status;
+}
+
+double Child::cpu_seconds() const {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) * 1e-9;
+}
+
+std::string Child::last_words() const {
+  constexpr off_t kept = 4096;
+  const off_t size = errors_ < 0 ? 0 : lseek(errors_, 0, SEEK_END);
+  std::string words(std::clamp<off_t>(size, 0, kept), '\0');
+  if (words.empty() || pread(errors_, words.data(), words.size(), size - std::ssize(words)) < 0) return "";
+  if (size > kept) words.erase(0, words.find('\n') + 1);
+  if (size > 256 * kept && ftruncate(errors_, 0) != 0) fail("cannot clear a worker's output");
+  return words;
+}
+
+void Child::wait_for_any(std::span<Child* const> children) {
+  constexpr int moment_ms = 50;
+  std::vector<pollfd> sockets;
+  for (Child* child : children)
+    sockets.push_back({.fd = child->channel().descriptor(), .events = POLLIN, .revents = 0});
+  poll(sockets.data(), sockets.size(), moment_ms);
+}
+
+}  // namespace hangfuzz::fuzz

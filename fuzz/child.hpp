@@ -1,0 +1,60 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace hangfuzz::fuzz {
+
+// One end of a socket that carries lines of text.
+class Channel {
+ public:
+  explicit Channel(int descriptor) : descriptor_(descriptor) {}
+  Channel(const Channel&) = delete;
+  Channel& operator=(const Channel&) = delete;
+  ~Channel();
+
+  // Does nothing if the other end is gone.
+  void send(std::string line) const;
+  // Empty if no whole line has come, which with `wait` means that the other end is gone.
+  std::optional<std::string> receive(bool wait);
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+  std::string pending_;
+  std::size_t searched_ = 0;
+};
+
+// A forked copy of this process, which dies with it.
+class Child {
+ public:
+  // `serve` runs in the child. Unless `show_output`, what it prints is kept from the terminal.
+  Child(const std::function<void(Channel&)>& serve, bool show_output);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  Channel& channel() { return *channel_; }
+  // Its wait status, once it has ended.
+  std::optional<int> status();
+  void kill();
+  [[nodiscard]] double cpu_seconds() const;
+  // The end of what it has written to standard error. Calling it keeps that from growing without bound.
+  std::string last_words() const;  // NOLINT(modernize-use-nodiscard)
+
+  // Returns when one of them has something to read, or after a moment.
+  static void wait_for_any(std::span<Child* const> children);
+
+ private:
+  pid_t pid_ = 0;
+  int errors_ = -1;
+  std::optional<Channel> channel_;
+  std::optional<int> status_;
+};
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,139 @@
+#include "hangfuzz/fuzz/explorer.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+#include <utility>
+
+#include "hangfuzz/fuzz/boundary_plans.hpp"
+#include "hangfuzz/fuzz/random_plans.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::fuzz {
+namespace {
+
+// Which boundary plan a campaign's plan is, if any is left. The best come first; the rest alternate with
+// random plans, so that a loop with many points still gets to several faults at once.
+std::optional<std::uint64_t> boundary_index(std::uint64_t plan) {
+  constexpr std::uint64_t lead = 32;
+  if (plan < lead) return plan;
+  if ((plan - lead) % 2 != 0) return std::nullopt;
+  return lead + (plan - lead) / 2;
+}
+
+// What a run did, apart from the values chosen: its calls, and how often it came to each point.
+std::uint64_t behaviour_of(const sim::Outcome& outcome) {
+  std::uint64_t hash = outcome.pattern;
+  for (const sim::PointVisits& point : outcome.points) hash += mix(point.occurrences, point.site.line);
+  return hash;
+}
+
+}  // namespace
+
+Explorer::Explorer(const Target& target, Journal& journal, Listener& listener)
+    : target_(&target), journal_(&journal), listener_(&listener), simulator_(target.loop, target.job) {}
+
+sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) {
+  const Settings& settings = target_->settings;
+  record |= target_->loop.external;
+  const std::size_t window = settings.window != 0 ? settings.window : sim::recording_window(plan.world_size);
+  journal_->begin_run(number, plan);
+  sim::Outcome outcome = simulator_.run(plan, {.window = record ? window : 0,
+                                               .keep_trace = record,
+                                               .survey_points = true,
+                                               .max_calls = settings.max_calls,
+                                               .heartbeat = &journal_->heartbeat});
+  if (plan.choices.empty() && !plain_runs_.contains(plan.world_size)) {
+    PlainRun& plain = plain_runs_[plan.world_size];
+    plain.points = outcome.points;
+    plain.behaviour = behaviour_of(outcome);
+    for (const sim::Observation& observation : outcome.observations) {
+      if (!observation.divergence) plain.replicated.insert(observation.name);
+    }
+  }
+  judge_observations(plan, outcome);
+  if (outcome.finding) outcome.finding->first_run = number;
+  if (number != 0) count(number, outcome);
+  return outcome;
+}
+
+const Explorer::PlainRun& Explorer::plain_run(int world_size) {
+  if (!plain_runs_.contains(world_size)) run({.world_size = world_size}, 0, false);
+  return plain_runs_.at(world_size);
+}
+
+void Explorer::judge_observations(const Plan& plan, sim::Outcome& outcome) {
+  if (outcome.finding || outcome.applied.empty()) return;
+  for (sim::Observation& observation : outcome.observations) {
+    if (observation.divergence && plain_run(plan.world_size).replicated.contains(observation.name)) {
+      outcome.finding = std::move(observation.divergence);
+      return;
+    }
+  }
+}
+
+void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
+  for (const sim::PointInfo* point : outcome.reached) {
+    const auto [entry, is_new] = point_numbers_.try_emplace(point, point_numbers_.size());
+    if (entry->second >= Journal::most_points) continue;
+    if (is_new) listener_->on_point(*point);
+    const auto is_at_point = [&](const AppliedChoice& applied) {
+      return applied.choice.point == point->name;
+    };
+    ++journal_->points[entry->second].reached;
+    journal_->points[entry->second].varied += std::ranges::any_of(outcome.applied, is_at_point) ? 1 : 0;
+  }
+  for (const std::string& note : outcome.notes) {
+    if (told_notes_.insert(note).second) listener_->on_note(note);
+  }
+  if (!outcome.handled_error.empty()) {
+    ++journal_->handled_errors;
+    if (!std::exchange(told_handled_error_, true)) listener_->on_handled_error(outcome.handled_error);
+  }
+  journal_->trace_hash += hash_share(number, outcome.hash);
+  journal_->calls.store(journal_->calls + outcome.calls, std::memory_order_relaxed);
+  journal_->runs.store(journal_->runs + 1, std::memory_order_relaxed);
+}
+
+Space Explorer::space_of(Plan plan, std::vector<sim::PointVisits> points) const {
+  std::erase_if(points, [&](const sim::PointVisits& point) {
+    return target_->settings.disabled_kinds.contains(point.kind) ||
+           prepared_for_.avoided_points.contains(point.name);
+  });
+  return {std::move(plan), std::move(points)};
+}
+
+void Explorer::prepare(const Block& block) {
+  if (block.world_sizes == prepared_for_.world_sizes && block.avoided_points == prepared_for_.avoided_points)
+    return;
+  prepared_for_ = block;
+  spaces_.clear();
+  for (const int size : block.world_sizes)
+    spaces_.push_back(space_of({.world_size = size}, plain_run(size).points));
+  boundary_plans_ = boundary_plans(spaces_);
+}
+
+std::uint64_t Explorer::run_block(const Block& block) {
+  prepare(block);
+  RandomPlans random{spaces_, mix(target_->settings.seed, block.begin), block.index};
+  std::unordered_set<std::uint64_t> behaviours;
+  for (const int size : block.world_sizes) behaviours.insert(plain_run(size).behaviour);
+
+  for (std::uint64_t at = block.begin; at < block.end; ++at) {
+    if (journal_->stop.load(std::memory_order_relaxed)) return at;
+    const auto boundary = boundary_index(block.first_plan + at);
+    const Plan plan =
+        boundary && *boundary < boundary_plans_.size() ? boundary_plans_[*boundary] : random.next();
+    sim::Outcome outcome = run(plan, block.first_run + at, false);
+    if (outcome.finding) {
+      if (told_findings_.insert(identity_of(*outcome.finding)).second || outcome.endless) {
+        listener_->on_finding(*outcome.finding, outcome.endless);
+      }
+      if (outcome.endless) return at + 1;
+    } else if (outcome.handled_error.empty() && behaviours.insert(behaviour_of(outcome)).second) {
+      random.steer_towards(space_of(plan_of(plan.world_size, outcome.applied), std::move(outcome.points)));
+    }
+  }
+  return block.end;
+}
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "hangfuzz/fuzz/journal.hpp"
+#include "hangfuzz/fuzz/settings.hpp"
+#include "hangfuzz/fuzz/space.hpp"
+
+namespace hangfuzz::fuzz {
+
+// Runs with consecutive numbers, whose plans depend on no run outside them but the plain ones.
+struct Block {
+  std::uint64_t index = 0;
+  std::uint64_t first_run = 0;   // The number of the block's first run.
+  std::uint64_t first_plan = 0;  // That run's place among all those after the plain runs.
+  std::uint64_t begin = 0;       // From the block's start. Above 0 only after a worker has died in it.
+  std::uint64_t end = 0;
+  std::vector<int> world_sizes{};
+  std::set<std::string> avoided_points{};  // Varying them has made a run endless.
+};
+
+// What the runs show, beyond the journal's counts. Each thing is told once.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+  virtual void on_point(const sim::PointInfo& point) = 0;
+  virtual void on_note(const std::string& note) = 0;
+  virtual void on_handled_error(const std::string& error) = 0;
+  virtual void on_finding(const Finding& finding, bool endless) = 0;
+};
+
+// The part of a campaign that runs the loop, inside a worker process.
+class Explorer {
+ public:
+  Explorer(const Target& target, Journal& journal, Listener& listener);
+
+  // `number` is 0 for a run that is not counted. With `record`, the outcome holds the trace.
+  sim::Outcome run(const Plan& plan, std::uint64_t number, bool record);
+  // Returns early, after an endless run or when the journal says to stop, with the place to go on from.
+  std::uint64_t run_block(const Block& block);
+
+ private:
+  struct PlainRun {
+    std::vector<sim::PointVisits> points;
+    std::uint64_t behaviour = 0;
+    std::set<std::string> replicated;  // What the ranks held alike without declaring it.
+  };
+
+  const PlainRun& plain_run(int world_size);
+  void judge_observations(const Plan& plan, sim::Outcome& outcome);
+  void count(std::uint64_t number, const sim::Outcome& outcome);
+  [[nodiscard]] Space space_of(Plan plan, std::vector<sim::PointVisits> points) const;
+  void prepare(const Block& block);
+
+  const Target* target_;
+  Journal* journal_;
+  Listener* listener_;
+  sim::Simulator simulator_;
+  std::map<int, PlainRun> plain_runs_;
+  std::unordered_map<const sim::PointInfo*, std::size_t> point_numbers_;
+  std::set<std::string> told_notes_;
+  std::set<Identity> told_findings_;
+  bool told_handled_error_ = false;
+
+  Block prepared_for_;
+  std::vector<Space> spaces_;
+  std::vector<Plan> boundary_plans_;
+};
+
+}  // namespace hangfuzz::fuzz

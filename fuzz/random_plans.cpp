@@ -1,0 +1,201 @@
+#include "hangfuzz/fuzz/random_plans.hpp"
+
+#include <rapidcheck/Gen.h>
+#include <rapidcheck/Random.h>
+#include <rapidcheck/shrinkable/Create.h>
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::fuzz {
+namespace {
+
+using sim::PointSample;
+using sim::PointVisits;
+
+// Several delays must stay under a timeout together, and a plan of many faults seldom gets far.
+constexpr std::size_t most_choices = 6;
+
+class Dice {
+ public:
+  explicit Dice(const rc::Random& random) : random_(random) {}
+
+  std::uint64_t below(std::uint64_t bound) { return bound == 0 ? random_.next() : random_.next() % bound; }
+  bool one_in(std::uint64_t odds) { return below(odds) == 0; }
+  double fraction() { return std::ldexp(static_cast<double>(random_.next() >> 11U), -53); }
+  template <class Items>
+  const auto& among(const Items& items) {
+    return items[below(items.size())];
+  }
+
+ private:
+  rc::Random random_;
+};
+
+// Plans are shrunk by their keyed choices with the finding held fixed, so these generators offer no shrinks.
+template <class Draw>
+rc::Gen<Plan> plan_generator(Draw draw) {
+  return [draw](const rc::Random& random, int /*size*/) {
+    Dice dice{random};
+    return rc::shrinkable::just(draw(dice));
+  };
+}
+
+int draw_rank(Dice& dice, const PointVisits& point) {
+  if (point.scope == Scope::shared) return no_rank;
+  // Loops single out rank 0 and the last, however many there are.
+  if (dice.one_in(4)) return dice.one_in(2) ? point.ranks.first() : point.ranks.ranges().back().last;
+  auto index = static_cast<int>(dice.below(point.ranks.size()));
+  for (const auto [first, last] : point.ranks.ranges()) {
+    if (index <= last - first) return first + index;
+    index -= last - first + 1;
+  }
+  return point.ranks.first();
+}
+
+PointSample draw_visit(Dice& dice, const PointVisits& point) {
+  if (dice.one_in(3)) {
+    auto index = dice.below(std::ranges::count(point.samples, true, &PointSample::boundary));
+    for (const PointSample& sample : point.samples) {
+      if (sample.boundary && index-- == 0) return sample;
+    }
+  }
+  return sample_at(point, dice.below(point.occurrences));
+}
+
+Value draw_value(Dice& dice, const PointSample& sample) {
+  const Offer& offer = sample.offer;
+  if (const auto* flag = std::get_if<bool>(&offer.real))
+    return sample.mixed && dice.one_in(3) ? *flag : !*flag;
+  if (dice.one_in(2)) {
+    const std::vector<Value> values = boundary_values(sample);
+    if (!values.empty()) return dice.among(values);
+  }
+  if (const auto* min = std::get_if<std::int64_t>(&offer.min)) {
+    const auto span =
+        static_cast<std::uint64_t>(std::get<std::int64_t>(offer.max)) - static_cast<std::uint64_t>(*min);
+    return static_cast<std::int64_t>(static_cast<std::uint64_t>(*min) + dice.below(span + 1));
+  }
+  return std::lerp(as_number(offer.min), as_number(offer.max), dice.fraction());
+}
+
+void add_choice(Dice& dice, Plan& plan, const PointVisits& point, int rank) {
+  const PointSample sample = draw_visit(dice, point);
+  set_choice(plan, {point.name, rank, sample.occurrence, draw_value(dice, sample)});
+}
+
+bool is_background(const PointVisits& point) {
+  return point.name == detail::points::slow_rank.name || point.name == detail::points::run_order.name ||
+         point.kind == "nccl";
+}
+
+// A random subset of the kinds is on, since one fault that ends every run would hide the others.
+std::vector<const PointVisits*> draw_points(Dice& dice, const Space& space) {
+  const std::uint64_t salt = dice.below(0);
+  std::vector<const PointVisits*> points;
+  for (const PointVisits& point : space.points) {
+    const std::uint64_t lot = (hash_text(point.kind, salt) >> 20U) % 4;
+    if (is_background(point) ? lot == 0 : lot != 0) points.push_back(&point);
+  }
+  if (points.empty()) points.push_back(&dice.among(space.points));
+  return points;
+}
+
+// A few independent faults.
+rc::Gen<Plan> scattered(const Space& space) {
+  return plan_generator([&space](Dice& dice) {
+    Plan plan = space.plan;
+    const auto points = draw_points(dice, space);
+    const std::size_t wanted = 1 + dice.below(3);
+    for (std::size_t count = 0; count < wanted || (count < most_choices && dice.one_in(4)); ++count) {
+      const PointVisits& point = *dice.among(points);
+      add_choice(dice, plan, point, draw_rank(dice, point));
+    }
+    return plan;
+  });
+}
+
+// One fault on every rank, each at a time of its own: the counts then agree, and the contents do not.
+rc::Gen<Plan> on_every_rank(const Space& space) {
+  constexpr int most_ranks = 16;
+  return plan_generator([&space](Dice& dice) {
+    Plan plan = space.plan;
+    const PointVisits& point = *dice.among(draw_points(dice, space));
+    if (point.scope == Scope::shared || point.ranks.size() > most_ranks ||
+        !find_variation_kind(point.kind)->is_fault) {
+      add_choice(dice, plan, point, draw_rank(dice, point));
+      return plan;
+    }
+    const PointSample common = draw_visit(dice, point);
+    const Value value = draw_value(dice, common);
+    for (const int rank : point.ranks.to_vector()) {
+      const std::uint64_t occurrence = std::min(common.occurrence + dice.below(2), point.occurrences - 1);
+      set_choice(plan, {point.name, rank, occurrence, value});
+    }
+    return plan;
+  });
+}
+
+// Whether the run that gave `point` took it where the plain run did not go.
+bool is_fresh(const PointVisits& point, const Space& plain) {
+  const auto before = std::ranges::find(plain.points, point.name, &PointVisits::name);
+  return !is_background(point) && (before == plain.points.end() || before->occurrences < point.occurrences ||
+                                   before->ranks != point.ranks);
+}
+
+// One more choice on top of a plan that changed the calls, preferably at a point that it opened up.
+rc::Gen<Plan> one_step_further(const Space& space, const Space& plain) {
+  return plan_generator([&space, &plain](Dice& dice) {
+    Plan plan = space.plan;
+    std::vector<const PointVisits*> points;
+    for (const PointVisits& point : space.points) {
+      if (is_fresh(point, plain)) points.push_back(&point);
+    }
+    if (points.empty() || dice.one_in(3)) points = draw_points(dice, space);
+    const PointVisits& point = *dice.among(points);
+    add_choice(dice, plan, point, draw_rank(dice, point));
+    return plan;
+  });
+}
+
+}  // namespace
+
+struct RandomPlans::State {
+  std::span<const Space> plain_runs;
+  rc::Random random;
+  std::deque<Space> corpus{};
+
+  rc::Gen<Plan> pick_generator(Dice& dice) const {
+    if (!corpus.empty() && dice.one_in(2)) {
+      const Space& space = dice.among(corpus);
+      const auto plain = std::ranges::find(plain_runs, space.plan.world_size,
+                                           [](const Space& run) { return run.plan.world_size; });
+      return one_step_further(space, *plain);
+    }
+    // Small jobs are cheaper, and show most faults.
+    const Space& plain = plain_runs[std::min(dice.below(plain_runs.size()), dice.below(plain_runs.size()))];
+    if (plain.points.empty()) return plan_generator([&plain](Dice& /*dice*/) { return plain.plan; });
+    return dice.one_in(5) ? on_every_rank(plain) : scattered(plain);
+  }
+};
+
+RandomPlans::RandomPlans(std::span<const Space> plain_runs, std::uint64_t seed, std::uint64_t block)
+    : state_(std::make_unique<State>(State{plain_runs, rc::Random{rc::Random::Key{seed, block, 0, 0}}})) {}
+
+RandomPlans::~RandomPlans() = default;
+
+Plan RandomPlans::next() {
+  Dice dice{state_->random.split()};
+  return state_->pick_generator(dice)(state_->random.split()).value();
+}
+
+void RandomPlans::steer_towards(Space space) {
+  if (!space.points.empty() && space.plan.choices.size() < most_choices)
+    state_->corpus.push_back(std::move(space));
+}
+
+}  // namespace hangfuzz::fuzz

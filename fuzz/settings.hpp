@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/loop/loop.hpp"
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::fuzz {
+
+struct Progress {
+  std::uint64_t runs = 0;
+  std::uint64_t calls = 0;
+  std::size_t findings = 0;
+  double seconds = 0;
+  bool shrinking = false;
+};
+
+struct Shard {
+  std::uint64_t index = 0;
+  std::uint64_t count = 1;
+};
+
+struct Settings {
+  // For every run.
+  std::filesystem::path cases = ".hangfuzz/cases";  // Empty: cases are neither saved nor tried.
+  bool show_output = false;                         // Let through what the ranks print.
+  bool keep_trace = false;                          // Keep the record of a run even if it is large.
+  std::size_t window = 0;                           // Calls per rank in that record. 0: as many as is cheap.
+  std::uint64_t max_calls = 0;                      // See sim::RunOptions.
+  double stall_seconds = 10;                        // CPU time that a rank may use between two calls.
+
+  // For a campaign.
+  std::vector<int> world_sizes{2};
+  std::uint64_t seed = 1;
+  std::optional<std::uint64_t> runs{};  // With neither budget, the loop's own or a default applies.
+  std::optional<double> seconds{};
+  int jobs = 1;
+  Shard shard{};
+  std::set<std::string, std::less<>> disabled_kinds{};
+  std::function<void(const Progress&)> on_progress{};
+};
+
+// What is run, and how.
+struct Target {
+  Loop loop;
+  Job job;
+  Settings settings;
+};
+
+}  // namespace hangfuzz::fuzz

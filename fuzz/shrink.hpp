@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "hangfuzz/trace/finding.hpp"
+
+namespace hangfuzz::fuzz {
+
+// Runs a plan, and gives its finding if it has one.
+using Probe = std::function<std::optional<Finding>(const Plan&)>;
+
+// The simplest run found within `budget` probes that has the same finding: fewer choices first, then fewer
+// ranks, then earlier visits, lower ranks and values nearer the real ones.
+Finding shrink(Finding finding, const Probe& probe, int budget);
+
+}  // namespace hangfuzz::fuzz

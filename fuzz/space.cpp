@@ -1,0 +1,54 @@
+#include "hangfuzz/fuzz/space.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+namespace hangfuzz::fuzz {
+
+sim::PointSample sample_at(const sim::PointVisits& point, std::uint64_t occurrence) {
+  sim::PointSample sample =
+      *std::prev(std::ranges::upper_bound(point.samples, occurrence, {}, &sim::PointSample::occurrence));
+  sample.mixed |= sample.occurrence != occurrence;
+  sample.occurrence = occurrence;
+  return sample;
+}
+
+std::vector<Value> boundary_values(const sim::PointSample& sample) {
+  const Offer& offer = sample.offer;
+  std::vector<Value> values;
+  const auto add = [&](const Value& value) {
+    const bool in_range = value >= offer.min && value <= offer.max && std::isfinite(as_number(value));
+    if (in_range && value != offer.real && std::ranges::find(values, value) == values.end())
+      values.push_back(value);
+  };
+  if (const auto* whole = std::get_if<std::int64_t>(&offer.real)) {
+    if (offer.real > offer.min) add(*whole - 1);
+    if (offer.real < offer.max) add(*whole + 1);
+  }
+  add(offer.max);
+  add(offer.min);
+  if (const auto* number = std::get_if<double>(&offer.real)) {
+    constexpr double nudge = 0.1;
+    add(*number + (as_number(offer.max) - *number) * nudge);
+    add(*number - (*number - as_number(offer.min)) * nudge);
+  }
+  // One rank's real value is a change for another.
+  if (sample.mixed && std::isfinite(as_number(offer.real))) values.push_back(offer.real);
+  return values;
+}
+
+void set_choice(Plan& plan, Choice choice) {
+  std::erase_if(plan.choices, [&](const Choice& other) {
+    return other.occurrence == choice.occurrence && other.rank == choice.rank && other.point == choice.point;
+  });
+  plan.choices.push_back(std::move(choice));
+}
+
+Plan plan_of(int world_size, const std::vector<AppliedChoice>& applied) {
+  Plan plan{.world_size = world_size};
+  plan.choices.reserve(applied.size());
+  for (const AppliedChoice& choice : applied) plan.choices.push_back(choice.choice);
+  return plan;
+}
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,330 @@
+// Both ends of the talk between a campaign and its workers: one JSON object a line.
+#include "hangfuzz/fuzz/worker.hpp"
+
+#include <fmt/core.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+#include <nlohmann/json.hpp>
+
+#include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/json.hpp"
+
+namespace hangfuzz::fuzz {
+
+namespace {
+
+// Its fields in order, for writing and reading it as a list.
+template <class AnyBlock>
+auto fields_of(AnyBlock& block) {
+  return std::tie(block.index, block.first_run, block.first_plan, block.begin, block.end, block.world_sizes,
+                  block.avoided_points);
+}
+
+std::size_t event_count(const Trace& trace) {
+  std::size_t count = 0;
+  for (const RankRecord& record : trace.ranks) count += record.events.size();
+  return count;
+}
+
+class Messenger final : public Listener {
+ public:
+  Messenger(const Target& target, Channel& channel) : target_(&target), channel_(&channel) {}
+
+  void send(const Json& message) const { channel_->send(to_text(message, -1)); }
+
+  void on_point(const sim::PointInfo& point) override {
+    send({{"point", point.name}, {"kind", point.kind}, {"file", point.site.file}, {"line", point.site.line}});
+  }
+  void on_note(const std::string& note) override { send({{"note", note}}); }
+  void on_handled_error(const std::string& error) override { send({{"handled", error}}); }
+  void on_finding(const Finding& finding, bool endless) override {
+    send({{"found", true}, {"finding", finding}, {"applied", finding.choices}, {"endless", endless}});
+  }
+
+  void send_outcome(const sim::Outcome& outcome, bool record) const {
+    // Sending a trace costs far more than making it, so a large one goes only when it is asked for.
+    constexpr std::size_t small_trace = 20'000;
+    Json reply{{"hash", outcome.hash}, {"applied", outcome.applied}, {"endless", outcome.endless}};
+    if (outcome.finding) reply["finding"] = *outcome.finding;
+    if (record &&
+        (target_->settings.keep_trace || (outcome.finding && event_count(*outcome.trace) <= small_trace))) {
+      reply["trace"] = *outcome.trace;
+    }
+    send(reply);
+  }
+
+ private:
+  const Target* target_;
+  Channel* channel_;
+};
+
+Report read_report(const Json& message) {
+  Report report{.endless = message.value("endless", false),
+                .hash = message.value("hash", std::uint64_t{0}),
+                .applied = message.at("applied").get<std::vector<AppliedChoice>>()};
+  if (message.contains("trace")) report.trace = std::make_shared<const Trace>(message["trace"].get<Trace>());
+  if (message.contains("finding")) {
+    report.finding = message["finding"].get<Finding>();
+    report.finding->trace = report.trace;
+  }
+  return report;
+}
+
+std::string cause_of_death(int status, const Journal& journal) {
+  if (journal.heartbeat.stack_overflow) return "it overflowed its stack";
+  if (WIFSIGNALED(status))
+    return fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  return fmt::format("it ended the process with status {}", WEXITSTATUS(status));
+}
+
+// The run was cut off, so all that is known of its choices is the plan.
+std::vector<AppliedChoice> as_planned(const Plan& plan) {
+  std::vector<AppliedChoice> choices;
+  choices.reserve(plan.choices.size());
+  for (const Choice& choice : plan.choices) {
+    const std::string where = choice.rank == no_rank ? "every rank" : fmt::format("rank {}", choice.rank);
+    choices.push_back({.choice = choice,
+                       .story = fmt::format("'{}' is {} on {} at visit {}", choice.point,
+                                            to_string(choice.value), where, choice.occurrence),
+                       .real = choice.value});
+  }
+  return choices;
+}
+
+}  // namespace
+
+void serve(const Target& target, Journal& journal, Channel& channel) {
+  sim::report_stack_overflows_to(journal.heartbeat);
+  Messenger messenger{target, channel};
+  std::optional<Explorer> explorer;
+  while (const auto line = channel.receive(true)) {
+    try {
+      if (!explorer) explorer.emplace(target, journal, messenger);
+      const Json request = Json::parse(*line);
+      if (request.contains("block")) {
+        Block block;
+        std::apply(
+            [field = request["block"].begin()](auto&... fields) mutable { ((field++)->get_to(fields), ...); },
+            fields_of(block));
+        messenger.send({{"stopped_at", explorer->run_block(block)}});
+        continue;
+      }
+      const Plan plan{request["world_size"].get<int>(), request["choices"].get<std::vector<Choice>>()};
+      const bool record = request["record"].get<bool>();
+      const sim::Outcome outcome = explorer->run(plan, request["number"].get<std::uint64_t>(), record);
+      std::cout.flush();
+      static_cast<void>(std::fflush(nullptr));
+      messenger.send_outcome(outcome, record);
+    } catch (const BadInput& error) {
+      messenger.send({{"bad_input", error.what()}});
+    }
+  }
+}
+
+struct Worker::Reply {
+  Json message;
+};
+
+Worker::~Worker() {
+  if (block_) retire();
+}
+
+void Worker::send(const std::string& request) {
+  if (!child_) {
+    journal_ = Journal::create();
+    point_names_.clear();
+    child_ = std::make_unique<Child>([this](Channel& channel) { serve(*target_, *journal_, channel); },
+                                     target_->settings.show_output);
+  }
+  last_beat_ = {0, no_rank};
+  child_->channel().send(request);
+}
+
+// Takes in what has come, up to the answer to the request if that has.
+std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
+  while (const auto line = child_->channel().receive(false)) {
+    Json message = Json::parse(*line);
+    if (message.contains("bad_input")) throw BadInput{message["bad_input"].get<std::string>()};
+    if (message.contains("point")) {
+      const std::string& name = point_names_.emplace_back(message["point"].get<std::string>());
+      const Site site{intern(message["file"].get<std::string>()), message["line"].get<std::uint32_t>()};
+      totals_->points.try_emplace(name, PointCoverage{name, message["kind"].get<std::string>(), site});
+    } else if (message.contains("note")) {
+      totals_->notes.insert(message["note"].get<std::string>());
+    } else if (message.contains("handled")) {
+      if (totals_->handled_example.empty()) totals_->handled_example = message["handled"].get<std::string>();
+    } else if (message.contains("found")) {
+      findings.push_back(read_report(message));
+    } else {
+      harvest();
+      return Reply{std::move(message)};
+    }
+  }
+  return std::nullopt;
+}
+
+// Call it only while the child is idle or dead.
+void Worker::harvest() {
+  totals_->runs += journal_->runs.exchange(0);
+  totals_->calls += journal_->calls.exchange(0);
+  totals_->trace_hash += std::exchange(journal_->trace_hash, 0);
+  totals_->handled_errors += std::exchange(journal_->handled_errors, 0);
+  for (std::size_t number = 0; number < point_names_.size(); ++number) {
+    const Journal::PointCounts counts = std::exchange(journal_->points.at(number), {});
+    PointCoverage& point = totals_->points.at(point_names_[number]);
+    point.reached += counts.reached;
+    point.varied += counts.varied;
+  }
+}
+
+bool Worker::has_stalled() {
+  const std::pair beat{journal_->heartbeat.beats.load(), journal_->heartbeat.rank.load()};
+  if (std::exchange(last_beat_, beat) != beat || beat.second == no_rank || target_->loop.external) {
+    cpu_at_last_beat_ = child_->cpu_seconds();
+    time_of_last_beat_ = Clock::now();
+    return false;
+  }
+  // CPU time, so that a busy machine is not taken for a spinning rank. The clock catches one that sleeps.
+  const double limit = target_->settings.stall_seconds;
+  return child_->cpu_seconds() - cpu_at_last_beat_ > limit ||
+         Seconds{Clock::now() - time_of_last_beat_}.count() > 6 * limit;
+}
+
+// If the child has died or stalled: the report of the run that it was making. It is gone afterwards.
+std::optional<Report> Worker::check_health(const Plan* asked) {
+  const std::string last_words = child_->last_words();
+  const auto status = child_->status();
+  if (!status && !has_stalled()) return std::nullopt;
+  child_->kill();
+
+  const Plan plan = asked != nullptr ? *asked : journal_->current_plan();
+  const int rank = journal_->heartbeat.rank;
+  Finding finding{.kind = Verdict::inconclusive,
+                  .backend = target_->job.backend,
+                  .world_size = plan.world_size,
+                  .first_run = journal_->current_run,
+                  .choices = as_planned(plan)};
+  if (!status) {
+    finding.summary = fmt::format("the run never ends: rank {} has gone {:g} s without making a call", rank,
+                                  target_->settings.stall_seconds);
+    finding.hint = "if it is only busy, allow it more with --stall-limit SECONDS";
+  } else if (rank == no_rank || target_->loop.external ||
+             (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL)) {
+    finding.summary = "the simulator's process died: " + cause_of_death(*status, *journal_);
+  } else {
+    finding.kind = Verdict::crash;
+    finding.summary = fmt::format("rank {} crashed: {}", rank, cause_of_death(*status, *journal_));
+  }
+  if (status) finding.detail = child_->last_words().empty() ? last_words : child_->last_words();
+  if (rank != no_rank) {
+    finding.cause.push_back(
+        {.ranks = RankSet{rank}, .call = {.op = finding.kind == Verdict::crash ? Op::crash : Op::absent}});
+  }
+  return Report{.finding = finding, .endless = !status, .killed_worker = true, .applied = finding.choices};
+}
+
+void Worker::retire() {
+  block_.reset();
+  if (!child_) return;
+  child_->kill();
+  std::vector<Report> unread;
+  receive(unread);
+  harvest();
+  child_.reset();
+}
+
+Report Worker::run(const Plan& plan, std::uint64_t number, bool record) {
+  send(to_text(
+      {{"world_size", plan.world_size}, {"choices", plan.choices}, {"number", number}, {"record", record}},
+      -1));
+  std::vector<Report> none;
+  while (!interrupted()) {
+    Child* const child = child_.get();
+    Child::wait_for_any({&child, 1});
+    if (const auto reply = receive(none)) return read_report(reply->message);
+    if (auto death = check_health(&plan)) {
+      retire();
+      if (number != 0) {
+        ++totals_->runs;
+        totals_->trace_hash += hash_share(number, 0);
+      }
+      death->finding->first_run = number;
+      return *std::move(death);
+    }
+  }
+  retire();
+  return {.finding = Finding{
+              .kind = Verdict::inconclusive, .world_size = plan.world_size, .summary = "interrupted"}};
+}
+
+void Worker::start(const Block& block) {
+  block_ = block;
+  send(to_text({{"block", std::apply([](const auto&... fields) { return Json::array({Json(fields)...}); },
+                                     fields_of(block))}},
+               -1));
+}
+
+News Worker::poll() {
+  News news;
+  if (!block_) return news;
+  if (const auto reply = receive(news.findings)) {
+    news.stopped_at = reply->message["stopped_at"].get<std::uint64_t>();
+  } else if (auto death = check_health(nullptr)) {
+    const Block block = *block_;
+    const Plan plan = journal_->current_plan();
+    const std::uint64_t number = journal_->current_run;
+    receive(news.findings);
+    retire();
+    // A death outside the block's own runs would come again at once, so the block is given up.
+    const bool in_block = number >= block.first_run + block.begin && number < block.first_run + block.end;
+    news.stopped_at = in_block ? number - block.first_run + 1 : block.end;
+    if (in_block && !death->endless) {
+      // In a fresh process, to tell the loop's own crash from a worker that something else killed.
+      const std::string first_time = death->finding->summary;
+      death = run(plan, number);
+      if (!death->killed_worker)
+        totals_->notes.insert(
+            fmt::format("a worker died ({}), but not when that run was made again", first_time));
+    } else if (in_block) {
+      ++totals_->runs;
+    }
+    if (death->finding) news.findings.push_back(*std::move(death));
+  }
+  if (news.stopped_at) block_.reset();
+  return news;
+}
+
+void Worker::stop_after_this_run() {
+  if (journal_) journal_->stop = true;
+}
+
+void Worker::wait_for_any(std::span<const std::unique_ptr<Worker>> workers) {
+  std::vector<Child*> busy;
+  for (const auto& worker : workers) {
+    if (worker->block_) busy.push_back(worker->child_.get());
+  }
+  Child::wait_for_any(busy);
+}
+
+Progress Worker::recent() const {
+  return child_ ? Progress{.runs = journal_->runs, .calls = journal_->calls} : Progress{};
+}
+
+void Totals::write_to(Result& result) const {
+  result.runs = runs;
+  result.calls = calls;
+  result.trace_hash = trace_hash;
+  for (const auto& entry : points) result.coverage.points.push_back(entry.second);
+  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+  if (handled_errors != 0) {
+    result.notes.push_back(
+        fmt::format("{} run{} stopped with an error after an injected fault, which counts as handling it: {}",
+                    handled_errors, handled_errors == 1 ? "" : "s", handled_example));
+  }
+}
+
+}  // namespace hangfuzz::fuzz

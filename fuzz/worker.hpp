@@ -1,0 +1,93 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/fuzz/child.hpp"
+#include "hangfuzz/fuzz/explorer.hpp"
+
+namespace hangfuzz::fuzz {
+
+// What the counted runs of a campaign add up to.
+struct Totals {
+  std::uint64_t runs = 0;
+  std::uint64_t calls = 0;
+  std::uint64_t trace_hash = 0;
+  std::uint64_t handled_errors = 0;
+  std::string handled_example{};
+  std::map<std::string, PointCoverage> points{};
+  std::set<std::string> notes{};
+
+  void write_to(Result& result) const;
+};
+
+// How one run went.
+struct Report {
+  std::optional<Finding> finding{};
+  bool endless = false;
+  bool killed_worker = false;
+  std::uint64_t hash = 0;
+  std::vector<AppliedChoice> applied{};
+  std::shared_ptr<const Trace> trace{};
+};
+
+// What a worker that is busy with a block has to say.
+struct News {
+  std::vector<Report> findings{};
+  // Set once it is idle again: where in the block to go on.
+  std::optional<std::uint64_t> stopped_at{};
+};
+
+// An Explorer in a child process, which is started again whenever the loop kills it.
+class Worker {
+ public:
+  Worker(const Target& target, Totals& totals) : target_(&target), totals_(&totals) {}
+  Worker(const Worker&) = delete;
+  Worker& operator=(const Worker&) = delete;
+  ~Worker();
+
+  // As Explorer::run. After an interrupt the finding is an inconclusive one that says so.
+  Report run(const Plan& plan, std::uint64_t number = 0, bool record = false);
+
+  void start(const Block& block);
+  [[nodiscard]] const std::optional<Block>& block() const { return block_; }
+  News poll();
+  void stop_after_this_run();
+  // Ends the process now. What its finished runs showed is kept.
+  void retire();
+  static void wait_for_any(std::span<const std::unique_ptr<Worker>> workers);
+
+  // Those that are not in the totals yet.
+  [[nodiscard]] Progress recent() const;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Reply;
+
+  void send(const std::string& request);
+  std::optional<Reply> receive(std::vector<Report>& findings);
+  std::optional<Report> check_health(const Plan* plan);
+  bool has_stalled();
+  void harvest();
+
+  const Target* target_;
+  Totals* totals_;
+  std::unique_ptr<Journal, Journal::Unmap> journal_;
+  std::unique_ptr<Child> child_;
+  std::vector<std::string> point_names_;
+  std::optional<Block> block_;
+  std::pair<std::uint64_t, int> last_beat_{};
+  double cpu_at_last_beat_ = 0;
+  Clock::time_point time_of_last_beat_;
+};
+
+// The worker's own side: answers requests until the channel closes.
+void serve(const Target& target, Journal& journal, Channel& channel);
+
+}  // namespace hangfuzz::fuzz
