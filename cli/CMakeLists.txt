@@ -1,8 +1,8 @@
 find_package(CLI11 REQUIRED)
 
 hangfuzz_folder(cli
-  arguments.cpp commands.cpp output.cpp progress.cpp target.cpp
-  USES trace loop sim fuzz reports LINKS CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  arguments.cpp commands.cpp output.cpp progress.cpp recorded.cpp target.cpp
+  USES trace loop sim fuzz reports LINKS CLI11::CLI11 fmt::fmt)
 target_compile_definitions(hangfuzz_cli PRIVATE HANGFUZZ_VERSION="${PROJECT_VERSION}")
 
 # Public: gives a program the whole command line, for the loops that it registers.
@@ -21,4 +21,6 @@ target_link_libraries(hangfuzz_gtest PUBLIC hangfuzz::cli)
 if(HANGFUZZ_BUILD_PROGRAM)
   add_executable(hangfuzz)
   target_link_libraries(hangfuzz PRIVATE hangfuzz::scenarios hangfuzz::main)
+  file(GLOB scenario_sources "${PROJECT_SOURCE_DIR}/scenarios/*.[ch]pp")
+  hangfuzz_embed_sources(hangfuzz ${scenario_sources})
 endif()

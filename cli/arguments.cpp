@@ -84,7 +84,18 @@ void add_search_options(CLI::App& command, Options& options) {
 }
 
 void add_output_options(CLI::App& command, Options& options) {
-  command.add_option("--json", options.json, "Also write the result as JSON")->type_name("FILE");
+  reports::Outputs& outputs = options.outputs;
+  command.add_option("--json", outputs.json, "Also write the result as JSON")->type_name("FILE");
+  command.add_option("--html", outputs.html, "Also write a page with the timeline")->type_name("FILE");
+  command.add_option("--junit", outputs.junit, "Also write JUnit XML")->type_name("FILE");
+  command.add_option("--sarif", outputs.sarif, "Also write SARIF 2.1.0")->type_name("FILE");
+  command.add_option("--perfetto", outputs.perfetto, "Also write a trace that Perfetto opens")
+      ->type_name("FILE");
+  if (command.get_name() != "report") {
+    command.add_option("--dumps", outputs.dumps, "Also write the run as Flight Recorder dumps")
+        ->type_name("FOLDER");
+  }
+  command.add_flag("--github", outputs.github, "Also print annotations for GitHub Actions");
   command.add_flag("--frames", options.frames, "Show the library frames beneath each of your lines");
 }
 
@@ -125,6 +136,15 @@ void add_commands(CLI::App& app, Options& options) {
     add_simulation_options(*command, options);
     add_output_options(*command, options);
   }
+
+  CLI::App& diagnose = add_command(
+      app, options, "diagnose", "Explain a job that has hung, from its Flight Recorder dumps or record",
+      "PATH", "  hangfuzz diagnose dumps/\n  hangfuzz diagnose --html hang.html node*/comm_lib_trace_rank_*");
+  diagnose.add_flag("--ignore-clocks", options.ignore_clocks, "Accept dumps whose times do not overlap");
+  add_output_options(diagnose, options);
+  add_output_options(add_command(app, options, "report", "Show a result that --json saved, in any form",
+                                 "RESULT", "  hangfuzz report result.json --html result.html"),
+                     options);
 }
 
 // As with torchrun, all that follows a script belongs to the script. Returns where that begins.

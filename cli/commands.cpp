@@ -10,6 +10,7 @@
 
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/progress.hpp"
+#include "hangfuzz/cli/recorded.hpp"
 #include "hangfuzz/cli/target.hpp"
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
@@ -102,8 +103,9 @@ int replay_command(const Options& options) {
 
 int dispatch(const Options& options) {
   const std::map<std::string, int (*)(const Options&)> commands{
-      {"list", list_command},   {"run", run_command},       {"fuzz", fuzz_command},
-      {"suite", suite_command}, {"replay", replay_command},
+      {"list", list_command},     {"run", run_command},       {"fuzz", fuzz_command},
+      {"suite", suite_command},   {"replay", replay_command}, {"diagnose", diagnose_command},
+      {"report", report_command},
   };
   return commands.at(options.command)(options);
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/reports/outputs.hpp"
+
 namespace hangfuzz::cli {
 
 struct Options {
@@ -32,8 +34,9 @@ struct Options {
   std::uint64_t max_calls = 0;
   double stall_seconds = 10;
 
-  std::string json{};
+  reports::Outputs outputs{};
   bool frames = false;
+  bool ignore_clocks = false;
 };
 
 // Empty if it has answered by itself, as for --help. Throws BadInput.

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "hangfuzz/cli/options.hpp"
-#include "hangfuzz/trace/result.hpp"
+#include "hangfuzz/reports/report.hpp"
 
 namespace hangfuzz::cli {
 
@@ -15,5 +15,7 @@ inline constexpr int exit_inconclusive = 3;
 // Each adds the advice, prints the report, writes the files that were asked for, and returns the exit status.
 int deliver(Result result, const Options& options);
 int deliver(std::span<SuiteEntry> suite, const Options& options);
+// The same for reports that are complete already: one result, or a suite's.
+int deliver(std::span<const reports::Report> all, const Options& options);
 
 }  // namespace hangfuzz::cli

@@ -118,6 +118,7 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                    .jobs = options.jobs,
                                    .shard = parse_shard(options.shard),
                                    .disabled_kinds = disabled_kinds(options)}};
+  target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes = parse_world_sizes(options, target.loop);
   return target;
 }

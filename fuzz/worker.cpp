@@ -24,10 +24,22 @@ auto fields_of(AnyBlock& block) {
                   block.avoided_points);
 }
 
-std::size_t event_count(const Trace& trace) {
-  std::size_t count = 0;
-  for (const RankRecord& record : trace.ranks) count += record.events.size();
-  return count;
+// Sending a trace costs far more than making it. Unless all of it is asked for, only its end goes: each
+// rank's first unfinished call, with its share of those before and after. Nothing goes if even that is large.
+std::optional<Trace> end_of(const Trace& trace) {
+  constexpr std::ptrdiff_t most_calls = 10'000;
+  constexpr std::ptrdiff_t least_share = 4;
+  const std::ptrdiff_t share = most_calls / std::ssize(trace.ranks);
+  if (share < least_share) return std::nullopt;
+  Trace end = trace;
+  for (RankRecord& record : end.ranks) {
+    auto& events = record.events;
+    const auto finished = [](const Event& event) { return event.progress == hangfuzz::Progress::completed; };
+    const auto open = std::ranges::find_if_not(events, finished) - events.begin();
+    events.erase(events.begin() + std::min(open + share, std::ssize(events)), events.end());
+    events.erase(events.begin(), events.begin() + std::max<std::ptrdiff_t>(open - share, 0));
+  }
+  return end;
 }
 
 class Messenger final : public Listener {
@@ -46,13 +58,12 @@ class Messenger final : public Listener {
   }
 
   void send_outcome(const sim::Outcome& outcome, bool record) const {
-    // Sending a trace costs far more than making it, so a large one goes only when it is asked for.
-    constexpr std::size_t small_trace = 20'000;
     Json reply{{"hash", outcome.hash}, {"applied", outcome.applied}, {"endless", outcome.endless}};
     if (outcome.finding) reply["finding"] = *outcome.finding;
-    if (record &&
-        (target_->settings.keep_trace || (outcome.finding && event_count(*outcome.trace) <= small_trace))) {
+    if (record && target_->settings.keep_trace) {
       reply["trace"] = *outcome.trace;
+    } else if (const auto end = record && outcome.finding ? end_of(*outcome.trace) : std::nullopt) {
+      reply["trace"] = *end;
     }
     send(reply);
   }

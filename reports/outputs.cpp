@@ -13,11 +13,6 @@
 namespace hangfuzz::reports {
 namespace {
 
-bool writes_nothing(const Outputs& outputs) {
-  return !outputs.draw_the_run() && !outputs.github && outputs.json.empty() && outputs.junit.empty() &&
-         outputs.sarif.empty();
-}
-
 void export_dumps(std::span<const Report> reports, const std::string& folder) {
   for (const Report& report : reports) {
     const Result& result = report.result;
@@ -54,17 +49,6 @@ void write_outputs(const Outputs& outputs, std::span<const Report> reports) {
     static_cast<void>(std::fwrite(annotations.data(), 1, annotations.size(), stdout));
   }
   if (!problems.empty()) throw BadInput{join(problems, "; ")};
-}
-
-void write_outputs(const Outputs& outputs, const Result& result) {
-  if (!writes_nothing(outputs)) write_outputs(outputs, std::vector{report_of(result)});
-}
-
-void write_outputs(const Outputs& outputs, std::span<const SuiteEntry> suite) {
-  if (writes_nothing(outputs)) return;
-  std::vector<Report> reports;
-  for (const SuiteEntry& entry : suite) reports.push_back(report_of(entry));
-  write_outputs(outputs, reports);
 }
 
 std::vector<Report> read_reports(const std::string& path) {

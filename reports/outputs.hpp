@@ -22,10 +22,8 @@ struct Outputs {
   [[nodiscard]] bool draw_the_run() const { return !html.empty() || !perfetto.empty() || !dumps.empty(); }
 };
 
-// Each writes every form that it can, and then throws BadInput for those that it could not.
+// Writes every form that it can, and then throws BadInput for those that it could not.
 void write_outputs(const Outputs& outputs, std::span<const Report> reports);
-void write_outputs(const Outputs& outputs, const Result& result);
-void write_outputs(const Outputs& outputs, std::span<const SuiteEntry> suite);
 
 // Reads what `--json` wrote. Throws BadInput, naming the file and the cause.
 std::vector<Report> read_reports(const std::string& path);

@@ -22,6 +22,10 @@ struct Report {
   [[nodiscard]] bool passed() const { return result.verdict() == expected.value_or(Verdict::ok); }
 };
 
+inline bool is_suite(std::span<const Report> reports) {
+  return reports.size() != 1 || reports.front().expected;
+}
+
 Report report_of(const Result& result);
 Report report_of(const SuiteEntry& entry);
 

@@ -147,19 +147,18 @@ std::string to_saved(std::span<const Report> reports) {
     Json& result = results.emplace_back(report.result);
     if (report.expected) {
       result["expected"] = name_of(*report.expected);
+      result["passed"] = report.passed();
       result["seconds"] = report.seconds;
     }
     Json& own = timelines.emplace_back(Json::array());
     for (const Timeline& timeline : report.timelines) own.push_back(timeline_json(timeline));
   }
-  const auto passed = std::ranges::count_if(reports, &Report::passed);
-  const bool single = reports.size() == 1 && !reports.front().expected;
-  const Json document = single ? results.front()
-                               : Json{{"format", result_format},
-                                      {"command", "suite"},
-                                      {"passed", passed},
-                                      {"failed", std::ssize(reports) - passed},
-                                      {"results", results}};
+  const bool passed = std::ranges::all_of(reports, &Report::passed);
+  const bool single = !is_suite(reports);
+  const Json document =
+      single
+          ? results.front()
+          : Json{{"format", result_format}, {"command", "suite"}, {"passed", passed}, {"results", results}};
   // What people read is indented. The bulk that only `report` reads is one last line.
   std::string text = to_text(document);
   text.resize(text.rfind('\n'));

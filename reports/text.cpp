@@ -61,12 +61,14 @@ std::string to_text(const Result& result, const TextStyle& style) {
   return text + out.take();
 }
 
-std::string to_text(std::span<const SuiteEntry> suite, const TextStyle& style) {
+std::string to_text(std::span<const Report> reports, const TextStyle& style) {
+  if (!is_suite(reports)) return to_text(reports.front().result, style);
   Terminal out{style.color};
   std::vector<Row> rows;
-  for (const SuiteEntry& entry : suite) {
+  for (const Report& entry : reports) {
     std::string verdict{name_of(entry.result.verdict())};
-    if (!entry.passed()) verdict += fmt::format(", expected {}", name_of(entry.expected));
+    if (!entry.passed())
+      verdict += fmt::format(", expected {}", name_of(entry.expected.value_or(Verdict::ok)));
     rows.push_back({entry.passed() ? Span{"pass", Ink::good} : Span{"FAIL", Ink::error},
                     {describe(entry.result.job)},
                     {verdict},
@@ -75,11 +77,11 @@ std::string to_text(std::span<const SuiteEntry> suite, const TextStyle& style) {
   }
   out.table(rows);
   std::string text = out.take();
-  for (const SuiteEntry& entry : suite) {
+  for (const Report& entry : reports) {
     if (!entry.passed()) text += '\n' + to_text(entry.result, style);
   }
-  const auto passed = std::ranges::count_if(suite, &SuiteEntry::passed);
-  const auto failed = std::ssize(suite) - passed;
+  const auto passed = std::ranges::count_if(reports, &Report::passed);
+  const auto failed = std::ssize(reports) - passed;
   Terminal totals{style.color};
   totals.line();
   totals.line({{fmt::format("{} passed, {} failed", passed, failed), failed == 0 ? Ink::good : Ink::error}});

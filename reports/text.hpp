@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "hangfuzz/trace/result.hpp"
+#include "hangfuzz/reports/report.hpp"
 
 namespace hangfuzz::reports {
 
@@ -16,8 +16,8 @@ struct TextStyle {
 std::string to_text(const Result& result, const TextStyle& style = {});
 // One finding of the result, or one of its inconclusive runs.
 std::string to_text(const Result& result, const Finding& finding, const TextStyle& style = {});
-// A line for each entry, the full report of each that was not as expected, and the totals.
-std::string to_text(std::span<const SuiteEntry> suite, const TextStyle& style = {});
+// For a suite: a line for each entry, the full report of each that was not as expected, and the totals.
+std::string to_text(std::span<const Report> reports, const TextStyle& style = {});
 
 // Whether `descriptor` is a terminal on which the user wants colour.
 bool wants_color(int descriptor);

@@ -51,7 +51,7 @@ class PageWriter {
   }
 
   std::string write() {
-    const bool suite = reports_.size() != 1 || reports_.front().expected;
+    const bool suite = is_suite(reports_);
     const auto passed = std::ranges::count_if(reports_, &Report::passed);
     const std::string title = suite
                                   ? fmt::format("{} passed, {} failed", passed, std::ssize(reports_) - passed)
