@@ -109,6 +109,27 @@ CLI::App& add_command(CLI::App& app, Options& options, const std::string& name, 
   return command;
 }
 
+void add_real_ranks(CLI::App& app, CLI::App& replay, Options& options) {
+  CLI::App& real =
+      add_command(app, options, "real", "Run on real ranks, with a watchdog", "TARGET",
+                  "  hangfuzz real -n 4 --backend gloo --timeout 10 rank0-eval-ddp\n"
+                  "  torchrun --nproc-per-node 8 --no-python hangfuzz real rank0-eval-ddp-fixed");
+  add_job_options(real, options, false);
+  add_output_options(real, options);
+  CLI::Option* on_real_ranks = replay.add_flag("--real", options.real, "Inject its choices on real ranks");
+  replay.add_option("--backend", options.backend, "In place of the case's")
+      ->type_name("NAME")
+      ->needs(on_real_ranks);
+  for (CLI::App* command : {&real, &replay}) {
+    for (CLI::Option* option :
+         {add_seconds(*command, "--timeout", options.timeout,
+                      "How long a call may wait (default: 600 under NCCL, 1800 under Gloo)"),
+          command->add_flag("--share-gpus", options.share_gpus, "Let several ranks use one GPU")}) {
+      if (command == &replay) option->needs(on_real_ranks);
+    }
+  }
+}
+
 void add_commands(CLI::App& app, Options& options) {
   add_command(app, options, "list", "List the registered loops", "", "  hangfuzz list");
 
@@ -131,6 +152,8 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& replay = add_command(app, options, "replay", "Run a saved case again", "CASE",
                                  "  hangfuzz replay .hangfuzz/cases/3fa9c2d1.json");
+
+  add_real_ranks(app, replay, options);
 
   for (CLI::App* command : {&run, &fuzz, &suite, &replay}) {
     add_simulation_options(*command, options);

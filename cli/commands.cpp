@@ -10,6 +10,7 @@
 
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/progress.hpp"
+#include "hangfuzz/cli/real_command.hpp"
 #include "hangfuzz/cli/recorded.hpp"
 #include "hangfuzz/cli/target.hpp"
 #include "hangfuzz/fuzz/campaign.hpp"
@@ -89,6 +90,8 @@ int replay_command(const Options& options) {
   std::cerr << reports::printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size))
             << '\n';
 
+  if (options.real) return replay_on_real_ranks(saved, options);
+
   Result result = show_one_run(std::move(target), saved.plan);
   result.command = "replay";
   for (auto* findings : {&result.findings, &result.inconclusive}) {
@@ -105,7 +108,7 @@ int dispatch(const Options& options) {
   const std::map<std::string, int (*)(const Options&)> commands{
       {"list", list_command},     {"run", run_command},       {"fuzz", fuzz_command},
       {"suite", suite_command},   {"replay", replay_command}, {"diagnose", diagnose_command},
-      {"report", report_command},
+      {"report", report_command}, {"real", real_command},
   };
   return commands.at(options.command)(options);
 }

@@ -34,6 +34,10 @@ struct Options {
   std::uint64_t max_calls = 0;
   double stall_seconds = 10;
 
+  bool real = false;  // replay --real.
+  std::optional<double> timeout{};
+  bool share_gpus = false;
+
   reports::Outputs outputs{};
   bool frames = false;
   bool ignore_clocks = false;

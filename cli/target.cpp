@@ -88,6 +88,12 @@ Parameters parse_parameters(const std::vector<std::string>& assignments) {
 
 }  // namespace
 
+Backend parse_backend(const std::string& name) {
+  const auto backend = from_name<Backend>(name);
+  if (!backend) throw BadInput{fmt::format("--backend takes nccl or gloo, not '{}'", name)};
+  return *backend;
+}
+
 Loop find_loop(const Job& job) {
   std::vector<std::string> names;
   for (Loop& loop : registered_loops()) {
@@ -131,10 +137,7 @@ fuzz::Target make_target(const Options& options, const std::vector<std::string>&
                                                  .arguments = {words.begin() + 1, words.end()},
                                                  .nodes = options.nodes,
                                                  .parameters = parse_parameters(options.parameters)});
-  const auto backend =
-      options.backend.empty() ? target.loop.options.backend : from_name<Backend>(options.backend);
-  if (!backend) throw BadInput{fmt::format("--backend takes nccl or gloo, not '{}'", options.backend)};
-  target.job.backend = *backend;
+  target.job.backend = options.backend.empty() ? target.loop.options.backend : parse_backend(options.backend);
   return target;
 }
 

@@ -9,6 +9,8 @@
 
 namespace hangfuzz::cli {
 
+Backend parse_backend(const std::string& name);
+
 // The loop that a job names.
 Loop find_loop(const Job& job);
 

@@ -23,3 +23,4 @@ target_link_libraries(test_support PUBLIC hangfuzz::loop)
 
 add_subdirectory(sim)
 add_subdirectory(loop/blocks)
+add_subdirectory(real)

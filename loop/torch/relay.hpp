@@ -1,0 +1,52 @@
+// Not public. LibTorch keeps grad mode, autocast and autograd's queue per thread, which fibers would share.
+// So a simulated LibTorch rank gets a thread, and its fiber makes the thread's calls. Only one of them runs
+// at a time, so runs stay deterministic.
+#pragma once
+
+#include <condition_variable>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "hangfuzz/loop/torch/forwarding_driver.hpp"
+
+namespace hangfuzz::detail {
+
+// What LibTorch keeps per process, and each rank must have to itself.
+class ProcessState {
+ public:
+  virtual ~ProcessState() = default;
+  virtual void restore() = 0;
+  virtual void save() = 0;
+};
+
+class Relay final : public ForwardingDriver {
+ public:
+  Relay(Driver& simulated, ProcessState& state) : ForwardingDriver(simulated), state_(&state) {}
+
+  // Call it on the rank's fiber. It runs `body` on a new thread, and throws what that throws.
+  void run(const std::function<void()>& body);
+
+  Ticket submit(const Request& request, Mode mode) override;
+  void wait(Ticket ticket, const Site& site) override;
+  void drain() override;
+
+ private:
+  enum class Side : std::uint8_t { fiber, thread };
+
+  void hand_to(Side side);
+  void await_turn(Side side);
+  void deliver(const std::function<void()>& call) override;
+  void settle(Ticket ticket, const Site& site);
+
+  ProcessState* state_;
+  std::mutex mutex_;
+  std::condition_variable turn_changed_;
+  Side turn_ = Side::thread;
+  const std::function<void()>* call_ = nullptr;  // Null once the thread is done.
+  std::exception_ptr error_;
+  std::optional<Site> ran_ahead_at_;
+};
+
+}  // namespace hangfuzz::detail

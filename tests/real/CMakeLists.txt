@@ -1,0 +1,42 @@
+set(backends "")
+set(sources launcher_test.cpp)
+set(double_module "")
+
+if(TARGET hangfuzz_nccl)
+  add_library(gpu_double OBJECT double/cuda_double.cpp double/kernel.cpp double/machine.cpp double/nccl_double.cpp)
+  hangfuzz_own_code(gpu_double)
+  target_link_libraries(gpu_double PUBLIC hangfuzz::loop hangfuzz_nccl_headers Threads::Threads)
+  set_target_properties(gpu_double PROPERTIES CXX_VISIBILITY_PRESET hidden)
+
+  # The back end's own objects on the double. HANGFUZZ_MODULE_PATH=build/lib/double makes any program use it.
+  hangfuzz_module(nccl_on_double)
+  target_link_libraries(nccl_on_double PRIVATE hangfuzz_nccl_objects gpu_double ${CMAKE_DL_LIBS})
+  target_link_options(nccl_on_double PRIVATE "LINKER:-Bsymbolic")  # Even if the real libraries are loaded too.
+  set_target_properties(nccl_on_double PROPERTIES OUTPUT_NAME hangfuzz_nccl
+                                                  LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/double")
+  set(double_module "$<TARGET_FILE:nccl_on_double>")
+  list(APPEND backends Backend::nccl)
+  list(APPEND sources double_test.cpp nccl_test.cpp)
+endif()
+if(TARGET hangfuzz_gloo)
+  list(APPEND backends Backend::gloo)
+endif()
+if(backends)
+  list(APPEND sources operations.cpp random_programs_test.cpp watchdog_test.cpp)
+endif()
+list(JOIN backends "," backends)
+
+add_library(real_support STATIC prediction.cpp)
+hangfuzz_own_code(real_support)
+target_link_libraries(real_support PUBLIC hangfuzz::real hangfuzz::sim test_support fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(real_support INTERFACE "HANGFUZZ_BUILT_BACKENDS=${backends}"
+                                                  "HANGFUZZ_DOUBLE_MODULE=\"${double_module}\"")
+
+hangfuzz_test(real_test ${sources} LINKS real_support GTest::gmock)
+if(TARGET hangfuzz_nccl)
+  target_link_libraries(real_test PRIVATE gpu_double)
+  add_dependencies(real_test hangfuzz_nccl nccl_on_double)
+endif()
+if(TARGET hangfuzz_gloo)
+  add_dependencies(real_test hangfuzz_gloo)
+endif()

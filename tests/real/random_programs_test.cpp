@@ -1,0 +1,50 @@
+// The simulator against real ranks, on seeded random programs of which every other one is broken.
+#include <iostream>
+#include <map>
+
+#include "real/jobs.hpp"
+#include "real/prediction.hpp"
+#include "support/random_program.hpp"
+
+namespace hangfuzz::testing {
+namespace {
+
+void compare_programs(Backend backend, std::uint64_t count) {
+  std::map<std::string, int> tally;
+  for (std::uint64_t seed = 0; seed < count; ++seed) {
+    const int ranks = 2 + static_cast<int>(seed / 2 % 3);
+    const Program program =
+        seed % 2 == 0 ? random_program(seed, ranks) : broken(random_program(seed, ranks), seed);
+    SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + describe(program));
+    ReadValues values;
+    const Loop loop =
+        values.watching({.body = [&](Rank& rank) { run_program(program, rank, [](int, const auto&) {}); }});
+
+    const Prediction prediction{.saved = {.job = {.backend = backend}, .plan = {ranks}},
+                                .finding = simulate(backend, ranks, loop.body).finding};
+    const auto simulated_values = values.take();
+    const Result result = observe(prediction, [&](double timeout) {
+      values.take();
+      return run_real(loop, prediction.saved.job, prediction.saved.plan, timeout);
+    });
+    EXPECT_EQ(difference_from(prediction, result), "");
+    if (!program.breakage) {
+      EXPECT_EQ(outcome_of(result), "ok");
+      EXPECT_EQ(values.take(), simulated_values);
+    }
+    ++tally[std::string{name_of(prediction.verdict())} + " simulated, " +
+            std::string{name_of(result.verdict())} + " for real"];
+  }
+  for (const auto& [outcome, programs] : tally) std::cout << programs << " programs: " << outcome << '\n';
+}
+
+class RandomPrograms : public ::testing::TestWithParam<Backend> {};
+INSTANTIATE_TEST_SUITE_P(Real, RandomPrograms, built_backends(), backend_label);
+TEST_P(RandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 24); }
+
+class ManyRandomPrograms : public ::testing::TestWithParam<Backend> {};
+INSTANTIATE_TEST_SUITE_P(LongReal, ManyRandomPrograms, built_backends(), backend_label);
+TEST_P(ManyRandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 500); }
+
+}  // namespace
+}  // namespace hangfuzz::testing
