@@ -1,10 +1,8 @@
 find_package(CLI11 REQUIRED)
 
 hangfuzz_folder(cli
-  arguments.cpp commands.cpp output.cpp progress.cpp recorded.cpp target.cpp
-  USES trace loop sim fuzz reports LINKS CLI11::CLI11 fmt::fmt)
-  arguments.cpp commands.cpp output.cpp progress.cpp real_command.cpp target.cpp
-  USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  arguments.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
+  USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt)
 target_compile_definitions(hangfuzz_cli PRIVATE HANGFUZZ_VERSION="${PROJECT_VERSION}")
 
 # Public: gives a program the whole command line, for the loops that it registers.
