@@ -75,6 +75,8 @@ void add_search_options(CLI::App& command, Options& options) {
     kinds += fmt::format("\n  {:9} {}", kind.name, kind.meaning);
   add_count(command, "--runs", options.runs, "Budget in runs; the findings then depend on the seed alone");
   add_seconds(command, "--time", options.seconds, "Budget in time");
+  add_number(command, "--exhaustive", options.exhaustive, 0, 64, "Try every combination of at most K faults")
+      ->type_name("K");
   add_number(command, "--jobs", options.jobs, 1, 1024, "Worker processes (default: 1)");
   command.add_option("--shard", options.shard, "Run one part of the campaign")->type_name("I/N");
   for (CLI::Option* list : {command.add_option("--vary", options.vary, "Vary only these kinds:" + kinds),

@@ -25,6 +25,7 @@ struct Options {
   std::optional<std::uint64_t> runs{};
   std::optional<double> seconds{};
   std::uint64_t seed = 1;
+  std::optional<int> exhaustive{};
   int jobs = 1;
   std::string shard{};
   std::vector<std::string> vary{};

@@ -121,11 +121,14 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                    .seed = options.seed,
                                    .runs = options.runs,
                                    .seconds = options.seconds,
+                                   .exhaustive = options.exhaustive,
                                    .jobs = options.jobs,
                                    .shard = parse_shard(options.shard),
                                    .disabled_kinds = disabled_kinds(options)}};
   target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes = parse_world_sizes(options, target.loop);
+  if (options.exhaustive && target.settings.shard.count > 1)
+    throw BadInput{"--exhaustive cannot be divided into shards"};
   return target;
 }
 

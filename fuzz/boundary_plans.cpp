@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "hangfuzz/loop/points.hpp"
-
 namespace hangfuzz::fuzz {
 namespace {
 
@@ -53,9 +51,7 @@ std::vector<Choice> boundary_choices(const sim::PointVisits& point) {
 }
 
 // Most hangs come from inputs. A delay or another order matters only to a loop that can tell.
-std::size_t turns_skipped(const sim::PointVisits& point) {
-  return point.name == detail::points::slow_rank.name || point.name == detail::points::run_order.name ? 3 : 1;
-}
+std::size_t turns_skipped(const sim::PointVisits& point) { return point.unobserved ? 8 : 1; }
 
 }  // namespace
 

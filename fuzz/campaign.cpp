@@ -46,6 +46,8 @@ class Campaign {
     const std::uint64_t declared = target.loop.options.runs;
     if (settings_.runs) {
       runs_ = *settings_.runs;
+    } else if (settings_.exhaustive) {
+      seconds_ = default_seconds;
     } else if (!settings_.seconds) {
       runs_ = declared != 0 ? declared : pace_.default_runs;
       if (declared == 0) seconds_ = default_seconds;
@@ -59,7 +61,11 @@ class Campaign {
   Result run() && {
     try_saved_cases();
     run_plainly();
-    if (!searched_sizes_.empty()) search();
+    if (settings_.exhaustive) {
+      exhaust(*settings_.exhaustive);
+    } else if (!searched_sizes_.empty()) {
+      search();
+    }
     finish_findings();
     totals_.write_to(result_);
     describe_coverage();
@@ -187,6 +193,41 @@ class Campaign {
     }
   }
 
+  // Whether the worker got to the end of the block with every run judged.
+  bool see_through(Worker& worker, const Block& block) {
+    worker.start(block);
+    for (bool died = false; !interrupted(); Worker::wait_for_any(workers_)) {
+      if (elapsed() > seconds_) worker.stop_after_this_run();
+      const News news = worker.poll();
+      for (const Report& report : news.findings) take(report);
+      died |= news.died;
+      if (news.stopped_at) return !died && *news.stopped_at == block.end;
+      show_progress(false);
+    }
+    worker.retire();
+    return false;
+  }
+
+  void exhaust(int faults) {
+    bool complete = searched_sizes_.size() == sizes_.size();
+    for (const int size : searched_sizes_) {
+      if (!complete || findings_.size() != 0) break;
+      complete = see_through(
+          first_worker(),
+          {.first_run = totals_.runs + 1, .end = runs_ - totals_.runs + 1, .world_sizes = {size}});
+    }
+    if (findings_.size() != 0 || inconclusive_.size() != 0 || interrupted()) return;
+    const std::string bound = fmt::format("up to {} fault{}", faults, faults == 1 ? "" : "s");
+    if (complete) {
+      result_.coverage.exhaustive = faults;
+      result_.notes.push_back(fmt::format(
+          "no finding with {} among these points, at these rank counts ({} runs)", bound, totals_.runs));
+    } else {
+      unfinished_business_ = fmt::format(
+          "the budget ended after {} runs, before all combinations of {} were tried", totals_.runs, bound);
+    }
+  }
+
   std::optional<Finding> probe(const Plan& plan) {
     show_progress(true);
     if (interrupted() || plan.world_size % target_.job.nodes != 0) return std::nullopt;
@@ -221,7 +262,7 @@ class Campaign {
   }
 
   void finish_findings() {
-    const bool cut_short = interrupted();
+    if (interrupted()) unfinished_business_ = fmt::format("interrupted after {} runs", totals_.runs);
     std::vector<Finding> findings = findings_.distinct();
     if (findings.size() > most_reported) {
       result_.notes.push_back(
@@ -238,10 +279,9 @@ class Campaign {
     for (Finding& finding : result_.findings) store_.save(finding);
     for (Finding& finding : result_.inconclusive) store_.save(finding);
     store_.discard_drafts();
-    if (cut_short) {
-      result_.inconclusive.push_back({.kind = Verdict::inconclusive,
-                                      .backend = target_.job.backend,
-                                      .summary = fmt::format("interrupted after {} runs", totals_.runs)});
+    if (!unfinished_business_.empty()) {
+      result_.inconclusive.push_back(
+          {.kind = Verdict::inconclusive, .backend = target_.job.backend, .summary = unfinished_business_});
     }
     for (const std::string& point : avoided_points_) {
       result_.notes.push_back(fmt::format("'{}' was not varied again after the run that never ended", point));
@@ -278,6 +318,7 @@ class Campaign {
   Findings findings_;
   Findings inconclusive_;
   int endless_runs_ = 0;
+  std::string unfinished_business_;  // Why a campaign without a finding is not `ok`.
   std::set<std::string> avoided_points_;
 };
 

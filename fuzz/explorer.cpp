@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "hangfuzz/fuzz/boundary_plans.hpp"
+#include "hangfuzz/fuzz/exhaustive.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
 #include "hangfuzz/trace/hash.hpp"
 
@@ -41,7 +42,8 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
                                                .keep_trace = record,
                                                .survey_points = true,
                                                .max_calls = settings.max_calls,
-                                               .heartbeat = &journal_->heartbeat});
+                                               .heartbeat = &journal_->heartbeat,
+                                               .list_races = settings.exhaustive.has_value()});
   if (plan.choices.empty() && !plain_runs_.contains(plan.world_size)) {
     PlainRun& plain = plain_runs_[plan.world_size];
     plain.points = outcome.points;
@@ -112,7 +114,35 @@ void Explorer::prepare(const Block& block) {
   boundary_plans_ = boundary_plans(spaces_);
 }
 
+void Explorer::tell(const sim::Outcome& outcome) {
+  if (outcome.finding && (told_findings_.insert(identity_of(*outcome.finding)).second || outcome.endless)) {
+    listener_->on_finding(*outcome.finding, outcome.endless);
+  }
+}
+
+std::uint64_t Explorer::exhaust(const Block& block, int faults) {
+  std::uint64_t runs = 0;
+  bool endless = false;
+  const auto survey = [&](const Plan& plan) -> std::optional<sim::Outcome> {
+    // The campaign has made and counted the plain run already.
+    const bool counted = !plan.choices.empty();
+    if (counted && (runs + 1 >= block.end || endless || journal_->stop)) return std::nullopt;
+    sim::Outcome outcome = run(plan, counted ? block.first_run + runs++ : 0, false);
+    if (counted) tell(outcome);
+    endless = outcome.endless;
+    outcome.points = space_of({}, std::move(outcome.points)).points;
+    return outcome;
+  };
+  const Enumeration enumeration = enumerate(block.world_sizes.front(), faults, survey);
+  for (const std::string& point : enumeration.sampled_points) {
+    listener_->on_note("'" + point +
+                       "' has too many values to try them all, so it took only those at its boundaries");
+  }
+  return enumeration.complete ? block.end : runs;
+}
+
 std::uint64_t Explorer::run_block(const Block& block) {
+  if (const auto faults = target_->settings.exhaustive) return exhaust(block, *faults);
   prepare(block);
   RandomPlans random{spaces_, mix(target_->settings.seed, block.begin), block.index};
   std::unordered_set<std::uint64_t> behaviours;
@@ -124,12 +154,10 @@ std::uint64_t Explorer::run_block(const Block& block) {
     const Plan plan =
         boundary && *boundary < boundary_plans_.size() ? boundary_plans_[*boundary] : random.next();
     sim::Outcome outcome = run(plan, block.first_run + at, false);
-    if (outcome.finding) {
-      if (told_findings_.insert(identity_of(*outcome.finding)).second || outcome.endless) {
-        listener_->on_finding(*outcome.finding, outcome.endless);
-      }
-      if (outcome.endless) return at + 1;
-    } else if (outcome.handled_error.empty() && behaviours.insert(behaviour_of(outcome)).second) {
+    tell(outcome);
+    if (outcome.endless) return at + 1;
+    if (!outcome.finding && outcome.handled_error.empty() &&
+        behaviours.insert(behaviour_of(outcome)).second) {
       random.steer_towards(space_of(plan_of(plan.world_size, outcome.applied), std::move(outcome.points)));
     }
   }

@@ -43,6 +43,8 @@ class Explorer {
   sim::Outcome run(const Plan& plan, std::uint64_t number, bool record);
   // Returns early, after an endless run or when the journal says to stop, with the place to go on from.
   std::uint64_t run_block(const Block& block);
+  // Enumerates at the block's one rank count, within `end - 1` runs. Returns `end` if that was enough.
+  std::uint64_t exhaust(const Block& block, int faults);
 
  private:
   struct PlainRun {
@@ -56,6 +58,7 @@ class Explorer {
   void count(std::uint64_t number, const sim::Outcome& outcome);
   [[nodiscard]] Space space_of(Plan plan, std::vector<sim::PointVisits> points) const;
   void prepare(const Block& block);
+  void tell(const sim::Outcome& outcome);
 
   const Target* target_;
   Journal* journal_;

@@ -89,8 +89,7 @@ void add_choice(Dice& dice, Plan& plan, const PointVisits& point, int rank) {
 }
 
 bool is_background(const PointVisits& point) {
-  return point.name == detail::points::slow_rank.name || point.name == detail::points::run_order.name ||
-         point.kind == "nccl";
+  return point.unobserved || point.kind == detail::points::unbuffered.kind;
 }
 
 // A random subset of the kinds is on, since one fault that ends every run would hide the others.

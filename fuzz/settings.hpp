@@ -41,6 +41,7 @@ struct Settings {
   std::uint64_t seed = 1;
   std::optional<std::uint64_t> runs{};  // With neither budget, the loop's own or a default applies.
   std::optional<double> seconds{};
+  std::optional<int> exhaustive{};  // Enumerate all with up to this many faults, instead of searching.
   int jobs = 1;
   Shard shard{};
   std::set<std::string, std::less<>> disabled_kinds{};

@@ -285,6 +285,7 @@ News Worker::poll() {
   if (const auto reply = receive(news.findings)) {
     news.stopped_at = reply->message["stopped_at"].get<std::uint64_t>();
   } else if (auto death = check_health(nullptr)) {
+    news.died = true;
     const Block block = *block_;
     const Plan plan = journal_->current_plan();
     const std::uint64_t number = journal_->current_run;

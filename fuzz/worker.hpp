@@ -42,6 +42,7 @@ struct News {
   std::vector<Report> findings{};
   // Set once it is idle again: where in the block to go on.
   std::optional<std::uint64_t> stopped_at{};
+  bool died = false;
 };
 
 // An Explorer in a child process, which is started again whenever the loop kills it.

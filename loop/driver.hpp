@@ -143,6 +143,8 @@ class Simulation {
 
   // Lets every other rank run until it can go no further without this one, or sleeps.
   virtual void pause(const Site& site) = 0;
+  // What offer_pause does here.
+  virtual void race(const Site& site) = 0;
   // Where the rank's program ended, and text to show with its error if it fails.
   virtual void set_exit(const Site& site, std::string detail) = 0;
   // A remark for the result, given once however many ranks and runs make it.

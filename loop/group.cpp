@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/rank_set.hpp"
 
@@ -113,7 +112,7 @@ void Work::synchronize(Site site) const {
 
 bool Work::is_completed(Site site) const {
   if (driver_ == nullptr) return true;
-  detail::offer_pause(*driver_, site);
+
   return driver_->reached(ticket_, site);
 }
 

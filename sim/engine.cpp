@@ -49,7 +49,11 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   replicas.clear();
   notes.clear();
   given_up.reset();
-  endless = false;
+  endless = futile_pause = false;
+  // An outside process may race on files, which the engine does not see.
+  time_observed = loop.external;
+  race_offers.clear();
+  races.reset();
   bad_input = nullptr;
 
   chooser.reset(plan, options.survey_points);
@@ -82,6 +86,7 @@ void Engine::run(const Plan& plan, const RunOptions& run_options) {
     if (scheduler.halted()) return;
     if (matcher.finish_early()) continue;
     const auto alarm = scheduler.next_alarm();
+    if (races.release(alarm)) continue;
     if (alarm && !times_out_before(*alarm)) {
       scheduler.ring_alarms();
     } else if (!let_a_host_run_ahead()) {

@@ -11,6 +11,7 @@
 #include "hangfuzz/sim/chooser.hpp"
 #include "hangfuzz/sim/groups.hpp"
 #include "hangfuzz/sim/matcher.hpp"
+#include "hangfuzz/sim/races.hpp"
 #include "hangfuzz/sim/simulated_rank.hpp"
 #include "hangfuzz/trace/divergence.hpp"
 
@@ -51,6 +52,7 @@ struct Engine {
   Scheduler scheduler;
   Streams streams{scheduler};
   Matcher matcher{streams};
+  Races races{scheduler};
   Groups groups;
   Chooser chooser;
   std::vector<std::unique_ptr<SimulatedRank>> all_ranks;  // Kept from run to run, so there may be spares.
@@ -68,6 +70,9 @@ struct Engine {
   std::vector<std::string> notes;
   std::optional<Finding> given_up;
   bool endless = false;
+  bool time_observed = false;  // A rank has read the clock or polled a call, and so could notice a delay.
+  bool futile_pause = false;
+  std::vector<RaceOffer> race_offers;
   std::exception_ptr bad_input;
 
  private:

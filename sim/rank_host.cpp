@@ -5,6 +5,7 @@
 #include <bit>
 #include <charconv>
 
+#include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/sim/engine.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/hash.hpp"
@@ -29,7 +30,8 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   user_streams_.clear();
   connecting_ = nullptr;
   store_deadline_.reset();
-  failed_poll_.reset();
+  failed_polls_ = 0;
+  calls_at_last_poll_ = pause_offers_ = 0;
   clock_ticks_ = 0;
   exit_site_ = Site::unknown();
   exit_detail_.clear();
@@ -182,17 +184,48 @@ bool SimulatedRank::settle(Ticket ticket, const Site& site) {
 
 bool SimulatedRank::peek(Ticket ticket) const { return engine_->streams.reached(ticket); }
 
+bool SimulatedRank::is_polling() const {
+  constexpr int failures_of_a_loop = 8;
+  return failed_polls_ >= failures_of_a_loop && calls_at_last_poll_ == calls_;
+}
+
 // A host that polls in a loop must let the others run, and time pass.
 void SimulatedRank::pace_polling(const Site& site) {
   constexpr double seconds_per_poll = 1e-3;
-  if (std::exchange(failed_poll_, std::nullopt) == calls_) sleep(seconds_per_poll, site);
+  if (is_polling()) sleep(seconds_per_poll, site);
+}
+
+bool SimulatedRank::count_poll(bool succeeded) {
+  if (std::exchange(calls_at_last_poll_, calls_) != calls_ || succeeded) failed_polls_ = 0;
+  if (!succeeded && !is_polling()) ++failed_polls_;
+  return succeeded;
 }
 
 bool SimulatedRank::reached(Ticket ticket, const Site& site) {
+  engine_->time_observed = true;
   pace_polling(site);
-  if (peek(ticket)) return true;
-  failed_poll_ = calls_;
-  return false;
+  return count_poll(peek(ticket));
+}
+
+void SimulatedRank::race(const Site& site) {
+  // Holding back one more look at what is not there yet would change nothing, and there are thousands.
+  if (is_polling() && same_line(site, last_race_)) return;
+  last_race_ = site;
+  Races& races = engine_->races;
+  const double deadline =
+      engine_->scheduler.now() + detail::longest_delay(engine_->groups.shortest_timeout());
+  for (;;) {
+    if (engine_->options.list_races) engine_->race_offers.push_back({placement_.rank, pause_offers_++});
+    if (!std::get<bool>(vary(detail::points::pause, {false, false, true}, site))) break;
+    const std::uint64_t accesses = races.accesses();
+    races.hold(placement_.rank, deadline);
+    suspend_at({.site = &site}, HostState::running, {});
+    if (races.accesses() == accesses) {
+      engine_->futile_pause = true;
+      break;
+    }
+  }
+  races.count_access();
 }
 
 std::shared_ptr<detail::Memory> SimulatedRank::allocate(std::size_t bytes, int device, bool shape_only) {
@@ -224,6 +257,7 @@ double SimulatedRank::now() {
   // A real clock moves between two readings, and a loop may wait for that.
   constexpr double seconds_per_reading = 1e-6;
   engine_->count_step(placement_.rank, Site::unknown());
+  engine_->time_observed = true;
   clock_ticks_ += seconds_per_reading;
   return engine_->scheduler.now() + clock_ticks_;
 }
@@ -249,15 +283,14 @@ void SimulatedRank::store_set(std::string_view key, std::string_view value) {
 std::optional<std::string> SimulatedRank::store_get(std::string_view key, const Site& site) {
   pace_polling(site);
   const auto found = engine_->store.find(key);
-  if (found != engine_->store.end()) return found->second;
-  failed_poll_ = calls_;
+  if (count_poll(found != engine_->store.end())) return found->second;
   return std::nullopt;
 }
 
 std::int64_t SimulatedRank::store_add(std::string_view key, std::int64_t amount) {
   // Adding 0 is how a counter is polled.
   if (amount == 0) pace_polling(Site::unknown());
-  if (amount == 0) failed_poll_ = calls_;
+  count_poll(amount != 0);
   std::int64_t sum = 0;
   if (const auto found = engine_->store.find(key); found != engine_->store.end()) {
     const std::string& text = found->second;

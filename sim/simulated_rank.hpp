@@ -78,6 +78,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   bool store_erase(std::string_view key) override;
   [[nodiscard]] std::vector<std::string> store_keys() const override;
   void pause(const Site& site) override { sleep(0, site); }
+  void race(const Site& site) override;
   void set_exit(const Site& site, std::string detail) override;
   void note(std::string text) override;
 
@@ -126,7 +127,9 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   bool await_key(std::string_view key, std::optional<double> patience, const Site& site);
   void suspend_at(const Place& place, HostState state, std::optional<double> patience);
   void await_current_stream(int device, Op op, const Site& site);
+  [[nodiscard]] bool is_polling() const;
   void pace_polling(const Site& site);
+  bool count_poll(bool succeeded);
   void crash(std::string error, const Site& site, bool may_be_handled);
 
   Engine* engine_;
@@ -151,7 +154,10 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   std::map<std::pair<int, std::int64_t>, int> user_streams_;
   const Operation* connecting_ = nullptr;
   std::optional<double> store_deadline_;
-  std::optional<std::uint64_t> failed_poll_;  // The number of calls made when a poll last failed.
+  int failed_polls_ = 0;  // In a row, with no call between them.
+  std::uint64_t calls_at_last_poll_ = 0;
+  std::uint64_t pause_offers_ = 0;
+  Site last_race_ = Site::unknown();
   double clock_ticks_ = 0;
   Site exit_site_ = Site::unknown();
   std::string exit_detail_;

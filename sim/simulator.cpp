@@ -102,9 +102,16 @@ void sum_up(Engine& engine, Outcome& outcome) {
   }
   outcome.hash = mix(outcome.hash, outcome.pattern);
   outcome.endless = engine.endless;
+  outcome.futile_pause = engine.futile_pause;
+  outcome.races = std::move(engine.race_offers);
   outcome.notes = std::move(engine.notes);
   engine.chooser.enter_delays(most_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));
+  for (PointVisits& point : outcome.points) {
+    if (point.name == detail::points::slow_rank.name) point.unobserved = !engine.time_observed;
+    // Where the engine sees all that ranks share, pauses stand for their order.
+    if (point.name == detail::points::run_order.name) point.unobserved = !engine.loop.external;
+  }
 
   const auto complete = [&](Finding& finding) {
     const bool about_a_group = !finding.cause.empty() && !finding.cause.front().group.empty();

@@ -26,6 +26,7 @@ struct RunOptions {
   bool survey_points = false;   // Fill Outcome::points.
   std::uint64_t max_calls = 0;  // Past this many calls a run never ends. 0: the default.
   Heartbeat* heartbeat = nullptr;
+  bool list_races = false;  // Fill Outcome::races.
 };
 
 // One visit to a point, by the first rank that came to it.
@@ -47,6 +48,7 @@ struct PointInfo {
 struct PointVisits : PointInfo {
   RankSet ranks{};                     // Those under which choices are keyed. Empty at a shared point.
   std::uint64_t occurrences = 0;       // The most visits by one rank.
+  bool unobserved = false;             // It is about timing, and nothing in this run looked at the time.
   std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
 };
 
@@ -55,6 +57,12 @@ struct Observation {
   std::string name{};
   std::uint64_t digest = 0;             // Of all ranks' values.
   std::optional<Finding> divergence{};  // Set if the ranks differ in it.
+};
+
+// A visit to points::pause.
+struct RaceOffer {
+  int rank = 0;
+  std::uint64_t occurrence = 0;
 };
 
 struct Outcome {
@@ -68,6 +76,8 @@ struct Outcome {
   std::vector<AppliedChoice> applied{};
   std::vector<const PointInfo*> reached{};  // They live as long as the simulator.
   std::vector<PointVisits> points{};
+  std::vector<RaceOffer> races{};  // In the order in which they were made.
+  bool futile_pause = false;       // A rank was held back, and no other came first.
   std::vector<Observation> observations{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};

@@ -80,7 +80,8 @@ Json coverage_json(const Coverage& coverage) {
   return {{"points", std::move(points)},
           {"unreached_kinds", coverage.unreached_kinds},
           {"disabled_kinds", coverage.disabled_kinds},
-          {"world_sizes", coverage.world_sizes}};
+          {"world_sizes", coverage.world_sizes},
+          {"exhaustive", coverage.exhaustive ? Json(*coverage.exhaustive) : Json()}};
 }
 
 Coverage coverage_from(const Json& json) {
@@ -96,6 +97,9 @@ Coverage coverage_from(const Json& json) {
   read_if_present(json, "unreached_kinds", coverage.unreached_kinds);
   read_if_present(json, "disabled_kinds", coverage.disabled_kinds);
   read_if_present(json, "world_sizes", coverage.world_sizes);
+  int faults = -1;
+  read_if_present(json, "exhaustive", faults);
+  if (faults >= 0) coverage.exhaustive = faults;
   return coverage;
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,7 @@ struct Coverage {
   std::vector<std::string> unreached_kinds{};  // Switched on, but no run came to a point of the kind.
   std::vector<std::string> disabled_kinds{};
   std::vector<int> world_sizes{};
+  std::optional<int> exhaustive{};  // Every combination of up to this many faults was run, and is clean.
 };
 
 struct Result {

@@ -1,0 +1,56 @@
+JOBS ?= $(shell nproc)
+PYTHON ?= python3
+HANGFUZZ := build/bin/hangfuzz
+
+.PHONY: build demo setup test test-long lint test-cpp test-sanitized test-python bench clean
+.NOTPARALLEL:
+
+# The C++ core alone: no PyTorch, no GPU.
+build:
+	scripts/install-packages core
+	test -f build/build.ninja || cmake --preset core
+	cmake --build build -j $(JOBS) --target hangfuzz
+
+demo: build
+	$(HANGFUZZ) fuzz dataloader-reload; test $$? = 1
+	$(HANGFUZZ) fuzz dataloader-reload-fixed
+
+setup:
+	scripts/install-packages test
+	$(MAKE) .venv/.installed
+	cmake --preset dev
+	cmake --build build -j $(JOBS)
+
+.venv/.installed: requirements-dev.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet -r requirements-dev.txt
+	touch $@
+
+test: setup lint test-cpp test-sanitized test-python
+
+lint:
+	scripts/lint
+
+test-cpp:
+	ctest --test-dir build -j $(JOBS) --output-on-failure --label-exclude long
+
+test-sanitized:
+	cmake --preset sanitize
+	cmake --build build-sanitize -j $(JOBS) --target core_tests
+	ctest --test-dir build-sanitize -j $(JOBS) --output-on-failure --label-regex core
+
+test-python:
+	.venv/bin/python -m pytest -q -m "not long"
+
+test-long: setup
+	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
+	.venv/bin/python -m pytest -q -m long
+
+bench: setup
+	scripts/install-packages bench
+	cmake --preset dev -DHANGFUZZ_BUILD_BENCHMARKS=ON
+	cmake --build build -j $(JOBS)
+	bench/run
+
+clean:
+	rm -rf build build-sanitize
