@@ -18,15 +18,20 @@ std::string_view symptom_of(const Finding& finding) {
                "or "
                "use wrong data, and some ranks may run on, so stack traces can point at later lines";
       }
+      if (any_side([](const RankCall& side) { return side.call.op == Op::exit; })) {
+        return "on real Gloo the waiting ranks raise a connection error once their peer has exited, and "
+               "freeze "
+               "for as long as it lingers";
+      }
       if (any_side([&](const RankCall& side) { return side.call.op != finding.cause.front().call.op; })) {
         return "on real Gloo the job freezes here without a message until the group's timeout (30 minutes by "
-               "default); a rank that exits makes its peers raise a connection error";
+               "default)";
       }
       return "real Gloo does not check this: a rank may abort, freeze, or carry on with wrong data";
     case Verdict::hang:
       if (!nccl) {
         return "on real Gloo the job freezes without a message until the group's timeout (30 minutes by "
-               "default); a rank that exits makes its peers raise a connection error";
+               "default)";
       }
       if (any_side([](const RankCall& side) { return side.connecting; })) {
         return "on GPUs the job freezes while NCCL sets up a communicator, with no message until a timeout";
@@ -42,15 +47,27 @@ std::string_view symptom_of(const Finding& finding) {
   }
 }
 
+void add_note(Finding& finding, std::string_view note) {
+  if (!note.empty() && std::ranges::find(finding.notes, note) == finding.notes.end())
+    finding.notes.emplace_back(note);
+}
+
 }  // namespace
+
+void suggest_fix(Finding& finding) {
+  if (finding.hint.empty()) finding.hint = hint_for(finding);
+  if (finding.hint.empty() && finding.kind == Verdict::mismatch) {
+    add_note(
+        finding,
+        "ranks pair their calls by order alone, and the calls do not show which side is wrong: look just "
+        "before them for a branch, a loop count or a size that can differ between ranks");
+  }
+}
 
 void advise(Finding& finding) {
   if (finding.kind == Verdict::inconclusive) return;
-  if (finding.hint.empty()) finding.hint = hint_for(finding);
-  const std::string_view symptom = symptom_of(finding);
-  if (!symptom.empty() && std::ranges::find(finding.notes, symptom) == finding.notes.end()) {
-    finding.notes.emplace_back(symptom);
-  }
+  suggest_fix(finding);
+  add_note(finding, symptom_of(finding));
 }
 
 }  // namespace hangfuzz::reports

@@ -8,5 +8,7 @@ namespace hangfuzz::reports {
 // finding, so set its choices and its trace first. A hint that is already there stays; a second call adds
 // nothing.
 void advise(Finding& finding);
+// The fix alone, for a user who has seen the real thing.
+void suggest_fix(Finding& finding);
 
 }  // namespace hangfuzz::reports

@@ -18,7 +18,8 @@ struct Block {
 };
 
 Block fold_of(std::span<const Block> body, std::size_t repeats) {
-  Block folded{.signature = repeats, .lines = {{.row = body.front().lines.front().row, .repeats = repeats}}};
+  Block folded{.signature = mix(0, repeats),
+               .lines = {{.row = body.front().lines.front().row, .repeats = repeats}}};
   for (const Block& block : body) {
     folded.signature = mix(folded.signature, block.signature);
     for (FoldedLine line : block.lines) {
@@ -61,16 +62,14 @@ bool fold_period(std::vector<Block>& blocks, std::size_t period) {
 }  // namespace
 
 std::vector<FoldedLine> fold(std::span<const std::uint64_t> signatures) {
-  constexpr int max_sweeps = 4;
+  constexpr int max_restarts = 64;
   std::vector<Block> blocks;
   blocks.reserve(signatures.size());
   for (const auto signature : signatures) blocks.push_back({signature, {{.row = blocks.size()}}});
-  bool changed = true;
-  for (int sweep = 0; changed && sweep < max_sweeps; ++sweep) {
-    changed = false;
-    for (std::size_t period = 1; period <= max_period && 2 * period <= blocks.size(); ++period) {
-      changed = fold_period(blocks, period) || changed;
-    }
+  // A new fold may repeat at a shorter period than the one that made it, so the search starts again.
+  int restarts = 0;
+  for (std::size_t period = 1; period <= max_period && 2 * period <= blocks.size(); ++period) {
+    if (fold_period(blocks, period) && restarts++ < max_restarts) period = 0;
   }
   std::vector<FoldedLine> lines;
   for (const Block& block : blocks) lines.insert(lines.end(), block.lines.begin(), block.lines.end());

@@ -40,7 +40,7 @@ std::string annotations_of(const Result& result, const Finding& finding) {
   for (const RankCall& side : first(first_sides(finding), max_notices + 1)) {
     if (chief == nullptr || !side.call.site.known() || same_line(side.call.site, chief->call.site)) continue;
     text += annotation("notice", side.call.site, kind,
-                       fmt::format("{}; see {}", label_of(side), to_string(chief->call.site)));
+                       fmt::format("{}; see {}", label_of(finding, side), to_string(chief->call.site)));
   }
   return text;
 }

@@ -109,7 +109,8 @@ std::string local_value(const Pattern& pattern) {
            "value first, and decide from the result";
   }
   const AppliedChoice* choice = pattern.varied({"value", "eval"});
-  if (choice == nullptr || choice->choice.rank == no_rank || choice->choice.point == "eval.duration")
+  if (choice == nullptr || choice->choice.rank == no_rank ||
+      choice->choice.point.starts_with("eval.duration"))
     return {};
   return "each rank decides from its own value: all-reduce the value first, or let one rank decide and "
          "broadcast the decision";
@@ -122,9 +123,15 @@ std::string short_stream(const Pattern& pattern) {
 }
 
 std::string skipped_batch(const Pattern& pattern) {
-  if (pattern.varied({"nan", "loss", "oom", "sample", "error"}) == nullptr) return {};
+  if (pattern.varied({"nan", "oom", "sample"}) == nullptr) return {};
   return "a rank skips a batch alone: all-reduce a \"skip\" flag first, so that all ranks skip it or none "
          "does";
+}
+
+std::string unseeded_generator(const Pattern& pattern) {
+  if (pattern.varied({"random"}) == nullptr) return {};
+  return "each rank draws its own random numbers: seed the generator alike on all ranks, or broadcast what "
+         "is drawn";
 }
 
 std::string timing(const Pattern& pattern) {
@@ -263,10 +270,10 @@ std::string hint_for(const Finding& finding) {
   if (finding.kind == Verdict::crash) return first_of(pattern, {wrong_device, unused_parameters});
   if (finding.kind == Verdict::divergence) return first_of(pattern, {skipped_step, hash_order});
   if (pattern.sides.empty()) return {};
-  return first_of(
-      pattern, {group_creation, wrong_device, long_absence, skipped_step, hash_order, sends_in_a_cycle,
-                local_value, short_stream, skipped_batch, library_call_on_some, guarded_call, skipped_module,
-                different_arguments, groups_in_a_cycle, timing, own_point, uneven_batches});
+  return first_of(pattern, {group_creation, wrong_device, long_absence, skipped_step, hash_order,
+                            sends_in_a_cycle, local_value, short_stream, skipped_batch, library_call_on_some,
+                            guarded_call, skipped_module, different_arguments, groups_in_a_cycle,
+                            unseeded_generator, timing, own_point, uneven_batches});
 }
 
 }  // namespace hangfuzz::reports

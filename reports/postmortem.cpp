@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "hangfuzz/reports/advice.hpp"
 #include "hangfuzz/reports/dumps/judge.hpp"
 #include "hangfuzz/reports/dumps/stall.hpp"
-#include "hangfuzz/reports/hints.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
 #include "hangfuzz/trace/hash.hpp"
@@ -56,7 +56,7 @@ void conclude(Result& result, std::optional<Finding> finding, Trace trace, std::
     finding->first_run = 1;
     finding->trace = shared;
     note_last_call(*finding, *shared);
-    if (finding->hint.empty()) finding->hint = hint_for(*finding);
+    suggest_fix(*finding);
     result.job.backend = finding->backend;
     result.findings.push_back(std::move(*finding));
     return;

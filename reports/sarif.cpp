@@ -73,7 +73,7 @@ Json result_json(const Result& result, const Finding& finding, Sources& sources)
       {"ruleId", name_of(finding.kind)}, {"level", "error"}, {"message", message(brief_of(result, finding))}};
   const RankCall* chief = chief_side(finding);
   if (chief != nullptr) {
-    json["locations"].push_back(location(chief->call.site, label_of(*chief)));
+    json["locations"].push_back(location(chief->call.site, label_of(finding, *chief)));
   } else if (result.job.target.ends_with(".py")) {
     json["locations"].push_back(location({result.job.target.c_str(), 1}, "the line is not known"));
   }
@@ -85,7 +85,7 @@ Json result_json(const Result& result, const Finding& finding, Sources& sources)
   };
   for (const auto* sides : {&finding.slip, &finding.cause}) {
     for (const RankCall& side : first(*sides, max_related)) {
-      if (&side != chief) relate(side.call.site, label_of(side));
+      if (&side != chief) relate(side.call.site, label_of(finding, side));
     }
   }
   for (const AppliedChoice& applied : first(finding.choices, max_related))

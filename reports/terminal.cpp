@@ -28,7 +28,10 @@ void Terminal::paragraph(const Span& lead, const Span& body) {
   std::string_view rest = body.text;
   Span start = lead;
   while (rest.size() > room) {
-    const auto before = rest.rfind(' ', room);
+    auto before = rest.rfind(' ', room);
+    // An option stays on one line with its value.
+    const auto option = rest.substr(0, before).rfind(" --");
+    if (option != std::string_view::npos && rest.find(' ', option + 1) == before) before = option;
     const auto cut = before == std::string_view::npos ? rest.find(' ') : before;
     if (cut == std::string_view::npos) break;
     line({start, {rest.substr(0, cut), body.ink}});

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/pattern.hpp"
 #include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/reports/terminal.hpp"
 #include "hangfuzz/reports/text.hpp"
@@ -62,7 +63,7 @@ class FindingWriter {
       const std::string caveat = caveat_of(applied);
       if (caveat.empty() || std::ranges::find(caveats, caveat) != caveats.end()) continue;
       caveats.push_back(caveat);
-      out_.line({{"    this " + caveat}});
+      out_.paragraph({"    "}, {"this " + caveat});
     }
   }
 
@@ -75,11 +76,11 @@ class FindingWriter {
     return number_of(*numbered);
   }
 
-  static bool fit_side_by_side(const std::vector<RankCall>& sides) {
+  [[nodiscard]] bool fit_side_by_side(const std::vector<RankCall>& sides) const {
     std::size_t columns = 0;
     for (const RankCall& side : sides) {
-      columns +=
-          4 + std::max({phrase(side.ranks).size(), describe(side).size(), to_string(side.call.site).size()});
+      columns += 4 + std::max({phrase(side.ranks).size(), describe(finding_, side).size(),
+                               to_string(side.call.site).size()});
     }
     return sides.size() > 1 && sides.size() <= max_sides && columns + 12 <= Terminal::width;
   }
@@ -93,15 +94,15 @@ class FindingWriter {
           for (Row& row : rows) row.emplace_back("|", Ink::frame);
         }
         rows[0].emplace_back(phrase(side.ranks), Ink::strong);
-        rows[1].emplace_back(describe(side), Ink::error);
+        rows[1].emplace_back(describe(finding_, side), Ink::error);
         rows[2].emplace_back(to_string(side.call.site));
       }
-      if (std::ranges::none_of(sides, [](auto& side) { return side.call.site.known(); })) rows.pop_back();
+      if (chief_side(finding_) == nullptr) rows.pop_back();
     } else {
       for (const RankCall& side : first(sides, max_listed)) {
         rows.push_back({{number_of(side), Ink::faint},
                         {phrase(side.ranks), Ink::strong},
-                        {describe(side), Ink::error},
+                        {describe(finding_, side), Ink::error},
                         {to_string(side.call.site)}});
       }
     }
@@ -152,6 +153,8 @@ class FindingWriter {
       file->second[site.line].sides.push_back(&side);
       const auto enclosing = sources_.enclosing(site);
       if (!enclosing.empty()) file->second[enclosing.front().number].text = enclosing.front().text;
+      if (const auto guard = Pattern{finding_}.rank_guard(side))
+        file->second[guard->number].text = guard->text;
     }
     if (!files.empty()) out_.line();
     for (const auto& [site, lines] : files) write_excerpt(site, lines);
@@ -165,21 +168,31 @@ class FindingWriter {
     }
     const Span gutter{std::string(digits, ' ') + " | ", Ink::frame};
     if (site.known()) out_.line({{std::string(digits, ' ') + "--> ", Ink::frame}, {to_string(site)}});
+    std::uint32_t after_label = 0;
     for (const auto& [number, line] : lines) {
+      if (after_label != 0 && number > after_label)
+        out_.line({{fmt::format("{:>{}}", "...", digits + 1), Ink::frame}});
       const auto code = std::string_view{line.text}.substr(std::min(common, line.text.size()));
       if (!code.empty()) out_.line({{fmt::format("{:>{}} | ", number, digits), Ink::frame}, {code}});
-      const std::string margin(indentation_of(code), ' ');
-      for (const RankCall* side : line.sides) {
-        const auto why = explain_origin(side->call.site.origin);
-        out_.line(
-            {gutter,
-             {fmt::format("{}^^^ {}: {}", margin, phrase(side->ranks), describe(side->call)), Ink::error},
-             {why.empty() ? "" : fmt::format(" ({})", why)}});
-        if (!frames_) continue;
-        for (const auto frame : split_lines(side->call.site.frames)) {
-          out_.line({gutter, {fmt::format("{}    {}", margin, frame), Ink::faint}});
-        }
-      }
+      for (const RankCall* side : line.sides) write_label(gutter, indentation_of(code), *side);
+      after_label = line.sides.empty() ? 0 : number + 1;
+    }
+  }
+
+  void write_label(const Span& gutter, std::size_t indentation, const RankCall& side) {
+    const std::string margin(indentation, ' ');
+    const Span label{fmt::format("{}^^^ {}: {}", margin, phrase(side.ranks), describe(finding_, side)),
+                     Ink::error};
+    const auto why = explain_origin(side.call.site.origin);
+    if (why.empty() || gutter.text.size() + label.text.size() + why.size() < Terminal::width) {
+      out_.line({gutter, label, {why.empty() ? "" : fmt::format(" ({})", why)}});
+    } else {
+      out_.line({gutter, label});
+      out_.line({gutter, {fmt::format("{}    {}", margin, why)}});
+    }
+    if (!frames_) return;
+    for (const auto frame : split_lines(side.call.site.frames)) {
+      out_.line({gutter, {fmt::format("{}    {}", margin, frame), Ink::faint}});
     }
   }
 
@@ -196,7 +209,8 @@ class FindingWriter {
 
   void write_endings() {
     if (finding_.stuck.empty() && finding_.waits.empty()) return;
-    heading("Where the ranks end up");
+    const bool paired = finding_.kind == Verdict::mismatch && finding_.waits.empty();
+    heading(paired ? "Where the ranks end up, if these calls never finish" : "Where the ranks end up");
     std::vector<Row> rows;
     for (const RankCall& side : first(finding_.stuck, max_listed)) {
       rows.push_back({{phrase(side.ranks), Ink::strong}, {describe(side)}, {to_string(side.call.site)}});

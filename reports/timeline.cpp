@@ -18,7 +18,7 @@ constexpr std::size_t rows_around_marks = 6;
 
 // Group, peer and device are left out: ranks that play one part in different groups are alike.
 std::uint64_t likeness_of(const RankRecord& record) {
-  auto hash = static_cast<std::uint64_t>(record.state);
+  std::uint64_t hash = mix(0, static_cast<std::uint64_t>(record.state));
   for (const Event& event : record.events) {
     const Call& call = event.call;
     const auto kinds = static_cast<unsigned>(call.op) << 16U | static_cast<unsigned>(call.dtype) << 8U |
@@ -152,7 +152,7 @@ class TimelineBuilder {
   // Where in the lane the call is that pairs with `key`.
   std::optional<std::size_t> position_in(std::size_t lane, const Call& call, const PairingKey& key) {
     int rank = partner_in(lane, call);
-    if (rank == no_rank || call.sequence == 0) return std::nullopt;
+    if (rank == no_rank || (is_point_to_point(call.op) && call.sequence == 0)) return std::nullopt;
     // Only like ranks have their calls in the same positions.
     if (!timeline_.exact) rank = timeline_.lanes[lane].ranks.first();
     const auto [positions, is_new] = positions_.try_emplace(rank);

@@ -72,6 +72,12 @@ std::string describe(const RankCall& side) {
   return text;
 }
 
+std::string describe(const Finding& finding, const RankCall& side) {
+  if (finding.kind != Verdict::divergence || side.call.op != Op::exit) return describe(side);
+  return !finding.cause.empty() && side.ranks == finding.cause.front().ranks ? "one value at the end"
+                                                                             : "another value";
+}
+
 std::string describe(const Job& job) { return join({job.target, join(job.arguments, " ")}, " "); }
 
 std::string describe(const AppliedChoice& applied) {
@@ -129,9 +135,9 @@ std::vector<std::string> remarks_on(const Coverage& coverage) {
   return remarks;
 }
 
-std::string label_of(const RankCall& side) {
+std::string label_of(const Finding& finding, const RankCall& side) {
   const auto why = explain_origin(side.call.site.origin);
-  return fmt::format("{}: {}{}", phrase(side.ranks), describe(side),
+  return fmt::format("{}: {}{}", phrase(side.ranks), describe(finding, side),
                      why.empty() ? "" : fmt::format(" ({})", why));
 }
 
@@ -141,7 +147,7 @@ std::string brief_of(const Result& result, const Finding& finding) {
   for (const AppliedChoice& applied : first(finding.choices, max_listed))
     lines.push_back("when " + describe(applied));
   for (const RankCall& side : first(first_sides(finding), max_listed)) {
-    lines.push_back(join({label_of(side), to_string(side.call.site)}, " at "));
+    lines.push_back(join({label_of(finding, side), to_string(side.call.site)}, " at "));
   }
   if (!finding.hint.empty()) lines.push_back("help: " + finding.hint);
   if (!finding.case_path.empty()) lines.push_back("replay: " + replay_command(result, finding));

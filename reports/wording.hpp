@@ -25,6 +25,8 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 std::string describe(const Call& call);
 // The same, with the group if it is not the world, and whether the ranks are still connecting.
 std::string describe(const RankCall& side);
+// The same for a side of the cause; in a divergence, which value its ranks end with.
+std::string describe(const Finding& finding, const RankCall& side);
 // "train.py --epochs 3".
 std::string describe(const Job& job);
 // "rank 1's gradients overflow at step 3".
@@ -44,7 +46,7 @@ std::vector<std::string> remarks_on(const Coverage& coverage);
 // The summary, the choices, the sides, the hint and the replay command, a line each: for a CI service.
 std::string brief_of(const Result& result, const Finding& finding);
 // "rank 0: broadcast f32[8] from rank 0 (DDP broadcasts buffers in forward)".
-std::string label_of(const RankCall& side);
+std::string label_of(const Finding& finding, const RankCall& side);
 // Empty if no case was saved.
 std::string replay_command(const Result& result, const Finding& finding);
 

@@ -48,7 +48,11 @@ void Sides::add(const Caller& caller) {
 }
 
 void Sides::add(int rank, const Call& call, bool connecting) {
-  const Call shown = detail_ == Detail::arguments ? call : Call{};
+  Call shown = detail_ == Detail::arguments ? call : Call{};
+  // Without a line, only the group tells the world's calls from a subgroup's.
+  if (!call.site.known() && call.group != no_group && trace_->groups.at(call.group).name == "world") {
+    shown.group = call.group;
+  }
   const Key key{call.op,
                 call.site.line,
                 call.site.file,

@@ -36,9 +36,12 @@ class DumpWriter {
     out_.text("pg_config").begin_dict();
     for (int id = 0; id < std::ssize(trace_.groups); ++id) write_config(id);
     out_.end_dict().text("entries").begin_list();
-    for (const Event& event : trace_.ranks[rank_].events) {
-      // PyTorch records a call only once its communicator exists.
-      if (event.progress != Progress::connecting) write_entry(event);
+    const auto& events = trace_.ranks[rank_].events;
+    auto record_id = static_cast<std::int64_t>(events.empty() ? 0 : events.front().index);
+    for (const Event& event : events) {
+      // PyTorch records no group's creation, and a call only once its communicator exists.
+      if (event.call.op <= Op::recv && event.progress != Progress::connecting)
+        write_entry(event, record_id++);
     }
     out_.end_list().text("pg_status").begin_dict();
     for (const auto& [id, counters] : groups_) {
@@ -111,7 +114,7 @@ class DumpWriter {
     write_tensors("output", call, takes_all ? all : one);
   }
 
-  void write_entry(const Event& event) {
+  void write_entry(const Event& event, std::int64_t record_id) {
     const Call& call = event.call;
     const GroupRecord& group = trace_.groups[call.group];
     const bool done = event.progress == Progress::completed;
@@ -129,7 +132,7 @@ class DumpWriter {
       out_.begin_dict().text("name").text(*call.site.origin == '\0' ? name_of(call.op) : call.site.origin);
       out_.text("filename").text(call.site.file).text("line").integer(call.site.line).end_dict();
     }
-    out_.end_list().text("record_id").integer(static_cast<std::int64_t>(event.index));
+    out_.end_list().text("record_id").integer(record_id);
     out_.text("pg_id").integer(call.group);
     out_.text("process_group")
         .text(std::to_string(call.group))

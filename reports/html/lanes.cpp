@@ -27,7 +27,7 @@ std::vector<std::uint64_t> signatures_of(const std::vector<Row>& rows) {
   std::vector<std::uint64_t> signatures;
   for (const Row& row : rows) {
     // A marked row is like no other.
-    std::uint64_t signature = mark_of(row) == Mark::none ? 0 : signatures.size() + 1;
+    std::uint64_t signature = mix(0, mark_of(row) == Mark::none ? 0 : signatures.size() + 1);
     for (const Cell* cell : row) {
       signature =
           mix(signature, cell == nullptr ? 0 : (2 * std::uint64_t{cell->call}) + (cell->finished ? 1 : 2));

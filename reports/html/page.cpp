@@ -115,13 +115,13 @@ class PageWriter {
     if (!finding.hint.empty())
       body_ += fmt::format(R"(<p class="help"><b>Usual fix</b> {}</p>)", escape_markup(finding.hint));
     write_choices(finding.choices);
-    write_sides(title_of_slip, finding.slip, true);
-    write_sides(title_of_cause(finding), finding.cause, finding.slip.empty());
+    write_sides(finding, title_of_slip, finding.slip, true);
+    write_sides(finding, title_of_cause(finding), finding.cause, finding.slip.empty());
     if (!finding.detail.empty()) body_ += tag("pre", finding.detail, R"(tabindex="0")");
     write_waits(finding);
     if (!write_timeline(timeline, finding.waits)) {
-      write_sides("Last calls that the ranks agreed on", finding.agreed, false);
-      write_sides("Where the ranks end up", finding.stuck, false);
+      write_sides(finding, "Last calls that the ranks agreed on", finding.agreed, false);
+      write_sides(finding, "Where the ranks end up", finding.stuck, false);
     }
     for (const std::string& note : finding.notes)
       body_ += fmt::format("<p><b>Note</b> {}</p>", escape_markup(note));
@@ -143,16 +143,17 @@ class PageWriter {
     body_ += "</ul>" + rest_of(choices.size(), max_listed);
   }
 
-  void write_sides(std::string_view title, const std::vector<RankCall>& sides, bool quote) {
+  void write_sides(const Finding& finding, std::string_view title, const std::vector<RankCall>& sides,
+                   bool quote) {
     if (sides.empty()) return;
     body_ += tag("h3", title) + R"(<div class="sides">)";
     for (const RankCall& side : first(sides, max_listed)) {
       const Site& site = side.call.site;
       const auto why = explain_origin(site.origin);
-      body_ +=
-          fmt::format("<div><p>{} {} {}</p>{}{}</div>", tag("b", phrase(side.ranks)),
-                      tag("code", describe(side)), snippets_.link(site), tag("p", why, R"(class="faint")"),
-                      quote && sides.size() <= max_quoted_sides ? snippets_.listing(site) : "");
+      body_ += fmt::format("<div><p>{} {} {}</p>{}{}</div>", tag("b", phrase(side.ranks)),
+                           tag("code", describe(finding, side)), snippets_.link(site),
+                           tag("p", why, R"(class="faint")"),
+                           quote && sides.size() <= max_quoted_sides ? snippets_.listing(site) : "");
     }
     body_ += "</div>" + rest_of(sides.size(), max_listed);
   }

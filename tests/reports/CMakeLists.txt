@@ -1,0 +1,3 @@
+hangfuzz_test(reports_test
+  dumps_test.cpp hints_test.cpp text_test.cpp timeline_test.cpp
+  LINKS hangfuzz::reports hangfuzz::sim test_support)

@@ -1,0 +1,52 @@
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@dataclass
+class Outcome:
+    status: int
+    text: str
+    errors: str
+    result: dict | None
+
+    @property
+    def finding(self):
+        assert self.status == 1, self.text + self.errors
+        return self.result["findings"][0]
+
+    @property
+    def cause(self):
+        return [(side["ranks"], side["op"]) for side in self.finding["cause"]]
+
+    @property
+    def notes(self):
+        return " ".join(self.result["notes"])
+
+
+@pytest.fixture(scope="session")
+def program():
+    return os.environ.get("HANGFUZZ_PROGRAM", str(ROOT / "build/bin/hangfuzz"))
+
+
+@pytest.fixture
+def cli(program, tmp_path):
+    """Runs a command in an empty folder, with `--json result.json`."""
+
+    def run(command, *arguments, program=(program,)):
+        saved = tmp_path / ("again.json" if command == "report" else "result.json")
+        saved.unlink(missing_ok=True)
+        words = [*program, command, "--json", saved, *arguments]
+        done = subprocess.run(
+            words, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=600, check=False
+        )
+        result = json.loads(saved.read_text(encoding="utf-8")) if saved.exists() else None
+        return Outcome(done.returncode, done.stdout, done.stderr, result)
+
+    return run
