@@ -1,3 +1,4 @@
+// Section: training
 // Symptom: Some ranks stop at the barrier and the rest before the step, and only with a big model on many
 // GPUs. Now and then the job finishes instead, with replicas that differ.
 // Cause: The gradients are all-reduced inside the optimizer's step. A rank whose gradients overflow skips
@@ -19,6 +20,7 @@ class AveragingSgd : public Sgd {
  protected:
   void apply(const Site& site) override {
     average_gradients(model(), model().rank().world());
+    model().rank().synchronize();
     Sgd::apply(site);
   }
 };

@@ -1,3 +1,4 @@
+// Section: end of an epoch
 // Symptom: At the end of the second epoch one rank starts another batch alone.
 // Cause: The loader is rebuilt each epoch from the rank's own mean loss, so its length can differ by rank.
 // Fix: Reduce the value before rebuilding the loader from it.

@@ -1,3 +1,4 @@
+// Section: evaluation
 // Symptom: Validation ends, and then no rank gets past the meter's all-reduce.
 // Cause: The current device was never set, so every rank puts the meter's tensor on GPU 0. Rank 0 reuses its
 // communicator, while the others wait for it to join them in creating one for GPU 0.

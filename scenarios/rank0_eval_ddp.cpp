@@ -1,3 +1,4 @@
+// Section: evaluation
 // Symptom: Rank 0 leaves the barrier and saves its checkpoint, but the other ranks never leave it.
 // Cause: Rank 0 alone evaluates through the DDP wrapper. Its first forward broadcasts buffers, even without
 // gradients, and that broadcast is paired with the others' barrier.

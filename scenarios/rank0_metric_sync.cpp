@@ -1,3 +1,4 @@
+// Section: evaluation
 // Symptom: The job freezes after rank 0's last validation batch.
 // Cause: Computing the metric synchronises across ranks, but only rank 0 computes it. The others are in the
 // next epoch's buffer broadcast.

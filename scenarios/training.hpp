@@ -31,4 +31,17 @@ inline void train_epoch(Ddp& model, Sgd& optimizer, const Loader& loader, Site s
   for (const Batch batch : loader) train_step(model, optimizer, batch, site);
 }
 
+// Whether any rank says yes. It blocks the host.
+inline bool any_rank(Rank& rank, bool yes, Site site = {}) {
+  const Buffer vote = rank.buffer({yes ? 1.0 : 0.0}, DType::i32, {}, site);
+  rank.world().all_reduce(vote, Reduction::max, site);
+  return vote.item(site) != 0;
+}
+
+inline double mean_over_ranks(Rank& rank, double own, Site site = {}) {
+  const Buffer value = rank.buffer({own}, DType::f64, {}, site);
+  rank.world().all_reduce(value, Reduction::avg, site);
+  return value.item(site);
+}
+
 }  // namespace hangfuzz::scenarios

@@ -1,3 +1,4 @@
+// Section: evaluation
 // Symptom: The job freezes as validation ends, with most ranks at the barrier.
 // Cause: The validation shards differ in length, and go through the DDP wrapper with gradients on. So every
 // forward broadcasts buffers, and a rank with one more batch broadcasts once more.
