@@ -13,7 +13,8 @@ namespace {
 
 void complete(Result& result, const Options& options) {
   result.program = options.program;
-  for (Finding& finding : result.findings) reports::advise(finding);
+  const auto advise = result.command == "real" ? reports::suggest_fix : reports::advise;
+  for (Finding& finding : result.findings) advise(finding);
 }
 
 }  // namespace

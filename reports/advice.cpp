@@ -33,6 +33,10 @@ std::string_view symptom_of(const Finding& finding) {
         return "on real Gloo the job freezes without a message until the group's timeout (30 minutes by "
                "default)";
       }
+      if (any_side([](const RankCall& side) { return side.connecting && side.call.communicator > 0; })) {
+        return "a tensor on a GPU that the rank has not used in this group needs a new connection (a communicator), "
+               "which all ranks must join; on GPUs the job freezes there without a message until a timeout";
+      }
       if (any_side([](const RankCall& side) { return side.connecting; })) {
         return "on GPUs the job freezes while NCCL sets up a communicator, with no message until a timeout";
       }

@@ -150,9 +150,9 @@ class PageWriter {
     for (const RankCall& side : first(sides, max_listed)) {
       const Site& site = side.call.site;
       const auto why = explain_origin(site.origin);
-      body_ += fmt::format("<div><p>{} {} {}</p>{}{}</div>", tag("b", phrase(side.ranks)),
+      body_ += fmt::format("<div><p>{} {}</p><p>{} {}</p>{}</div>", tag("b", phrase(side.ranks)),
                            tag("code", describe(finding, side)), snippets_.link(site),
-                           tag("p", why, R"(class="faint")"),
+                           tag("small", why),
                            quote && sides.size() <= max_quoted_sides ? snippets_.listing(site) : "");
     }
     body_ += "</div>" + rest_of(sides.size(), max_listed);
@@ -186,7 +186,7 @@ class PageWriter {
     const Coverage& coverage = result.coverage;
     const auto remarks = remarks_on(coverage);
     if (coverage.points.empty() && remarks.empty()) return;
-    body_ += "<section><h2>What the search covered</h2>";
+    body_ += "<section>" + tag("h2", result.runs > 1 ? "What the search covered" : "What a search would vary");
     if (!coverage.points.empty()) {
       body_ +=
           R"(<div class="scroll"><table class="coverage"><thead><tr><th>point</th><th>kind</th><th>runs reached</th>)"
