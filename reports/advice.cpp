@@ -34,7 +34,8 @@ std::string_view symptom_of(const Finding& finding) {
                "default)";
       }
       if (any_side([](const RankCall& side) { return side.connecting && side.call.communicator > 0; })) {
-        return "a tensor on a GPU that the rank has not used in this group needs a new connection (a communicator), "
+        return "a tensor on a GPU that the rank has not used in this group needs a new connection (a "
+               "communicator), "
                "which all ranks must join; on GPUs the job freezes there without a message until a timeout";
       }
       if (any_side([](const RankCall& side) { return side.connecting; })) {

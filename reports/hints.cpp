@@ -42,9 +42,34 @@ std::string wrong_device(const Pattern& pattern) {
 }
 
 std::string unused_parameters(const Pattern& pattern) {
-  if (pattern.finding.summary.find("Expected to have finished reduction") == std::string::npos) return {};
+  const std::string& summary = pattern.finding.summary;
+  if (summary.find("finished reduction") == std::string::npos &&
+      summary.find("reduction never finished") == std::string::npos)
+    return {};
   return "some parameters got no gradient on this rank: pass find_unused_parameters=True to DDP, or use "
          "every parameter in every step";
+}
+
+std::string call_inside_join(const Pattern& pattern) {
+  const auto own = [](auto& side) {
+    return side.call.site.origin != std::string_view{origin::join} && !is_in_step(side);
+  };
+  if (pattern.only_some_from(origin::join) == nullptr || !any_of(pattern.sides, own)) return {};
+  return "Join makes only DDP's and ZeRO's calls for a rank that has run out of data: move the loop's own "
+         "collectives to after the Join block";
+}
+
+std::string model_parallel(const Pattern& pattern) {
+  if (pattern.all_from(origin::pipeline)) {
+    return "all stages must run the same number of microbatches: drop or pad a short batch, or tell every "
+           "stage the number";
+  }
+  if (pattern.only_some_from(origin::tensor_parallel) == nullptr ||
+      pattern.varied({"data", "stream"}) == nullptr)
+    return {};
+  return "the ranks of a tensor-parallel group must run the same batches: give each group one source of "
+         "data, and "
+         "let the groups stop together";
 }
 
 std::string skipped_step(const Pattern& pattern) {
@@ -87,10 +112,13 @@ std::string sends_in_a_cycle(const Pattern& pattern) {
   if (!is_point_to_point(op) || !waits_in_cycle(pattern.finding) ||
       !all_of(pattern.sides, [&](auto& side) { return side.call.op == op; }))
     return {};
-  return fmt::format(
-      "every rank waits in its {} before it makes the call that its neighbour needs: check that the peers "
-      "name each other, and post sends and receives together with batch_isend_irecv",
-      name_of(op));
+  if (op == Op::recv) {
+    return "each rank waits to receive what its peer has not sent: check that the peers name each other, and "
+           "that every recv has a send that can come first";
+  }
+  return "each rank waits in its send before it posts the recv that its neighbour needs: check that the "
+         "peers "
+         "name each other, and post sends and receives together with batch_isend_irecv";
 }
 
 std::string groups_in_a_cycle(const Pattern& pattern) {
@@ -99,16 +127,16 @@ std::string groups_in_a_cycle(const Pattern& pattern) {
   if (!waits_in_cycle(pattern.finding) || !any_of(sides, elsewhere) ||
       !all_of(sides, [](auto& side) { return is_collective(side.call.op); }))
     return {};
-  return "these ranks wait in different groups: make the same calls on them in the same order on every rank "
-         "that they share";
+  return "these ranks wait in different groups: create the groups, and make the calls on them, in the same "
+         "order on every rank that they share";
 }
 
 std::string local_value(const Pattern& pattern) {
-  if (pattern.varied({"reload"}) != nullptr) {
+  if (pattern.varied({"reload"}) != nullptr && pattern.finding.kind != Verdict::divergence) {
     return "each rank goes by its own value, so the loader lengths or the branches differ: all-reduce the "
            "value first, and decide from the result";
   }
-  const AppliedChoice* choice = pattern.varied({"value", "eval"});
+  const AppliedChoice* choice = pattern.varied({"reload", "value", "eval"});
   if (choice == nullptr || choice->choice.rank == no_rank ||
       choice->choice.point.starts_with("eval.duration"))
     return {};
@@ -124,8 +152,8 @@ std::string short_stream(const Pattern& pattern) {
 
 std::string skipped_batch(const Pattern& pattern) {
   if (pattern.varied({"nan", "oom", "sample"}) == nullptr) return {};
-  return "a rank skips a batch alone: all-reduce a \"skip\" flag first, so that all ranks skip it or none "
-         "does";
+  return "a rank leaves a step on its own: all-reduce a \"skip\" flag first and act on the reduced flag "
+         "alone, so that all ranks skip or none does";
 }
 
 std::string unseeded_generator(const Pattern& pattern) {
@@ -157,6 +185,9 @@ std::string library_call_on_some(const Pattern& pattern) {
           "to evaluate on only some ranks, call the inner module (model.module) and not the DDP wrapper"},
       Fix{origin::metric_compute,
           "to compute a metric on only some ranks, create it with sync_on_compute=False"},
+      Fix{origin::batch_norm_forward,
+          "to run the model on only some ranks, call model.eval() first, so that SyncBatchNorm gathers "
+          "nothing"},
       Fix{origin::checkpoint,
           "a distributed checkpoint needs all ranks: call it on every rank, or have one rank write it with "
           "torch.save"},
@@ -203,6 +234,8 @@ std::string different_arguments(const Pattern& pattern) {
   if (*one.site.origin != '\0') return {};
   switch (difference(one, pattern.sides.back().call)) {
     case Difference::count:
+      if (one.op == Op::all_to_all)
+        return "what each rank expects must be what its peers send: exchange the split sizes first";
       return "the tensor must have the same size on every rank: pad it to an agreed size, and reduce the "
              "same values in the same order";
     case Difference::dtype:
@@ -214,6 +247,38 @@ std::string different_arguments(const Pattern& pattern) {
     default:
       return {};
   }
+}
+
+std::string nothing_routed(const Pattern& pattern) {
+  if (pattern.varied({"routing"}) == nullptr) return {};
+  return "the calls depend on where a rank's batch is routed: make every call on every rank, even with "
+         "nothing to send";
+}
+
+std::string key_after_call(const Pattern& pattern) {
+  const auto on_store = [](auto& side) { return side.call.op == Op::store_wait; };
+  if (!any_of(pattern.sides, on_store) || all_of(pattern.sides, on_store)) return {};
+  return "some ranks wait for a key before they make this call: whoever sets the key must do so before it "
+         "waits for the call";
+}
+
+// Two sides of the user's own calls, one of which has left the loop or the program.
+std::string left_early(const Pattern& pattern) {
+  if (pattern.sides.size() != 2) return {};
+  for (const auto& [call, gone] :
+       {std::pair{&pattern.sides[0], &pattern.sides[1]}, {&pattern.sides[1], &pattern.sides[0]}}) {
+    if (gone->call.op != Op::exit || !is_collective(call->call.op)) continue;
+    if (pattern.others_call_too(*call)) {
+      return fmt::format(
+          "{} made this call fewer times than the rest: give the loop the same length on every rank",
+          phrase(gone->ranks));
+    }
+    return fmt::format(
+        "every rank of the group must make this {}: have {} make it too, if need be with zeros, or use a "
+        "group of only the ranks that do",
+        name_of(call->call.op), phrase(gone->ranks));
+  }
+  return {};
 }
 
 std::string uneven_batches(const Pattern& pattern) {
@@ -236,8 +301,8 @@ std::string uneven_batches(const Pattern& pattern) {
   }
   std::string hint =
       "the ranks run different numbers of steps. Where loader lengths differ, pad the shards or use Join; "
-      "where a rank's own "
-      "value sets the length or skips a batch, all-reduce the value first";
+      "where a value "
+      "that one rank has sets the length or skips a batch, all-reduce the value first, or broadcast it";
   const bool all_get_there =
       past->call.op == Op::barrier || past->call.op == Op::exit || pattern.others_call_too(*past);
   if (all_get_there) return hint;
@@ -249,8 +314,8 @@ std::string own_point(const Pattern& pattern) {
   const AppliedChoice* choice = pattern.varied({"user"});
   if (choice == nullptr || choice->choice.rank == no_rank) return {};
   return fmt::format(
-      "'{}' can differ between ranks: agree on it first (all-reduce or broadcast it), and act on the agreed "
-      "value",
+      "the calls depend on '{}', which can differ between ranks: agree on it first, or make the same calls "
+      "whatever it is",
       choice->choice.point);
 }
 
@@ -268,12 +333,15 @@ std::string first_of(const Pattern& pattern, std::initializer_list<Rule> rules) 
 std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
   if (finding.kind == Verdict::crash) return first_of(pattern, {wrong_device, unused_parameters});
-  if (finding.kind == Verdict::divergence) return first_of(pattern, {skipped_step, hash_order});
+  if (finding.kind == Verdict::divergence)
+    return first_of(pattern, {skipped_step, hash_order, local_value, unseeded_generator});
   if (pattern.sides.empty()) return {};
-  return first_of(pattern, {group_creation, wrong_device, long_absence, skipped_step, hash_order,
-                            sends_in_a_cycle, local_value, short_stream, skipped_batch, library_call_on_some,
-                            guarded_call, skipped_module, different_arguments, groups_in_a_cycle,
-                            unseeded_generator, timing, own_point, uneven_batches});
+  return first_of(pattern, {group_creation,    wrong_device,   long_absence,        call_inside_join,
+                            skipped_step,      hash_order,     model_parallel,      sends_in_a_cycle,
+                            local_value,       short_stream,   skipped_batch,       library_call_on_some,
+                            guarded_call,      skipped_module, different_arguments, nothing_routed,
+                            groups_in_a_cycle, key_after_call, unseeded_generator,  timing,
+                            own_point,         uneven_batches, left_early});
 }
 
 }  // namespace hangfuzz::reports

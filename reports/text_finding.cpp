@@ -208,7 +208,8 @@ class FindingWriter {
   }
 
   void write_endings() {
-    if (finding_.stuck.empty() && finding_.waits.empty()) return;
+    const auto exits = [](const RankCall& side) { return side.call.op == Op::exit; };
+    if (finding_.waits.empty() && std::ranges::all_of(finding_.stuck, exits)) return;
     const bool paired = finding_.kind == Verdict::mismatch && finding_.waits.empty();
     heading(paired ? "Where the ranks end up, if these calls never finish" : "Where the ranks end up");
     std::vector<Row> rows;
