@@ -21,9 +21,11 @@ setup:
 	cmake --preset dev
 	cmake --build build -j $(JOBS)
 
-.venv/.installed: requirements-dev.txt
+.venv/.installed: requirements-dev.txt pyproject.toml
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet -r requirements-dev.txt
+	@# Without compiling: the command that this installs finds the program in build/.
+	.venv/bin/python -m pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable .
 	touch $@
 
 test: setup lint test-cpp test-sanitized test-python

@@ -1,8 +1,14 @@
 find_package(CLI11 REQUIRED)
+find_package(tomlplusplus REQUIRED)
 
 hangfuzz_folder(cli
   arguments.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
   USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt)
+target_sources(hangfuzz_cli PRIVATE project.cpp scripts.cpp)
+target_link_libraries(hangfuzz_cli PUBLIC hangfuzz::python)
+# Only its headers, so that the program needs no library of it at run time.
+target_include_directories(hangfuzz_cli SYSTEM PRIVATE
+  $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(hangfuzz_cli PRIVATE HANGFUZZ_VERSION="${PROJECT_VERSION}")
 
 # Public: gives a program the whole command line, for the loops that it registers.
@@ -23,4 +29,7 @@ if(HANGFUZZ_BUILD_PROGRAM)
   target_link_libraries(hangfuzz PRIVATE hangfuzz::scenarios hangfuzz::main)
   file(GLOB scenario_sources "${PROJECT_SOURCE_DIR}/scenarios/*.[ch]pp")
   hangfuzz_embed_sources(hangfuzz ${scenario_sources})
+  if(SKBUILD)
+    install(TARGETS hangfuzz DESTINATION hangfuzz/bin COMPONENT python)
+  endif()
 endif()

@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "hangfuzz/cli/options.hpp"
+#include "hangfuzz/python/script.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/suggest.hpp"
@@ -56,6 +57,8 @@ void add_job_options(CLI::App& command, Options& options, bool several_counts) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
       ->take_all();
+  add_seconds(command, "--step-time", options.step_time,
+              "How long a script's training step takes (default: varied)");
 }
 
 void add_simulation_options(CLI::App& command, Options& options) {
@@ -67,6 +70,9 @@ void add_simulation_options(CLI::App& command, Options& options) {
             "A run with more calls never ends (default: 250 million)");
   add_seconds(command, "--stall-limit", options.stall_seconds,
               "CPU time that a C++ rank may use between calls (default: 10)");
+  add_seconds(command, "--patience", options.patience,
+              "Time that a script's rank may take between calls (default: 600)");
+  command.add_flag("--no-sandbox", options.no_sandbox, "Let a script change your files");
 }
 
 void add_search_options(CLI::App& command, Options& options) {
@@ -154,6 +160,7 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& replay = add_command(app, options, "replay", "Run a saved case again", "CASE",
                                  "  hangfuzz replay .hangfuzz/cases/3fa9c2d1.json");
+  replay.add_flag("--pdb", options.pdb, "Stop a script's culprit rank in the debugger, at the cause");
 
   add_real_ranks(app, replay, options);
 
@@ -178,8 +185,7 @@ std::size_t find_script(const CLI::App& command, const std::vector<std::string>&
   for (std::size_t at = 1; at < words.size(); ++at) {
     const std::string& word = words[at];
     if (word == "-m") return at;
-    if (!word.starts_with('-'))
-      return word.ends_with(".py") || word.find('/') != std::string::npos ? at : words.size();
+    if (!word.starts_with('-')) return python::is_script(word) ? at : words.size();
     const CLI::Option* option = command.get_option_no_throw(word);
     if (option != nullptr && option->get_items_expected_min() > 0) ++at;
   }
@@ -218,6 +224,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   add_commands(app, options);
 
   std::vector<std::string> words{argv + std::min(argc, 1), argv + argc};
+  options.words = words;
   if (words.empty()) throw BadInput{"a command is needed\n\n" + app.help()};
   const std::size_t script =
       words[0].starts_with('-') ? words.size() : find_script(find_command(app, words[0]), words);

@@ -12,6 +12,7 @@
 #include "hangfuzz/cli/progress.hpp"
 #include "hangfuzz/cli/real_command.hpp"
 #include "hangfuzz/cli/recorded.hpp"
+#include "hangfuzz/cli/scripts.hpp"
 #include "hangfuzz/cli/target.hpp"
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
@@ -48,32 +49,66 @@ int list_command(const Options& /*options*/) {
   return exit_ok;
 }
 
-int run_command(const Options& options) {
-  const fuzz::Target target = make_target(options, options.operands);
-  return deliver(show_one_run(target, {.world_size = single_world_size(options, target)}), options);
+// A project's settings are for its scripts.
+Project project_for(const std::vector<std::string>& target) {
+  return !target.empty() && python::is_script(target.front()) ? read_project() : Project{};
 }
 
-int fuzz_command(const Options& options) {
-  return deliver(search(make_target(options, options.operands)), options);
+int run_command(const Options& given) {
+  const Project project = project_for(given.operands);
+  const Options options = with_settings(given, project.settings);
+  const fuzz::Target target = make_target(options, options.operands);
+  Result result = show_one_run(target, {.world_size = single_world_size(options, target)});
+  if (target.loop.external) accept_findings(result, project.accepted);
+  return deliver(std::move(result), options);
+}
+
+int fuzz_command(const Options& given) {
+  const Project project = project_for(given.operands);
+  const Options options = with_settings(given, project.settings);
+  const fuzz::Target target = make_target(options, options.operands);
+  Result result = search(target);
+  if (target.loop.external) accept_findings(result, project.accepted);
+  return deliver(std::move(result), options);
+}
+
+// The scripts that the project lists, or else the registered loops.
+std::vector<fuzz::Target> suite_targets(const Options& options, const Project& project) {
+  std::vector<std::string> names = options.operands;
+  const auto script_target = [&](const ListedScript& script) {
+    const Options own = with_settings(with_settings(options, script.settings), project.settings);
+    fuzz::Target target = make_target(own, script.command);
+    target.loop.options.expect = script.expect;
+    return target;
+  };
+  std::vector<fuzz::Target> targets;
+  if (names.empty()) std::ranges::transform(project.scripts, std::back_inserter(targets), script_target);
+  if (names.empty() && targets.empty()) {
+    for (const Loop& loop : registered_loops()) names.push_back(loop.name);
+  }
+  for (const std::string& name : names) {
+    const auto listed = std::ranges::find(project.scripts, name, &ListedScript::name);
+    if (listed != project.scripts.end() || python::is_script(name)) {
+      targets.push_back(
+          script_target(listed != project.scripts.end() ? *listed : ListedScript{name, {name}}));
+    } else {
+      targets.push_back(make_target(options, std::vector{name}));
+    }
+  }
+  if (targets.empty()) throw BadInput{"there is no loop to run; define one with HANGFUZZ_LOOP"};
+  return targets;
 }
 
 int suite_command(const Options& options) {
-  std::vector<std::string> names = options.operands;
-  if (names.empty()) {
-    for (const Loop& loop : registered_loops()) names.push_back(loop.name);
-  }
-  if (names.empty()) throw BadInput{"there is no loop to run; define one with HANGFUZZ_LOOP"};
-  std::vector<fuzz::Target> targets;
-  targets.reserve(names.size());
-  for (const std::string& name : names) targets.push_back(make_target(options, std::vector{name}));
-
+  const Project project = read_project();
   std::vector<SuiteEntry> suite;
-  for (fuzz::Target& target : targets) {
+  for (fuzz::Target& target : suite_targets(options, project)) {
     const Verdict expected = target.loop.options.expect;
     // A finding that is expected must come from the search, and is not worth a file.
     if (expected != Verdict::ok) target.settings.cases.clear();
     const auto started = std::chrono::steady_clock::now();
-    Result result = search(std::move(target));
+    Result result = search(target);
+    if (target.loop.external) accept_findings(result, project.accepted);
     suite.push_back(
         {expected, std::move(result), Seconds{std::chrono::steady_clock::now() - started}.count()});
   }
@@ -92,7 +127,8 @@ int replay_command(const Options& options) {
 
   if (options.real) return replay_on_real_ranks(saved, options);
 
-  Result result = show_one_run(std::move(target), saved.plan);
+  if (options.pdb && !target.loop.external) throw BadInput{"--pdb is for scripts; run a C++ loop under gdb"};
+  Result result = show_one_run(target, saved.plan);
   result.command = "replay";
   for (auto* findings : {&result.findings, &result.inconclusive}) {
     for (Finding& finding : *findings) finding.case_path = options.operands.front();
@@ -101,7 +137,10 @@ int replay_command(const Options& options) {
     result.notes.push_back(
         fmt::format("when the case was saved, its verdict was '{}': {}", name_of(saved.kind), saved.summary));
   }
-  return deliver(std::move(result), options);
+  const int status = deliver(result, options);
+  if (options.pdb && !result.findings.empty())
+    debug_finding(result.findings.front(), target, saved.plan, options);
+  return status;
 }
 
 int dispatch(const Options& options) {

@@ -11,7 +11,8 @@
 namespace hangfuzz::cli {
 
 struct Options {
-  std::string program{};  // As the user typed it.
+  std::string program{};             // As the user typed it.
+  std::vector<std::string> words{};  // All that follows it.
   std::string command{};
   // TARGET and all that follows a script, or the NAMEs, CASE or PATHs.
   std::vector<std::string> operands{};
@@ -21,6 +22,11 @@ struct Options {
   int nodes = 1;
   std::string backend{};
   std::vector<std::string> parameters{};  // KEY=VALUE.
+
+  std::optional<double> step_time{};  // These four are for scripts.
+  double patience = 600;
+  bool no_sandbox = false;
+  bool pdb = false;
 
   std::optional<std::uint64_t> runs{};
   std::optional<double> seconds{};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "hangfuzz/cli/output.hpp"
+#include "hangfuzz/cli/scripts.hpp"
 #include "hangfuzz/cli/target.hpp"
 #include "hangfuzz/real/real.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -13,7 +14,7 @@ namespace {
 // With `size_is_open`, a launcher decides the number of ranks.
 int run_on_real_ranks(const fuzz::Target& target, Plan plan, bool size_is_open, const Options& options,
                       const std::function<int(Result)>& report) {
-  if (target.loop.external) throw Unsupported{"a script's case cannot be replayed on real ranks"};
+  if (target.loop.external) return report(run_script_for_real(target.job, plan, options));
   const real::Options settings{.timeout = options.timeout, .share_gpus = options.share_gpus};
   const auto launch = real::find_launch();
   // The shell of `srun --pty bash` is a job of one rank, inside which we are the launcher.

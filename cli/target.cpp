@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "hangfuzz/cli/scripts.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/limits.hpp"
 #include "hangfuzz/trace/suggest.hpp"
@@ -86,6 +87,21 @@ Parameters parse_parameters(const std::vector<std::string>& assignments) {
   return parameters;
 }
 
+fuzz::Target make_script_target(const Options& options, const std::vector<std::string>& words) {
+  Job job{.target = words.front(),
+          .arguments = {words.begin() + 1, words.end()},
+          .backend = options.backend.empty() ? Backend::nccl : parse_backend(options.backend),
+          .nodes = options.nodes,
+          .parameters = parse_parameters(options.parameters)};
+  if (options.step_time) job.parameters[python::step_time_parameter] = fmt::format("{}", *options.step_time);
+  fuzz::Target target = make_target(options, job);
+  if (options.ranks.empty() && options.ranks_per_node.empty()) {
+    if (const auto ranks = python::spawned_ranks(job, script_settings(options)))
+      target.settings.world_sizes = {*ranks};
+  }
+  return target;
+}
+
 }  // namespace
 
 Backend parse_backend(const std::string& name) {
@@ -113,7 +129,9 @@ Loop find_loop(const Job& job) {
 }
 
 fuzz::Target make_target(const Options& options, const Job& job) {
-  fuzz::Target target{.loop = find_loop(job),
+  fuzz::Target target{.loop = python::is_script(job.target)
+                                  ? python::script_loop(job, script_settings(options))
+                                  : find_loop(job),
                       .job = job,
                       .settings = {.cases = options.cases,
                                    .max_calls = options.max_calls,
@@ -136,6 +154,7 @@ fuzz::Target make_target(const Options& options, const std::vector<std::string>&
   if (words.empty())
     throw BadInput{
         fmt::format("'{}' needs a TARGET: a loop's name, a script, or -m and a module", options.command)};
+  if (python::is_script(words.front())) return make_script_target(options, words);
   fuzz::Target target = make_target(options, Job{.target = words.front(),
                                                  .arguments = {words.begin() + 1, words.end()},
                                                  .nodes = options.nodes,

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hangfuzz/loop/points.hpp"
+
 namespace hangfuzz::fuzz {
 namespace {
 
@@ -60,7 +62,8 @@ std::vector<Plan> boundary_plans(std::span<const Space> plain_runs) {
   for (std::size_t size = 0; size < plain_runs.size(); ++size) {
     const Space& space = plain_runs[size];
     for (const sim::PointVisits& point : space.points) {
-      std::size_t turn = size * 2;
+      // Where a pause shows the same race, it is the one that names the line and can be put on real ranks.
+      std::size_t turn = size * 2 + (point.name == detail::points::run_order.name ? 1 : 0);
       for (Choice& choice : boundary_choices(point)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
         plans.push_back({turn * 2 + after_faults, {space.plan.world_size, {std::move(choice)}}});

@@ -123,7 +123,8 @@ class Campaign {
       result_.coverage.world_sizes.push_back(plan.world_size);
       const bool judged =
           !report.killed_worker && !(report.finding && report.finding->kind == Verdict::inconclusive);
-      if (judged && number == 1 && first_worker().run(plan).hash != report.hash) {
+      // Processes share nothing that could outlive a run.
+      if (judged && number == 1 && !target_.loop.external && first_worker().run(plan).hash != report.hash) {
         take({.finding =
                   not_deterministic({.world_size = plan.world_size}, "two plain runs made different calls")});
         return;

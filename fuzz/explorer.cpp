@@ -7,6 +7,7 @@
 #include "hangfuzz/fuzz/boundary_plans.hpp"
 #include "hangfuzz/fuzz/exhaustive.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
+#include "hangfuzz/fuzz/reordering.hpp"
 #include "hangfuzz/trace/hash.hpp"
 
 namespace hangfuzz::fuzz {
@@ -47,6 +48,7 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
   if (plan.choices.empty() && !plain_runs_.contains(plan.world_size)) {
     PlainRun& plain = plain_runs_[plan.world_size];
     plain.points = outcome.points;
+    plain.contributions = outcome.contributions;
     plain.behaviour = behaviour_of(outcome);
     for (const sim::Observation& observation : outcome.observations) {
       if (!observation.divergence) plain.replicated.insert(observation.name);
@@ -65,6 +67,13 @@ const Explorer::PlainRun& Explorer::plain_run(int world_size) {
 
 void Explorer::judge_observations(const Plan& plan, sim::Outcome& outcome) {
   if (outcome.finding || outcome.applied.empty()) return;
+  if (!outcome.contributions.empty()) {
+    outcome.finding = find_reordering(plain_run(plan.world_size).contributions, outcome, plan.world_size);
+    if (outcome.finding) {
+      outcome.finding->backend = target_->job.backend;
+      return;
+    }
+  }
   for (sim::Observation& observation : outcome.observations) {
     if (observation.divergence && plain_run(plan.world_size).replicated.contains(observation.name)) {
       outcome.finding = std::move(observation.divergence);

@@ -51,6 +51,7 @@ class Explorer {
     std::vector<sim::PointVisits> points;
     std::uint64_t behaviour = 0;
     std::set<std::string> replicated;  // What the ranks held alike without declaring it.
+    std::vector<detail::Contribution> contributions;
   };
 
   const PlainRun& plain_run(int world_size);

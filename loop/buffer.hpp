@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <memory>
 #include <span>
@@ -23,8 +24,9 @@ struct Memory {
   std::size_t bytes = 0;
   int device = host_device;
   bool shape_only = false;
-  bool borrowed = false;       // `data` is a tensor's, and must stay where it is.
-  bool copy_on_write = false;  // The simulator lets ranks share one all_gather result.
+  bool borrowed = false;         // `data` is a tensor's, and must stay where it is.
+  bool copy_on_write = false;    // The simulator lets ranks share one all_gather result.
+  std::function<void()> fill{};  // If set, the simulator calls it before it reads a call's input from here.
 };
 
 }  // namespace detail

@@ -61,6 +61,15 @@ struct Replica {
   bool declared = true;  // If not, it must be equal only where the plain run left it equal.
 };
 
+// The values that one line gave to its reductions in one step. If a change of hash seed alone changes their
+// order and not their contents, then real ranks, whose seeds differ, pair unrelated values.
+struct Contribution {
+  int rank = 0;
+  Call call{};
+  std::uint64_t order = 0;     // A digest of the values as they came,
+  std::uint64_t contents = 0;  // and of the same values sorted.
+};
+
 class Simulation;
 
 // One per rank, called from that rank alone.
@@ -149,6 +158,11 @@ class Simulation {
   virtual void set_exit(const Site& site, std::string detail) = 0;
   // A remark for the result, given once however many ranks and runs make it.
   virtual void note(std::string text) = 0;
+  // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
+  virtual void doubt(std::string cause) = 0;
+  // The run has shown that the point cannot vary after all, so the search is not to hear of it.
+  virtual void retract(std::string_view point) = 0;
+  virtual void report_contribution(const Contribution& contribution) = 0;
 };
 
 }  // namespace hangfuzz::detail

@@ -43,9 +43,10 @@ bool Membership::number(Call& call, bool batched, int devices_on_node) {
       }
       call.device = barrier_device(devices_on_node);
     }
-    if (spec.bound_device && call.device != *spec.bound_device) {
+    // The spec may be another member's, with that member's device. This rank's is its only communicator's.
+    if (spec.bound_device && !communicators_.empty() && call.device != communicators_.front().device) {
       throw RankError{fmt::format("{}: the buffer is on GPU {}, but the group is bound to GPU {}",
-                                  name_of(call.op), call.device, *spec.bound_device),
+                                  name_of(call.op), call.device, communicators_.front().device),
                       call.site};
     }
     if (is_point_to_point(call.op) && !batched && !spec.bound_device) {
@@ -68,7 +69,6 @@ bool Membership::number(Call& call, bool batched, int devices_on_node) {
 
 // As ProcessGroupNCCL guesses. The current device plays no part.
 int Membership::barrier_device(int devices_on_node) const {
-  if (const auto bound = group_->spec().bound_device) return *bound;
   if (communicators_.empty()) return rank_ % devices_on_node;
   return std::ranges::min(communicators_, {}, &Communicator::device).device;
 }

@@ -48,6 +48,9 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   store_waiters.clear();
   replicas.clear();
   notes.clear();
+  retracted.clear();
+  contributions.clear();
+  doubt.clear();
   given_up.reset();
   endless = futile_pause = false;
   // An outside process may race on files, which the engine does not see.
@@ -85,13 +88,12 @@ void Engine::run(const Plan& plan, const RunOptions& run_options) {
     scheduler.run_until_idle();
     if (scheduler.halted()) return;
     if (matcher.finish_early()) continue;
+    // A real host would have run on at once, so no time may pass first.
+    if (loop.external && let_a_host_run_ahead()) continue;
     const auto alarm = scheduler.next_alarm();
     if (races.release(alarm)) continue;
-    if (alarm && !times_out_before(*alarm)) {
-      scheduler.ring_alarms();
-    } else if (!let_a_host_run_ahead()) {
-      return;
-    }
+    if (!alarm || times_out_before(*alarm)) return;
+    scheduler.ring_alarms();
   }
 }
 

@@ -68,6 +68,9 @@ struct Engine {
   std::multimap<std::string, int, std::less<>> store_waiters;
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
+  std::vector<std::string> retracted;
+  std::vector<detail::Contribution> contributions;
+  std::string doubt;
   std::optional<Finding> given_up;
   bool endless = false;
   bool time_observed = false;  // A rank has read the clock or polled a call, and so could notice a delay.

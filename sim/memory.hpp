@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "hangfuzz/loop/buffer.hpp"
 
@@ -49,7 +50,11 @@ struct Region {
     bytes = buffer->bytes();
   }
   explicit operator bool() const { return memory != nullptr; }
-  [[nodiscard]] const std::byte* read() const { return readable(*memory) + offset; }
+  [[nodiscard]] const std::byte* read() const {
+    if (memory->fill) [[unlikely]]
+      std::exchange(memory->fill, nullptr)();
+    return readable(*memory) + offset;
+  }
   [[nodiscard]] std::byte* write() const { return writable(*memory) + offset; }
 };
 

@@ -82,6 +82,16 @@ void SimulatedRank::note(std::string text) {
     engine_->notes.push_back(std::move(text));
 }
 
+void SimulatedRank::doubt(std::string cause) {
+  if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
+}
+
+void SimulatedRank::retract(std::string_view point) { engine_->retracted.emplace_back(point); }
+
+void SimulatedRank::report_contribution(const detail::Contribution& contribution) {
+  engine_->contributions.push_back(contribution);
+}
+
 RankRecord SimulatedRank::record() const {
   RankRecord record{.events = window_, .state = state_, .error = error_};
   std::ranges::sort(record.events, {}, &Event::index);

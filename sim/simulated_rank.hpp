@@ -81,6 +81,9 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void race(const Site& site) override;
   void set_exit(const Site& site, std::string detail) override;
   void note(std::string text) override;
+  void doubt(std::string cause) override;
+  void retract(std::string_view point) override;
+  void report_contribution(const detail::Contribution& contribution) override;
 
  private:
   // This rank's side of one communicator.

@@ -112,6 +112,10 @@ void sum_up(Engine& engine, Outcome& outcome) {
     // Where the engine sees all that ranks share, pauses stand for their order.
     if (point.name == detail::points::run_order.name) point.unobserved = !engine.loop.external;
   }
+  for (const std::string& point : engine.retracted) {
+    std::erase_if(outcome.points, [&](const PointVisits& visits) { return visits.name == point; });
+  }
+  outcome.contributions = std::move(engine.contributions);
 
   const auto complete = [&](Finding& finding) {
     const bool about_a_group = !finding.cause.empty() && !finding.cause.front().group.empty();
@@ -159,6 +163,13 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
   }
   engine.end();
   if (engine.bad_input) std::rethrow_exception(engine.bad_input);
+  if (outcome.finding && !engine.doubt.empty()) {
+    Finding& finding = *outcome.finding;
+    finding.notes.push_back("what followed may be hangfuzz's doing: " + finding.summary);
+    finding.kind = Verdict::inconclusive;
+    finding.summary = std::move(engine.doubt);
+    finding.hint.clear();
+  }
   return outcome;
 }
 

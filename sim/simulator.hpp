@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/loop/driver.hpp"
 #include "hangfuzz/loop/loop.hpp"
 #include "hangfuzz/trace/result.hpp"
 
@@ -79,6 +80,7 @@ struct Outcome {
   std::vector<RaceOffer> races{};  // In the order in which they were made.
   bool futile_pause = false;       // A rank was held back, and no other came first.
   std::vector<Observation> observations{};
+  std::vector<detail::Contribution> contributions{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};
 };

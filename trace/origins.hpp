@@ -31,6 +31,9 @@ inline constexpr const char* checkpoint = "checkpoint";
 inline constexpr const char* object_collective = "object";
 }  // namespace origin
 
+// The step that the library frames of a Python stack show, given as in Site::frames. Empty if none.
+const char* origin_of(std::string_view frames);
+
 // Why the library makes the call: "DDP broadcasts buffers in forward". Empty for an origin that is not above.
 std::string_view explain_origin(std::string_view name);
 

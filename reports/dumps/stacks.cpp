@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 
 #include "hangfuzz/trace/origins.hpp"
@@ -41,40 +40,6 @@ std::string_view relative_name(std::string_view file) {
   return file.starts_with(here) && here.size() > 1 ? file.substr(here.size()) : file;
 }
 
-const char* origin_of(std::span<const Frame> library) {
-  struct Rule {
-    std::string_view file;
-    std::string_view function;  // Part of its name.
-    const char* origin;
-  };
-  // The first rule that any frame meets.
-  static constexpr std::array rules{
-      Rule{"torch/distributed/checkpoint/", "", origin::checkpoint},
-      Rule{"torch/distributed/algorithms/join.py", "", origin::join},
-      Rule{"torchmetrics/metric.py", "sync", origin::metric_compute},
-      Rule{"torch/nn/modules/_functions.py", "forward", origin::batch_norm_forward},
-      Rule{"torch/nn/modules/_functions.py", "backward", origin::batch_norm_backward},
-      Rule{"torch/nn/parallel/distributed.py", "__init__", origin::ddp_init},
-      Rule{"torch/nn/parallel/distributed.py", "_sync_buffers", origin::ddp_buffers},
-      Rule{"torch/nn/parallel/distributed.py", "_pre_forward", origin::ddp_rebuild},
-      Rule{"zero_redundancy_optimizer.py", "_sync_params", origin::zero_step},
-      Rule{"torch/distributed/fsdp/", "unshard", origin::fsdp_unshard},
-      Rule{"torch/distributed/fsdp/", "post_backward", origin::fsdp_gradients},
-      Rule{"torch/distributed/pipelining/", "", origin::pipeline},
-      Rule{"torch/distributed/distributed_c10d.py", "_object", origin::object_collective},
-  };
-  for (const Rule& rule : rules) {
-    const auto meets = [&](const Frame& frame) {
-      return contains(frame.file, rule.file) && contains(frame.function, rule.function);
-    };
-    if (std::ranges::any_of(library, meets)) return rule.origin;
-  }
-  // A collective that C++ makes in backward, with no Python frame of its own, is the reducer's.
-  const auto innermost = std::ranges::find_if(library, is_python);
-  const bool in_engine = innermost != library.end() && contains(innermost->file, "torch/autograd/");
-  return in_engine ? origin::ddp_gradients : "";
-}
-
 }  // namespace
 
 Site site_of(std::span<const Frame> stack) {
@@ -89,7 +54,13 @@ Site site_of(std::span<const Frame> stack) {
   if (stack.size() == 1 && !is_torch(stack.front())) own = stack.begin();
   const std::span library{stack.begin(), own};
   Site site = own == stack.end() ? Site::unknown() : Site{intern(relative_name(own->file)), own->line};
-  site.origin = origin_of(library);
+  std::string frames;
+  for (auto frame = library.rbegin(); frame != library.rend(); ++frame) {
+    if (!is_python(*frame)) continue;
+    frames += fmt::format("{}:{} in {}\n", short_name(frame->file), frame->line, frame->function);
+  }
+  site.frames = intern(frames);
+  site.origin = origin_of(frames);
   // An exported dump names the library step where the function's name would be.
   if (own != stack.end() && own->function.find('.') != std::string_view::npos &&
       !explain_origin(own->function).empty()) {
@@ -98,12 +69,6 @@ Site site_of(std::span<const Frame> stack) {
   const auto in_scaler = [](const Frame& frame) { return frame.function == "_maybe_opt_step"; };
   if (*site.origin == '\0' && std::ranges::any_of(stack, in_scaler)) site.origin = origin::scaler_optimizer;
 
-  std::string frames;
-  for (auto frame = library.rbegin(); frame != library.rend(); ++frame) {
-    if (!is_python(*frame)) continue;
-    frames += fmt::format("{}:{} in {}\n", short_name(frame->file), frame->line, frame->function);
-  }
-  site.frames = intern(frames);
   return site;
 }
 

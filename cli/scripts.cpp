@@ -1,0 +1,161 @@
+#include "hangfuzz/cli/scripts.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <ctime>
+#include <iostream>
+#include <set>
+
+#include "hangfuzz/fuzz/campaign.hpp"
+#include "hangfuzz/loop/membership.hpp"
+#include "hangfuzz/python/real.hpp"
+#include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/postmortem.hpp"
+#include "hangfuzz/reports/sources.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::cli {
+namespace {
+
+// As identity_of, with the text of each line in place of its number, so that edits elsewhere leave it alone.
+std::string key_of(const Finding& finding) {
+  reports::Sources sources;
+  std::set<std::string> sides;
+  for (const RankCall& side : finding.cause) {
+    const Site& site = side.call.site;
+    // The place of an exit is the script's last line, which has nothing to do with the fault.
+    std::string line = side.call.op == Op::exit ? "" : sources.line(site);
+    std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });
+    const std::string file = std::filesystem::path{site.file}.filename();
+    sides.insert(fmt::format("{} {} {} {}", name_of(side.call.op), site.origin, file, line));
+  }
+  std::uint64_t hash = 0;
+  for (const std::string& side : sides) hash = hash_text(side, hash);
+  return fmt::format("{}-{:08x}", name_of(finding.kind), hash >> 32U);
+}
+
+// The side whose data was varied, or else the one with the fewest ranks.
+std::optional<python::Breakpoint> culprit_of(const Finding& finding) {
+  std::vector<RankCall> sides;
+  std::ranges::copy_if(finding.cause, std::back_inserter(sides), [](const RankCall& side) {
+    return is_collective(side.call.op) || is_point_to_point(side.call.op) || side.call.op == Op::crash;
+  });
+  for (const AppliedChoice& applied : finding.choices) {
+    for (const RankCall& side : sides) {
+      const int rank = applied.choice.rank;
+      if (rank != no_rank && side.ranks.contains(rank)) return python::Breakpoint{rank, side.call};
+    }
+  }
+  if (sides.empty()) return std::nullopt;
+  const RankCall& fewest =
+      *std::ranges::min_element(sides, {}, [](const RankCall& side) { return side.ranks.size(); });
+  return python::Breakpoint{fewest.ranks.first(), fewest.call};
+}
+
+bool gives(const Options& options, const std::string& flag) {
+  if (flag == "-n") return !options.ranks.empty() || !options.ranks_per_node.empty();
+  // A script's own arguments come last, and are none of ours.
+  const std::size_t scripts_words = options.command == "suite" ? 0 : options.operands.size();
+  return std::any_of(options.words.begin(), options.words.end() - static_cast<std::ptrdiff_t>(scripts_words),
+                     [&](const std::string& word) { return word == flag || word.starts_with(flag + "="); });
+}
+
+}  // namespace
+
+python::Settings script_settings(const Options& options) {
+  return {.sandbox = !options.no_sandbox, .patience = options.patience};
+}
+
+Options with_settings(const Options& options, std::span<const Setting> settings) {
+  const bool searches = options.command == "fuzz" || options.command == "suite";
+  std::vector<std::string> words{options.program, options.command};
+  for (const auto& [flag, value, for_search] : settings) {
+    if ((for_search && !searches) || value.empty() || gives(options, flag)) continue;
+    words.push_back(flag);
+    words.push_back(flag == "-n" && !searches ? value.substr(0, value.find_first_of(",-")) : value);
+  }
+  words.insert(words.end(), options.words.begin() + 1, options.words.end());
+  std::vector<const char*> pointers;
+  std::ranges::transform(words, std::back_inserter(pointers), &std::string::c_str);
+  try {
+    return parse_arguments(static_cast<int>(pointers.size()), pointers.data()).value();
+  } catch (const BadInput& error) {
+    throw BadInput{fmt::format("pyproject.toml: {}", error.what())};
+  }
+}
+
+void accept_findings(Result& result, std::span<const std::string> accepted) {
+  std::vector<Finding> kept;
+  for (Finding& finding : result.findings) {
+    const std::string key = key_of(finding);
+    if (std::ranges::find(accepted, key) != accepted.end()) {
+      result.notes.push_back(fmt::format("pyproject.toml accepts {}: {}", key, finding.summary));
+      continue;
+    }
+    finding.notes.push_back(
+        fmt::format("to accept this finding, add \"{}\" to tool.hangfuzz.accept in pyproject.toml", key));
+    kept.push_back(std::move(finding));
+  }
+  result.findings = std::move(kept);
+}
+
+void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options) {
+  python::Settings settings = script_settings(options);
+  settings.patience = 0;
+  settings.breakpoint = culprit_of(finding);
+  if (!settings.breakpoint)
+    throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
+  std::cerr << reports::printable(fmt::format("running again, to stop rank {} at {}",
+                                              settings.breakpoint->rank,
+                                              to_string(settings.breakpoint->call.site)))
+            << '\n';
+  target.loop = python::script_loop(target.job, settings);
+  target.settings.show_output = true;
+  fuzz::run_once(target, plan);
+}
+
+Result run_script_for_real(const Job& job, const Plan& plan, const Options& options) {
+  // A case that is replayed is expected to hang.
+  constexpr double replay_timeout = 30;
+  const bool replay = options.command == "replay";
+  const python::RealOptions how{
+      .folder = fmt::format(".hangfuzz/records/{}-{}", std::time(nullptr), ::getpid()),
+      .timeout = options.timeout.value_or(replay ? replay_timeout : detail::default_timeout(job.backend)),
+      .replay = replay,
+      .script_spawns = python::spawned_ranks(job, script_settings(options)).has_value()};
+  python::RealEnding ending = python::run_real(job, plan, how);
+
+  Result result{.runs = 1};
+  if (!std::filesystem::is_empty(ending.dumps)) {
+    const Result recorded = reports::diagnose_files(std::array{ending.dumps});
+    result.calls = recorded.calls;
+    result.trace_hash = recorded.trace_hash;
+    result.trace = recorded.trace;
+    // A rank that crashed is merely absent from the dumps, and what it said is the better account.
+    const bool crashed = ending.finding && ending.finding->kind == Verdict::crash;
+    if (recorded.verdict() == Verdict::mismatch ||
+        (recorded.verdict() == Verdict::hang && ending.finding && !crashed)) {
+      if (crashed) result.notes.push_back(ending.finding->summary);
+      ending.finding = recorded.findings.front();
+    }
+    result.notes.push_back(fmt::format("the Flight Recorder dumps are in {}", ending.dumps.string()));
+  }
+  if (ending.finding) {
+    ending.finding->backend = job.backend;
+    ending.finding->world_size = plan.world_size;
+    ending.finding->first_run = 1;
+    (ending.finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
+        .push_back(*ending.finding);
+  }
+  result.command = "real";
+  result.job = job;
+  result.coverage.world_sizes = {plan.world_size};
+  result.notes.insert(result.notes.end(), ending.notes.begin(), ending.notes.end());
+  return result;
+}
+
+}  // namespace hangfuzz::cli

@@ -1,0 +1,29 @@
+// What the commands do differently for a PyTorch script. All throw BadInput.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/cli/options.hpp"
+#include "hangfuzz/cli/project.hpp"
+#include "hangfuzz/fuzz/settings.hpp"
+#include "hangfuzz/python/script.hpp"
+
+namespace hangfuzz::cli {
+
+python::Settings script_settings(const Options& options);
+
+// The options, with the settings added for which the command line gives none of its own.
+Options with_settings(const Options& options, std::span<const Setting> settings);
+
+// Moves the findings that the project accepts into notes, and gives each of the others its key.
+void accept_findings(Result& result, std::span<const std::string> accepted);
+
+// Runs the case once more, and starts Python's debugger in the rank that the finding blames.
+void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options);
+
+// `hangfuzz real`, and `replay --real`.
+Result run_script_for_real(const Job& job, const Plan& plan, const Options& options);
+
+}  // namespace hangfuzz::cli

@@ -1,0 +1,50 @@
+"""What the processes of a real job share: its settings, and a folder for what each has to say."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+Key = tuple[str, int, int]  # A point, a rank or -1 for all, and an occurrence.
+
+_now = time.time  # Whatever a replay later shows the script.
+
+
+@dataclass(frozen=True)
+class Job:
+    folder: Path
+    timeout: float
+    is_replay: bool
+    step_time: float | None
+    choices: dict[Key, float]
+
+    @staticmethod
+    def load(folder: Path) -> Job:
+        timeout, is_replay, step_time, *rest = (folder / "job").read_text().split("\0")[:-1]
+        fields = zip(*[iter(rest)] * 4, strict=True)
+        choices = {(point, int(rank), int(visit)): float(value) for point, rank, visit, value in fields}
+        return Job(folder, float(timeout), is_replay == "1", float(step_time) if step_time else None, choices)
+
+    def choice(self, point: str, rank: int, occurrence: int) -> float | None:
+        return self.choices.get((point, rank, occurrence), self.choices.get((point, -1, occurrence)))
+
+    def note_ending(
+        self, rank: int, kind: str, file: str, line: int, summary: str = "", detail: str = ""
+    ) -> None:
+        """`kind` is "fails", "waits" or "stands". A rank's first note is the one that counts."""
+        fields = kind, _now(), file, line, summary, detail
+        text = "".join(str(field).replace("\0", " ") + "\0" for field in fields)
+        draft = self.folder / f"draft{os.getpid()}"
+        if not (self.folder / f"ending{rank}").exists():
+            draft.write_text(text, errors="backslashreplace")
+            draft.replace(self.folder / f"ending{rank}")
+
+    def note_death(self, rank: int, status: int) -> None:
+        how = f"was killed by {signal.Signals(-status).name}" if status < 0 else f"ended with status {status}"
+        self.note_ending(rank, "fails", "", 0, f"the process {how}")
+
+    def is_ending(self) -> bool:
+        return any(self.folder.glob("ending*"))

@@ -1,0 +1,1 @@
+"""What simulated and real ranks both need to know about the user's script."""

@@ -1,0 +1,31 @@
+"""The error that ends a script, in words."""
+
+from __future__ import annotations
+
+import traceback
+
+from .ownership import OURS
+
+
+def is_success(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and error.code in (0, None)
+
+
+def summary_of(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        return f"sys.exit({error.code!r})"
+    text = str(error).strip().partition("\n")[0]
+    text = text if len(text) <= 200 else text[:200].rpartition(" ")[0] + " ..."
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def traceback_of(error: BaseException) -> str:
+    """As Python prints it, without hangfuzz's own frames."""
+    described = traceback.TracebackException.from_exception(error)
+    part: traceback.TracebackException | None = described
+    while part is not None:
+        part.stack[:] = [
+            frame for frame in part.stack if not frame.filename.startswith((OURS, "<frozen runpy"))
+        ]
+        part = part.__cause__ or part.__context__
+    return "".join(described.format()).rstrip()

@@ -1,0 +1,18 @@
+"""Ties the lives of processes together, so that none is left when hangfuzz is killed."""
+
+from __future__ import annotations
+
+import ctypes
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl
+
+
+def die_with_parent(signal: int) -> None:
+    """Asks for this signal when the parent ends. 0 withdraws the request."""
+    _prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal), 0, 0, 0)
+
+
+def adopt_orphans() -> None:
+    _prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1), 0, 0, 0)

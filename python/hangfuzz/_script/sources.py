@@ -1,0 +1,132 @@
+"""What can be read from the user's source files without running them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from .ownership import is_users, shown
+from .target import BadInput, files_below, module_files
+
+_STARTS_PROCESSES = frozenset(
+    "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
+)
+_ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
+
+
+@dataclass
+class Survey:
+    """Facts about a script and the modules of the user's that it imports."""
+
+    # Modules, and the names taken from them, that are imported as the user's files load.
+    libraries: list[tuple[str, list[str]]] = field(default_factory=list)
+    variables_set: set[str] = field(default_factory=set)
+    may_spawn: bool = False
+    uses_sets: bool = False
+
+
+@functools.cache
+def tree_of(file: str) -> ast.Module:
+    """A file's syntax. It is empty if the file cannot be read."""
+    try:
+        return _parse(file)
+    except (OSError, SyntaxError, ValueError):
+        return ast.Module([], [])
+
+
+@functools.cache
+def try_statements(file: str) -> list[ast.Try]:
+    return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.Try) and node.handlers]
+
+
+def _parse(file: str) -> ast.Module:
+    with open(file, "rb") as source:
+        return ast.parse(source.read(), file)
+
+
+def check_syntax(file: str) -> None:
+    try:
+        compile(_parse(file), file, "exec", dont_inherit=True)
+    except OSError as error:
+        raise BadInput(f"cannot read {shown(file)}: {error.strerror}") from None
+    except SyntaxError as error:
+        line = f"\n    {error.text.strip()}" if error.text else ""
+        raise BadInput(
+            f"{shown(file)}:{error.lineno or 1}: {type(error).__name__}: {error.msg}{line}"
+        ) from None
+    except ValueError as error:
+        raise BadInput(f"{shown(file)} is not Python source: {error}") from None
+
+
+def survey(script: str) -> Survey:
+    found = Survey()
+    files = [script]
+    for file in files:
+        tree = tree_of(file)
+        try_statements(file)  # Found now, so that no rank has to.
+        loaded_at_once = set(_outside_functions(tree))
+        for node in ast.walk(tree):
+            _note_facts(node, found)
+            for module, names, paths in _imports(node, file):
+                own = [path for path in paths if path and is_users[path]]
+                files.extend(path for path in dict.fromkeys(own) if path not in files)
+                if any(paths) and not own and node in loaded_at_once:
+                    found.libraries.append((module, names))
+    return found
+
+
+def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt) and not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            yield child
+            yield from _outside_functions(child)
+
+
+def _imports(node: ast.AST, file: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each module that a statement imports, the names that it takes, and the files that may run."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            yield alias.name, [], module_files(alias.name)
+    elif isinstance(node, ast.ImportFrom):
+        names = [alias.name for alias in node.names]
+        dotted = [".".join(filter(None, (node.module, name))) for name in names]
+        if node.level == 0:
+            yield node.module or "", names, [path for name in dotted for path in module_files(name)]
+        elif is_users[os.path.dirname(file) + os.sep]:
+            package = os.path.normpath(os.path.join(file, *[".."] * node.level))
+            yield "", [], [path for name in dotted for path in files_below([package], name.split("."))]
+
+
+def _name_of(node: ast.AST) -> object:
+    if isinstance(node, ast.Attribute):
+        return node.attr
+    if isinstance(node, ast.Name):
+        return node.id
+    return node.value if isinstance(node, ast.Constant) else None
+
+
+def _note_facts(node: ast.AST, found: Survey) -> None:
+    if isinstance(node, ast.Call):
+        called = _name_of(node.func)
+        found.may_spawn |= called in _STARTS_PROCESSES
+        found.uses_sets |= called in _ORDERED_BY_HASH
+        if (
+            isinstance(node.func, ast.Attribute)
+            and _name_of(node.func.value) == "environ"
+            and called != "get"
+        ):
+            words = [getattr(part, "arg", None) or _name_of(part) for part in ast.walk(node)]
+            found.variables_set.update(word for word in words if isinstance(word, str))
+    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+        if _name_of(node.value) == "environ" and isinstance(node.slice, ast.Constant):
+            found.variables_set.add(str(node.slice.value))
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        found.may_spawn |= node.value.startswith("ddp_") and node.value in _STARTS_PROCESSES
+    elif isinstance(node, (ast.Set, ast.SetComp)):
+        found.uses_sets = True
+    elif isinstance(node, ast.BinOp):  # Such as `metrics.keys() - skipped`.
+        calls = [side.func for side in (node.left, node.right) if isinstance(side, ast.Call)]
+        found.uses_sets |= any(_name_of(call) in ("keys", "items") for call in calls)

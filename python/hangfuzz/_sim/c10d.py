@@ -1,0 +1,156 @@
+"""Makes torch.distributed build our groups and stores, whichever back end the script names."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.distributed.distributed_c10d as c10d
+
+from .. import _gpu
+from .._gpu.patching import Function, replace, returning, wrap
+from . import engine, store
+from .group import ProcessGroup
+from .links import Link
+from .operations import HOST
+
+_BACKEND = "hangfuzz"
+
+# Takes the rank and world size that the script gives.
+before_first_group: Callable[[int, int], None] = returning(None)
+initialised = 0  # How many times the default group has been made.
+_next_group: ProcessGroup | None = None
+
+
+def _backends_by_device(backend: str) -> dict[str, str]:
+    named = c10d.BackendConfig(c10d.Backend(backend)).get_device_backend_map()
+    backends = {kind: "nccl" if name.startswith("nccl") else str(name) for kind, name in named.items()}
+    if not torch.cuda.is_available() and "cpu" not in backends:
+        engine.reject("the script asks for NCCL, but --backend gloo shows it no GPU")
+    for name in set(backends.values()) - {"nccl", "gloo"}:
+        engine.unsupported(f"the back end '{name}' is not simulated")
+    return {kind: name for kind, name in backends.items() if kind in ("cpu", "cuda")}
+
+
+def _make_group(
+    name: str,
+    label: str,
+    backends: dict[str, str],
+    members: list[int],
+    index: int,
+    timeout: timedelta,
+    device: torch.device | None,
+    keys: dist.Store,
+) -> ProcessGroup:
+    """`name` is torch's name for the group, and `label` the one in reports."""
+    label += f" (init {initialised})" if initialised > 1 else ""
+    links: dict[str, Link] = {}
+    for backend in sorted(set(backends.values()), reverse=True):
+        bound = device.index if device is not None and device.type == "cuda" and backend == "nccl" else HOST
+        links[backend] = Link(
+            f"{label} ({backend})" if links else label, backend, members, index, timeout, bound
+        )
+    group = ProcessGroup({kind: links[backend] for kind, backend in backends.items()}, keys, name)
+    group.bound_device_id = device
+    return group
+
+
+def _split_label(name: str, members: list[int]) -> str:
+    """The groups of one split find each other through their parent, so they may share a name."""
+    return f"{name[:8]} from rank {members[0]}"
+
+
+def _new_group(
+    original: Function,
+    size: int,
+    index: int | None,
+    members: list[int],
+    backend: str,
+    keys: dist.Store,
+    name: str,
+    **options: Any,
+) -> Any:
+    global _next_group, initialised
+    if backend == "fake":
+        return original(size, index, members, backend, keys, name, **options)
+    is_default = not members
+    if is_default:
+        before_first_group(index or 0, size)
+        initialised += 1
+    backends = _backends_by_device(backend)
+    label, device = "world" if is_default else name, options.pop("device_id", None)
+    tag = options.get("pg_tag")
+    is_new = not (tag and c10d._find_pg_by_ranks_and_tag(tag, members))
+
+    world: Any = c10d.GroupMember.WORLD
+    if is_new and not is_default and world.bound_device_id is not None and backends.get("cuda") == "nccl":
+        world._get_backend("cuda").split(-1 if index is None else members[0])
+        label = _split_label(name, members)
+    if is_new and index is not None:
+        ranks, timeout = members or list(range(size)), options["timeout"]
+        own_keys = dist.PrefixStore(f"{name}/", keys)
+        _next_group = _make_group(name, label, backends, ranks, index, timeout, device, own_keys)
+
+    group, group_keys = original(size, index, members, _BACKEND, keys, name, **options)
+    if is_new and index is not None:
+        c10d._world.pg_map[group] = backend, group_keys
+        c10d._world.pg_backend_config[group] = str(c10d.BackendConfig(c10d.Backend(backend)))
+    return group, group_keys
+
+
+def _split_group(
+    parent: ProcessGroup,
+    places: list[int],
+    timeout: timedelta,
+    opts: Any = None,
+    group_name: str = "",
+    group_desc: str | None = None,
+    device_types: list[torch.device] | None = None,
+) -> ProcessGroup | None:
+    links = {kind.type: parent._get_backend(kind) for kind in device_types or parent._device_types}
+    is_member = parent.rank() in places
+    for link in dict.fromkeys(links.values()):
+        link.split(places[0] if is_member else -1)
+    if not is_member:
+        return None
+    members = [next(iter(links.values())).members[place] for place in places]
+    group = _make_group(
+        group_name,
+        _split_label(group_name, members),
+        {kind: link.backend for kind, link in links.items()},
+        members,
+        places.index(parent.rank()),
+        timeout,
+        parent.bound_device_id,
+        dist.PrefixStore(f"{group_name}/", parent.get_group_store()),
+    )
+    group._set_group_desc(group_desc or "")
+    return group
+
+
+def _rendezvous(original: Function, *args: Any, **kwargs: Any) -> Any:
+    if not engine.is_rank():
+        before_first_group(0, 0)
+    return original(*args, **kwargs)
+
+
+def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *args: Any) -> dist.Store:
+    return store.TCPStore(host, port, size, rank == 0, timeout)
+
+
+def install() -> None:
+    dist.Backend.register_backend(_BACKEND, lambda *args: _next_group, devices=["cpu"])
+    wrap(c10d, "_new_process_group_helper", _new_group)
+    wrap(c10d, "rendezvous", _rendezvous)
+    ProcessGroup.split_group = _split_group  # type: ignore[assignment, method-assign]
+    # These would watch the real back end from threads of their own.
+    replace([c10d], _maybe_attach_flight_recorder=returning(None))
+    rendezvous = sys.modules["torch.distributed.rendezvous"]
+    replace([rendezvous], _create_c10d_store=_open_store)
+    replace([dist, rendezvous], TCPStore=store.TCPStore, FileStore=store.FileStore)
+    if _gpu.device_count() > 0:
+        replace([dist, c10d], is_nccl_available=returning(True))

@@ -1,0 +1,46 @@
+"""Puts variation points to the engine."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from .._vary import points
+from .._vary.points import Number, Point
+from . import engine, operations, warming
+
+
+class Chooser(points.Chooser):
+    def __init__(self) -> None:
+        self._seen: Counter[tuple[str, str]] = Counter()
+        operations.on_submit.append(self._count_call)
+
+    def _count_call(self, calls: Sequence[operations.Call]) -> None:
+        self.calls += 1
+        if imported := warming.newly_imported():  # Said now, since a stuck rank has no last words.
+            engine.tell("imported", *imported)
+
+    def is_active(self) -> bool:
+        return engine.on_main_thread_of_rank()
+
+    def choose(
+        self, point: Point, real: Number, low: Number, high: Number, contents: Callable[[], str] | None
+    ) -> Number:
+        key = ""
+        if contents is not None:
+            digest = contents()
+            self._seen[point.name, digest] += 1
+            key = f"{digest} {self._seen[point.name, digest]}"
+        kind = type(real)
+        described = point.name, point.kind, point.shared, point.story, point.assumption
+        (value,) = engine.ask("vary", engine.here(), *described, kind.__name__, real, low, high, key)
+        return kind(value == "1" if kind is bool else value)
+
+    def retract(self, point: Point) -> None:
+        engine.tell("retract", point.name)
+
+    def race(self, polling: bool) -> None:
+        engine.ask(*(("call.sleep", engine.here(), 0.1) if polling else ("call.race", engine.here())))
+
+    def elapse(self, seconds: float) -> None:
+        engine.ask("call.elapse", engine.here(), seconds)

@@ -1,0 +1,78 @@
+"""Says what the error that ended a rank amounts to: a finding, bad input, or a gap in hangfuzz."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from typing import NoReturn
+
+import torch.distributed as dist
+
+from .. import _gpu
+from .._script.failures import summary_of, traceback_of
+from .._script.ownership import OURS, is_users
+from . import c10d, console, engine, sites
+
+# What DDP and FSDP say when the ranks have not done the same.
+_DISAGREEMENTS = (
+    "Expected to have finished reduction",
+    "DDP expects same model across all ranks",
+    "appears not to match",
+    "Your training graph has changed",
+    "Forward order differs across ranks",
+)
+# What torch says when C++ goes round our process group to look for a real back end.
+_BYPASSES = ("No backend type associated with device type", "Could not find the default backend type")
+_ARGPARSE_STATUS = 2
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_disagreement(error: BaseException) -> bool:
+    return isinstance(error, dist.DistError) or any(text in str(error) for text in _DISAGREEMENTS)
+
+
+def _is_our_fault(error: BaseException) -> bool:
+    """Whether this package's own code went wrong, as opposed to raising an error that torch would."""
+    frames = traceback.extract_tb(error.__traceback__)
+    slip = isinstance(error, (AttributeError, TypeError, KeyError, NameError, AssertionError))
+    ours = bool(frames) and frames[-1].filename.startswith(OURS + "_sim")
+    return (slip and ours) or "'Link' object has no attribute" in str(error)
+
+
+def reject_if_bad_input(error: BaseException) -> None:
+    if isinstance(error, (ImportError, SyntaxError)):
+        engine.reject(f"the script cannot be loaded:\n{traceback_of(error)}")
+    if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
+        site = sites.describe_error(error)
+        engine.reject(f"{site.file}:{site.line}: out of memory. Use fewer ranks, or a smaller model or batch")
+    if isinstance(error, SystemExit) and error.code == _ARGPARSE_STATUS and not c10d.initialised:
+        frames = traceback.extract_tb(error.__traceback__)
+        if not is_users[frames[-1].filename]:
+            complaint = frames[-1].name == "exit" and _argparse_message(error)
+            engine.reject(f"the script rejects its arguments{': ' + complaint if complaint else ''}")
+
+
+def _argparse_message(error: BaseException) -> str:
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    return str(frame.f_locals.get("message") or "").strip()
+
+
+def report(error: BaseException) -> NoReturn:
+    reject_if_bad_input(error)
+    site = sites.describe_error(error)
+    bypassed = not isinstance(error, dist.DistError) and any(text in str(error) for text in _BYPASSES)
+    if bypassed or _gpu.reached_real_gpu(error):
+        engine.unsupported(f"the script needs something that is not simulated: {summary_of(error)}", site)
+    if _is_our_fault(error):
+        engine.unsupported(f"hangfuzz itself failed:\n{''.join(traceback.format_exception(error))}", site)
+    console.error_to_debug = error
+    about_communication = any(map(_is_disagreement, _chain(error)))
+    engine.ask("fail", engine.number_of(site), about_communication, summary_of(error), traceback_of(error))
+    raise AssertionError("the engine does not answer a failure")

@@ -1,0 +1,130 @@
+"""This process's conversation with the engine. The process runs only between its questions."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+from . import sites, threads
+from .wire import Channel
+
+now = 0.0  # Virtual seconds since the job began, as of the last answer.
+questions = 0
+listeners: dict[str, Callable[[list[str]], None]] = {}  # For completed calls, and for interruptions.
+
+_channel: Channel | None = None
+_is_rank = False
+_speaking = threading.RLock()
+_site_numbers: dict[object, int] = {}
+
+
+def connect(channel: Channel, is_rank: bool) -> None:
+    """A launcher is no rank: all that it may do is `tell` and end."""
+    global _channel, _is_rank
+    _channel, _is_rank = channel, is_rank
+    if is_rank:
+        _await_answer()
+
+
+def _disconnect() -> None:
+    """A loader's worker must neither speak for its rank nor hide the rank's death."""
+    global _channel, _is_rank
+    if _channel is not None and _is_rank:
+        _channel.close()
+    _channel, _is_rank = None, False
+
+
+os.register_at_fork(after_in_child=_disconnect)
+
+
+def is_rank() -> bool:
+    return _is_rank
+
+
+def on_main_thread_of_rank() -> bool:
+    return _is_rank and threads.on_main()
+
+
+def channel() -> Channel:
+    if _channel is None:
+        raise RuntimeError("hangfuzz: a process that a rank has started cannot make distributed calls")
+    return _channel
+
+
+def tell(verb: str, *fields: object) -> None:
+    channel().post(verb, *fields)
+
+
+def ask(verb: str, *fields: object) -> list[str]:
+    global questions
+    threads.await_turn()
+    with _speaking:
+        questions += 1
+        channel().send(verb, *fields)
+        return _await_answer()
+
+
+def _await_answer() -> list[str]:
+    global now
+    while True:
+        try:
+            kind, time, count, *rest = channel().receive()
+        except (EOFError, ConnectionError):
+            os._exit(1)
+        now = float(time)
+        if count != "0":
+            listeners["completed"](rest[: int(count)])
+        values = rest[int(count) :]
+        if kind == "answer":
+            return values
+        listeners[kind](values)
+        channel().send("resume")
+
+
+def here() -> int:
+    """The number by which the engine knows the current line of the user's."""
+    key = sites.stack_key()
+    number = _site_numbers.get(key)
+    return _add_site(key, sites.describe_stack()) if number is None else number
+
+
+def number_of(site: sites.Site) -> int:
+    number = _site_numbers.get(site)
+    return _add_site(site, site) if number is None else number
+
+
+def _add_site(key: object, site: sites.Site) -> int:
+    with _speaking:
+        number = _site_numbers[key] = len(_site_numbers)
+        tell("site", *site)
+    return number
+
+
+def leave(*last_words: object) -> NoReturn:
+    """Ends the process in a way that the script cannot catch."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except (OSError, ValueError, AttributeError):
+            pass
+    link = channel()
+    try:
+        link.send(*last_words)
+    finally:
+        os._exit(0)
+
+
+def unsupported(cause: str, site: sites.Site | None = None) -> NoReturn:
+    """Ends the run as inconclusive."""
+    site = site or sites.describe_stack()
+    channel()
+    threads.await_turn()
+    leave("error", "unsupported", cause, site.file, site.line)
+
+
+def reject(problem: str) -> NoReturn:
+    """Ends the command, since its input is bad."""
+    leave("error", "input", problem)

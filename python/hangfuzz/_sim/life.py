@@ -1,0 +1,155 @@
+"""A forked process from its birth to its end."""
+
+from __future__ import annotations
+
+import atexit
+import faulthandler
+import gc
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
+
+from .. import _gpu, _sandbox, _vary
+from .._script import failures, sources
+from .._script.ownership import shown
+from . import (
+    c10d,
+    chooser,
+    clock,
+    console,
+    endings,
+    engine,
+    launcher,
+    observations,
+    operations,
+    payloads,
+    sites,
+    threads,
+    warming,
+    work,
+)
+from .forking import Birth
+from .wire import Channel
+
+if TYPE_CHECKING:
+    from .parent import Job
+
+
+def install(job: Job) -> None:
+    """Prepares torch in the warm parent. All of it lies dormant until a process is born."""
+    _gpu.install(job.gpus)
+    warming.watch_gpu_count()
+    for part in (clock, threads, sites, c10d, work, launcher, observations, _vary):
+        part.install()
+
+
+def live(job: Job, birth: Birth) -> NoReturn:
+    try:
+        atexit._clear()  # What the libraries registered is the warm parent's to run.
+        gc.enable()
+        sys.dont_write_bytecode = True
+        _volunteer_for_memory_kill()
+        console.start()
+        _sandbox.enter()
+        if birth.is_launcher:
+            _live_as_launcher(job, birth)
+        os.environ.update(_torchrun_variables(birth))
+        _live_as_rank(job, birth, job.target.run)
+    except Exception:
+        engine.unsupported(f"hangfuzz itself failed:\n{traceback.format_exc()}")
+    finally:
+        os._exit(1)
+
+
+def _volunteer_for_memory_kill() -> None:
+    try:
+        with open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")
+    except OSError:
+        pass
+
+
+def _torchrun_variables(birth: Birth) -> dict[str, str]:
+    variables = {
+        "RANK": birth.rank,
+        "WORLD_SIZE": birth.world_size,
+        "LOCAL_RANK": birth.local_rank,
+        "LOCAL_WORLD_SIZE": birth.local_size,
+        "GROUP_RANK": birth.rank // birth.local_size,
+        "GROUP_WORLD_SIZE": birth.world_size // birth.local_size,
+        "ROLE_NAME": "default",
+        "ROLE_RANK": birth.rank,
+        "ROLE_WORLD_SIZE": birth.world_size,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": 29500,
+        "TORCHELASTIC_RUN_ID": "none",
+        "TORCHELASTIC_RESTART_COUNT": 0,
+        "TORCHELASTIC_MAX_RESTARTS": 0,
+    }
+    return {name: str(value) for name, value in variables.items()}
+
+
+def _wake(job: Job, birth: Birth) -> None:
+    faulthandler.enable(birth.log, all_threads=False)
+    faulthandler.register(signal.SIGRTMAX, birth.log, all_threads=False)
+    payloads.start(birth.payloads)
+    threads.start(payloads.show_held_thread)
+    engine.connect(Channel(birth.socket), is_rank=not birth.is_launcher)
+    _gpu.start(operations.Listener(), birth.local_size if job.gpus else None)
+    clock.start()
+    warming.tell_rank()
+
+
+def _live_as_launcher(job: Job, birth: Birth) -> NoReturn:
+    _wake(job, birth)
+    _vary.seed_unseeded(-1)
+    launcher.start(lambda child, program: _live_as_rank(job, child, program))
+    # Whatever else it does, the script is not a launcher, and is started again as ranks.
+    c10d.before_first_group = lambda rank, size: launcher.resign()
+    launcher.finish(_run(job.target.run))
+
+
+def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoReturn:
+    _wake(job, birth)
+    c10d.before_first_group = lambda rank, size: _check_place(birth, rank, size)
+    _vary.start(chooser.Chooser(), birth.rank, job.step_time)
+    error = _run(program)
+    engine.tell("imported", *warming.newly_imported())
+    if error is not None and not failures.is_success(error):
+        endings.report(error)
+
+    last_line = sources.tree_of(job.file).body[-1].end_lineno if sources.tree_of(job.file).body else 1
+    site = sites.Site(shown(job.file), last_line or 1) if error is None else sites.describe_error(error)
+    _vary.finish()
+    work.keep_promises()
+    engine.ask("call.exit", engine.number_of(site._replace(origin="", frames="")))
+    observations.report()
+    engine.leave("finish")
+
+
+def _run(program: Callable[[], object]) -> BaseException | None:
+    """Runs a program, and what Python runs after one. Returns what ended it, if not its last line."""
+    process = os.getpid()
+    error = None
+    try:
+        program()
+    except BaseException as raised:
+        error = raised
+    if os.getpid() != process:  # The script forked, and this is its child.
+        os._exit(0 if error is None or failures.is_success(error) else 1)
+    if error is None or failures.is_success(error):
+        with threads.others_may_call():
+            threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+    return error
+
+
+def _check_place(birth: Birth, rank: int, size: int) -> None:
+    if size != birth.world_size:
+        engine.reject(f"the script asks for {size} ranks, but the run has {birth.world_size}: give -n {size}")
+    if rank != birth.rank:
+        engine.unsupported(f"process {birth.rank} of the job calls itself rank {rank}")

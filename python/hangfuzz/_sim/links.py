@@ -1,0 +1,224 @@
+"""One back end's side of a process group: turns torch's tensors and options into calls."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from .. import _gpu
+from . import engine, operations
+from .operations import HOST, Call, Operation
+from .store import Space
+from .work import Work
+
+_names: Counter[str] = Counter()
+_unposted: list[AnySourceWork] = []
+
+
+class Misuse(dist.DistBackendError):
+    """The back end rejects a call."""
+
+
+class Link:
+    """It also stands for the object that `ProcessGroup._get_backend` returns."""
+
+    def __init__(
+        self, name: str, backend: str, members: list[int], index: int, timeout: timedelta, bound: int
+    ) -> None:
+        _names[name] += 1
+        name += f" #{_names[name]}" if _names[name] > 1 else ""
+        self.backend, self.members, self.index = backend, members, index
+        self.is_nccl = self.supports_coalescing = backend == "nccl"
+        self.supports_splitting = True
+        self.options = _Options(backend, timeout)
+        self._space = Space(f"hangfuzz/{name}/")
+        self._unfinished: list[Operation] = []
+        self._batch: list[Call] | None = None
+        self._batched: list[Operation] = []
+        self._received: Counter[tuple[int, int]] = Counter()  # Receives posted, by peer and tag.
+        self._barriers = 0
+        device = HOST if bound == HOST else _gpu.physical_device(bound)
+        answer = engine.ask("join", engine.here(), name, backend, timeout.total_seconds(), device, *members)
+        self.number = int(answer[0])
+
+    def name(self) -> str:
+        return self.backend
+
+    def rank(self) -> int:
+        return self.index
+
+    def size(self) -> int:
+        return len(self.members)
+
+    def perform_nocolor_split(self, device: torch.device) -> None:
+        """The split is made in `c10d`, by members and outsiders alike."""
+
+    def eager_connect_single_device(self, device: torch.device) -> None:
+        """The engine connects a bound group when it is joined, and any other on its first call."""
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        engine.tell("note", "a group's timeout was changed after its creation; the first one stayed in force")
+
+    _set_default_timeout = _add_ephemeral_timeout = set_timeout
+
+    def split(self, color: int) -> None:
+        engine.ask("call.split", engine.here(), self.number, color)
+
+    def call(self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Call:
+        """`peer` is a place in the group."""
+        if "peer" in fields:
+            if not 0 <= fields["peer"] < len(self.members):
+                raise Misuse(f"{op}: invalid rank {fields['peer']} in a group of {len(self.members)}")
+            fields["peer"] = self.members[fields["peer"]]
+        if len({tensor.dtype for tensor in (*inputs, *outputs)}) > 1:
+            raise Misuse(f"{op}: all tensors must have the same type")
+        return Call(self.number, op, inputs, outputs, **fields)
+
+    def run(
+        self,
+        calls: Sequence[Call],
+        device: int,
+        blocking: bool,
+        results: Sequence[Tensor] = (),
+        afterwards: Callable[[], None] | None = None,
+    ) -> Work:
+        for work in _unposted[:]:
+            work.post_now()
+        if not self.is_nccl and device != HOST:
+            operations.Listener().block_on_stream(device, _gpu.current_stream(device))
+            device = HOST
+        mode = "blocking" if blocking else "async"
+        started = [self._submit([call], device, mode) for call in calls]
+        work = Work(started, results, afterwards)
+        if self._batch is not None:
+            self._batched += started
+        elif blocking:
+            work.wait()
+        return work
+
+    def _submit(self, calls: Sequence[Call], device: int, mode: str) -> Operation:
+        operation = operations.submit(calls, device, mode, self.is_nccl)
+        self._unfinished = [other for other in (*self._unfinished, operation) if not other.done]
+        return operation
+
+    def transfer(self, op: str, tensor: Tensor, device: int, peer: int, tag: int) -> Work:
+        if peer == self.index and self._batch is None:
+            raise Misuse(f"{op}: rank {peer} cannot be its own peer")
+        if not self.is_nccl and device != HOST:
+            raise Misuse(f"{op}: Gloo cannot send or receive a tensor that is on a GPU")
+        sides = ([tensor], []) if op == "send" else ([], [tensor])
+        call = self.call(op, *sides, count=tensor.numel(), peer=peer, tag=tag)
+        if self._batch is not None:
+            self._batch.append(call)
+            return Work([], [tensor])
+        if not self.is_nccl and op == "send":
+            self._announce(peer, tag)
+        elif not self.is_nccl:
+            self._received[peer, tag] += 1
+        return self.run([call], device, False, [tensor])
+
+    def start_batch(self) -> None:
+        if not self.is_nccl:
+            raise Misuse("Backend gloo does not implement startCoalescing")
+        self._batch, self._batched = [], []
+
+    def end_batch(self, device: int) -> Work:
+        batch, self._batch = self._batch, None
+        if batch:
+            self._batched.append(self._submit(batch, device, "batch"))
+        return Work(self._batched)
+
+    def _announce(self, peer: int, tag: int) -> None:
+        """Lists a send where a receive from any source can find it."""
+        self._space.set(f"{peer}/{tag}/{self._space.add(f'{peer}/{tag}', 1)}", str(self.index).encode())
+
+    def find_sender(self, tag: int, wait: bool) -> int | None:
+        """The first rank with a send to this one that no receive has been posted for."""
+        sent: Counter[int] = Counter()
+        for place in itertools.count(1):
+            key = f"{self.index}/{tag}/{place}"
+            if wait:
+                self._space.wait(key)
+            sender = self._space.get(key)
+            if sender is None:
+                break
+            sent[int(sender)] += 1
+            if sent[int(sender)] > self._received[int(sender), tag]:
+                return int(sender)
+        return None
+
+    def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool) -> None:
+        """It pairs with no other call, so it goes through the store."""
+        self._barriers += 1
+        key, seconds = f"monitored_barrier {self._barriers}", timeout.total_seconds()
+        if self.index != 0:
+            self._space.set(f"{key}/{self.index}", b"")
+            if not self._space.wait(key, self.options._timeout.total_seconds()):
+                raise Misuse(
+                    f"Rank {self.index} successfully reached monitoredBarrier, but rank 0 never replied"
+                )
+            return
+        deadline = engine.now + seconds
+        others = range(1, len(self.members))
+        absent = (
+            rank for rank in others if not self._space.wait(f"{key}/{rank}", max(deadline - engine.now, 0))
+        )
+        named = list(absent if wait_all_ranks else itertools.islice(absent, 1))
+        if named:
+            ranks = f"Ranks {', '.join(map(str, named))}" if wait_all_ranks else f"Rank {named[0]}"
+            raise Misuse(f"[Rank 0]: {ranks} failed to pass monitoredBarrier in {seconds * 1000:.0f} ms")
+        self._space.set(key, b"")
+
+    def shutdown(self) -> None:
+        for operation in self._unfinished:
+            operation.block("synchronize")
+
+
+class _Options:
+    def __init__(self, backend: str, timeout: timedelta) -> None:
+        self.backend, self._timeout = backend, timeout
+
+
+class AnySourceWork(Work):
+    """A receive from any rank. It is posted as an ordinary one when a sender is known."""
+
+    def __init__(self, link: Link, tensor: Tensor, tag: int) -> None:
+        super().__init__([], [tensor])
+        self._link, self._tag = link, tag
+        self._sender: int | None = None
+        _unposted.append(self)
+
+    def _post(self, wait: bool) -> bool:
+        if self._sender is None:
+            self._sender = self._link.find_sender(self._tag, wait)
+            if self._sender is not None:
+                waiting = [work for work in _unposted if work is not self]
+                _unposted.clear()
+                self.operations = self._link.transfer(
+                    "recv", self._results[0], HOST, self._sender, self._tag
+                ).operations
+                _unposted.extend(waiting)
+        return self._sender is not None
+
+    def post_now(self) -> None:
+        if not self._post(wait=False):
+            engine.tell("doubt", "a receive from any source was pending during another call")
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        self._post(wait=True)
+        return super().wait(timeout)
+
+    def is_completed(self) -> bool:
+        return self._post(wait=False) and super().is_completed()
+
+    def source_rank(self) -> int:
+        return -1 if self._sender is None else self._sender
+
+    _source_rank = source_rank

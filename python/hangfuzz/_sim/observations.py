@@ -1,0 +1,78 @@
+"""What a rank reports as it ends, so that a run which finishes can still be found wrong."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from .. import _gpu
+from .._gpu.patching import Function, wrap
+from .._vary import timing
+from .._vary.contents import digest_of
+from . import engine
+from .operations import Call, on_submit
+
+_MOST_OPTIMIZERS = 4
+_STEPS_PER_LINE = 4
+_MOST_VALUES = 1 << 14  # For each line and step.
+
+# By optimizer: the line of its first step, and its parameters.
+_trained: dict[int, tuple[int, Any]] = {}
+_loaded_since_step = False
+# By op and site, then by step: the values that it gave to reductions.
+_contributions: dict[tuple[str, int], dict[int, list[torch.Tensor]]] = {}
+
+
+def watch_contributions() -> None:
+    on_submit.append(_note_contribution)
+
+
+def _note_contribution(calls: Sequence[Call]) -> None:
+    call = calls[0]
+    if call.reduction == "none" or any(map(_gpu.is_pending, call.inputs)) or call.inputs[0].is_complex():
+        return
+    by_step = _contributions.setdefault((call.op, engine.here()), {})
+    if timing.steps in by_step or len(by_step) < _STEPS_PER_LINE:
+        values = by_step.setdefault(timing.steps, [])
+        if sum(map(len, values)) < _MOST_VALUES:
+            # Of a long tensor a few values stand for the rest.
+            values.append(call.inputs[0].detach().flatten()[: _MOST_VALUES // 64].double().clone())
+
+
+def _report_contributions() -> None:
+    for (op, site), by_step in _contributions.items():
+        for values in map(torch.cat, by_step.values()):
+            engine.tell("contribution", op, site, digest_of([values]), digest_of([values.sort().values]))
+
+
+def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+    global _loaded_since_step
+    _loaded_since_step = False
+    if id(optimizer) not in _trained and len(_trained) < _MOST_OPTIMIZERS and engine.on_main_thread_of_rank():
+        _trained[id(optimizer)] = engine.here(), optimizer
+
+
+def _load_state_dict(original: Function, *args: Any, **kwargs: Any) -> Any:
+    global _loaded_since_step
+    _loaded_since_step = True
+    return original(*args, **kwargs)
+
+
+def install() -> None:
+    register_optimizer_step_post_hook(_after_step)
+    wrap(torch.nn.Module, "load_state_dict", _load_state_dict)
+
+
+def report() -> None:
+    with _gpu.suspended():
+        _report_contributions()
+    if _loaded_since_step:
+        return  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
+    for number, (site, optimizer) in enumerate(_trained.values(), 1):
+        name = "the parameters" if number == 1 else f"the parameters of optimizer {number}"
+        with _gpu.suspended():
+            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+            engine.tell("replica", name, digest_of(parameters), site)

@@ -1,0 +1,108 @@
+"""The warm parent: imports torch and the script's libraries once, then forks a process per rank."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass
+
+from .._script import lifetime, ownership, sources
+from .._script.target import BadInput, Target
+from . import forking, warming
+from .wire import Channel
+
+_LINK = 3
+_OLDEST_TORCH = (2, 6)
+# Torch imports these when a job first needs them.
+_ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
+
+
+@dataclass(frozen=True)
+class Job:
+    target: Target
+    file: str
+    gpus: int  # On each node of the first run; 0 under Gloo.
+    is_probe: bool  # All that is wanted is how many ranks the script starts itself.
+    step_time: float | None
+
+
+def _import_torch() -> None:
+    try:
+        import torch
+    except ImportError as error:
+        raise BadInput(f"scripts need PyTorch, which {sys.executable} cannot import: {error}") from None
+    version = tuple(int(part) for part in torch.__version__.split(".")[:2])
+    if version < _OLDEST_TORCH:
+        oldest = ".".join(map(str, _OLDEST_TORCH))
+        raise BadInput(
+            f"hangfuzz needs PyTorch {oldest} or later, and {sys.executable} has {torch.__version__}"
+        )
+    if not torch.distributed.is_available():
+        raise BadInput(f"the PyTorch of {sys.executable} was built without torch.distributed")
+
+
+def _read_job() -> Job:
+    gpus, is_probe, step_time, *words = sys.argv[1:]
+    target = Target.parse(words)
+    target.enter_path()
+    file = target.find_file()
+    ownership.claim(file)
+    sources.check_syntax(file)
+    return Job(target, file, int(gpus), is_probe == "1", float(step_time) if step_time else None)
+
+
+def _serve(channel: Channel) -> None:
+    job = _read_job()
+    survey = sources.survey(job.file)
+    if job.is_probe and not survey.may_spawn:
+        channel.send(False, False, False)
+        return
+    if job.is_probe:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(1, 2)
+    _import_torch()
+    from . import life, observations, sites
+
+    life.install(job)
+    if survey.uses_sets:
+        observations.watch_contributions()
+    imports = [*((name, []) for name in _ALWAYS_NEEDED), *survey.libraries]
+    while True:
+        warming.warm(imports, survey.variables_set)
+        gc.freeze()
+        lifetime.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
+        channel.send(survey.may_spawn, survey.uses_sets, warming.counted_gpus)
+        request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
+        if isinstance(request, forking.Birth):
+            life.live(job, request)
+        forking.end_descendants()
+        imports = [(name, []) for name in request[1:]]
+
+
+def main() -> None:
+    lifetime.die_with_parent(signal.SIGKILL)
+    if os.getsid(0) != os.getpid():
+        os.setsid()  # Ctrl-C is for the engine alone.
+    lifetime.adopt_orphans()
+    gc.disable()
+    # As torchrun does. A process with a pool of threads cannot be forked safely.
+    os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
+    channel = Channel(_LINK)
+    try:
+        _serve(channel)
+    except (EOFError, ConnectionError):
+        pass
+    except BadInput as error:
+        channel.send("error", "input", error)
+    except Exception:
+        channel.send(
+            "error", "unsupported", f"hangfuzz failed to set up PyTorch:\n{traceback.format_exc()}", "", 0
+        )
+    finally:
+        forking.end_descendants()
+        os._exit(0)

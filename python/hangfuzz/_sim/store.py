@@ -1,0 +1,151 @@
+"""torch.distributed's stores, kept in the engine so that waiting for a key is part of the run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+
+from . import engine
+from .operations import FOR_EVER
+
+_DEFAULT_TIMEOUT = timedelta(seconds=300)
+_alive: list[Store] = []  # C++ holds stores without keeping their Python side alive.
+
+
+def _bytes(value: str | bytes) -> bytes:
+    return value.encode() if isinstance(value, str) else bytes(value)
+
+
+class Space:
+    """The engine's keys under one prefix."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+
+    def _ask(self, verb: str, key: str, *fields: object) -> list[str]:
+        return engine.ask(verb, engine.here(), self.prefix + key, *fields)
+
+    def set(self, key: str, value: bytes) -> None:
+        # Digits stay digits, so that the engine can add to them.
+        self._ask("store.set", key, value.decode("latin-1").encode("unicode_escape").decode())
+
+    def get(self, key: str) -> bytes | None:
+        found = self._ask("store.get", key)
+        return found[0].encode().decode("unicode_escape").encode("latin-1") if found else None
+
+    def add(self, key: str, amount: int) -> int:
+        return int(self._ask("store.add", key, amount)[0])
+
+    def wait(self, key: str, patience: float = FOR_EVER) -> bool:
+        return self._ask("store.wait", key, patience) == ["1"]
+
+    def erase(self, key: str) -> bool:
+        return self._ask("store.erase", key) == ["1"]
+
+    def keys(self) -> list[str]:
+        return self._ask("store.keys", "")
+
+
+class Store(dist.Store):
+    """All stores that are made with one name, on any rank, hold the same keys."""
+
+    def __init__(self, name: str, timeout: timedelta = _DEFAULT_TIMEOUT) -> None:
+        super().__init__()
+        self._space = Space(f"{name}:")
+        self._queues = Space(f"{name} queue:")
+        self.set_timeout(timeout)
+        _alive.append(self)
+
+    def set(self, key: str, value: str | bytes) -> None:
+        self._space.set(key, _bytes(value))
+
+    def get(self, key: str) -> bytes:
+        self.wait([key])
+        return self._space.get(key) or b""
+
+    def add(self, key: str, value: int) -> int:
+        return self._space.add(key, value)
+
+    def compare_set(self, key: str, expected_value: str | bytes, desired_value: str | bytes) -> bytes:
+        current = self._space.get(key)
+        if (current or b"") != _bytes(expected_value):
+            return _bytes(expected_value) if current is None else current
+        self.set(key, desired_value)
+        return _bytes(desired_value)
+
+    def check(self, keys: Sequence[str]) -> bool:
+        return all(self._space.get(key) is not None for key in keys)
+
+    def wait(self, keys: Sequence[str], timeout: timedelta | None = None) -> None:
+        for key in keys:
+            self._await(self._space, key, timeout)
+
+    def _await(self, space: Space, key: str, timeout: timedelta | None = None) -> None:
+        seconds = (self.timeout if timeout is None else timeout).total_seconds()
+        if not space.wait(key, seconds or FOR_EVER):
+            raise dist.DistStoreError(f"wait timeout after {seconds * 1000:.0f}ms, keys: /{key}")
+
+    def delete_key(self, key: str) -> bool:
+        return self._space.erase(key)
+
+    def list_keys(self) -> list[str]:
+        return self._space.keys()
+
+    def num_keys(self) -> int:
+        return len(self._space.keys())
+
+    def append(self, key: str, value: str | bytes) -> None:
+        self.set(key, (self._space.get(key) or b"") + _bytes(value))
+
+    def multi_get(self, keys: Sequence[str]) -> list[bytes]:
+        return [self.get(key) for key in keys]
+
+    def multi_set(self, keys: Sequence[str], values: Sequence[str | bytes]) -> None:
+        for key, value in zip(keys, values, strict=True):
+            self.set(key, value)
+
+    def has_extended_api(self) -> bool:
+        return True
+
+    def clone(self) -> Store:
+        return self
+
+    def queue_push(self, key: str, value: str | bytes) -> None:
+        self._queues.set(f"{key}/{self._queues.add(f'{key}/pushed', 1)}", _bytes(value))
+
+    def queue_pop(self, key: str, block: bool = True) -> bytes:
+        if not block and self.queue_len(key) == 0:
+            raise dist.QueueEmptyError("queue is empty")
+        item = f"{key}/{self._queues.add(f'{key}/popped', 1)}"
+        self._await(self._queues, item)
+        return self._queues.get(item) or b""
+
+    def queue_len(self, key: str) -> int:
+        return max(0, self._queues.add(f"{key}/pushed", 0) - self._queues.add(f"{key}/popped", 0))
+
+
+class TCPStore(Store):
+    """Opens no port."""
+
+    def __init__(
+        self,
+        host_name: str,
+        port: int,
+        world_size: int | None = None,
+        is_master: bool = False,
+        timeout: timedelta = _DEFAULT_TIMEOUT,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        self.host = host_name
+        self.port = port or 40000 + Space("hangfuzz/").add("ports", 1)
+        super().__init__(f"port {self.port}", timeout)
+
+
+class FileStore(Store):
+    def __init__(self, file_name: str, world_size: int = -1) -> None:
+        self.path = file_name
+        super().__init__(f"file {file_name}")

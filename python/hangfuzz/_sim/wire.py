@@ -1,0 +1,52 @@
+"""The link to the engine. python/channel.hpp is the other end."""
+
+from __future__ import annotations
+
+import socket
+import struct
+
+_LENGTH = struct.Struct("=I")
+_MOST_DESCRIPTORS = 3
+
+
+class Channel:
+    """Carries messages, each a list of fields of text."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._socket = socket.socket(fileno=descriptor)
+        self._socket.setblocking(True)
+        self._socket.set_inheritable(False)
+        self._unsent: list[bytes] = []
+
+    def post(self, *fields: object) -> None:
+        """Queues a message that has no answer. It leaves with the next one that is sent."""
+        texts = [
+            str(int(field)) if type(field) is bool else str(field).replace("\0", " ") for field in fields
+        ]
+        body = ("\0".join(texts) + "\0").encode(errors="backslashreplace")
+        self._unsent.append(_LENGTH.pack(len(body)) + body)
+
+    def send(self, *fields: object) -> None:
+        self.post(*fields)
+        unsent, self._unsent = self._unsent, []
+        self._socket.sendall(b"".join(unsent))
+
+    def receive(self) -> list[str]:
+        """Raises EOFError once the engine has gone."""
+        return self._finish(self._socket.recv(4096))
+
+    def receive_with_descriptors(self) -> tuple[list[str], list[int]]:
+        data, descriptors, _, _ = socket.recv_fds(self._socket, 4096, _MOST_DESCRIPTORS)
+        return self._finish(data), descriptors
+
+    def _finish(self, data: bytes) -> list[str]:
+        # The engine sends one message and then waits, so nothing follows this one.
+        while len(data) < _LENGTH.size or len(data) < _LENGTH.size + _LENGTH.unpack_from(data)[0]:
+            more = self._socket.recv(1 << 20)
+            if not more:
+                raise EOFError
+            data += more
+        return data[_LENGTH.size :].decode(errors="surrogateescape").split("\0")[:-1]
+
+    def close(self) -> None:
+        self._socket.close()

@@ -1,0 +1,108 @@
+"""The handle of an asynchronous call, and its future.
+
+A future's callbacks may make further calls, so all ranks must run them at the same place in their
+programs. A future is therefore completed only where something waits for it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from .._gpu.patching import Function, wrap
+from . import engine, threads
+from .operations import Operation
+
+_promised: list[Work] = []  # Those whose futures are not complete, oldest first.
+
+
+class Work(dist.Work):
+    def __init__(
+        self,
+        operations: Sequence[Operation],
+        results: Sequence[Tensor] = (),
+        afterwards: Callable[[], None] | None = None,
+    ) -> None:
+        super().__init__()
+        self.operations = list(operations)
+        self._results = list(results)
+        self._afterwards = afterwards
+        self._future: torch.futures.Future[Any] | None = None
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        for operation in self.operations:
+            if not timeout:
+                operation.wait()
+            elif not operation.block("wait", timeout.total_seconds()):
+                raise dist.DistBackendError(f"Operation timed out after {timeout.total_seconds():g} s")
+        if self._afterwards is not None:
+            afterwards, self._afterwards = self._afterwards, None
+            afterwards()
+        if self in _promised and self._future is not None:
+            _promised.remove(self)
+            self._future.set_result(self._results)
+        return True
+
+    def synchronize(self) -> None:
+        self.wait()
+
+    def block_current_stream(self) -> None:
+        self.wait()
+
+    def is_completed(self) -> bool:
+        return all(operation.poll() for operation in self.operations)
+
+    def is_success(self) -> bool:
+        return True
+
+    def exception(self) -> None:
+        return None
+
+    def result(self) -> list[Tensor]:
+        return self._results
+
+    def get_future(self) -> torch.futures.Future[Any]:
+        if self._future is None:
+            self._future = torch.futures.Future()
+            _promised.append(self)
+            # DDP's reducer waits for its futures in C++, in a callback that it queues after this one.
+            if torch._C._current_autograd_node() is not None:
+                torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+            elif torch._C._current_graph_task_id() != -1:
+                self.wait()
+        return self._future
+
+
+def keep_promises() -> None:
+    while _promised:
+        _promised[0].wait()
+
+
+def _wait_for_future(original: Function, future: Any) -> Any:
+    if engine.on_main_thread_of_rank():
+        while _promised and not _is_done(future):
+            next((work for work in _promised if work._future is future), _promised[0]).wait()
+        with threads.others_may_call():
+            return original(future)
+    return original(future)
+
+
+def _poll_future(original: Function, future: Any) -> Any:
+    while _promised and not original(future) and engine.on_main_thread_of_rank():
+        if not _promised[0].is_completed():
+            break
+        _promised[0].wait()
+    return original(future)
+
+
+_is_done = torch._C.Future.done
+
+
+def install() -> None:
+    wrap(torch._C.Future, "wait", _wait_for_future)
+    wrap(torch._C.Future, "done", _poll_future)

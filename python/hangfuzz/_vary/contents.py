@@ -1,0 +1,100 @@
+"""Looks into batches, whatever containers hold their tensors."""
+
+from __future__ import annotations
+
+import copy
+import ctypes
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _gpu
+
+_SAMPLE_BYTES = 1 << 16
+
+
+def leaves_of(value: object) -> Iterator[object]:
+    if isinstance(value, Mapping):
+        parts: Iterable[object] = value.values()
+    elif isinstance(value, (list, tuple)):
+        parts = value
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = (getattr(value, field.name, None) for field in dataclasses.fields(value))
+    else:
+        yield value
+        return
+    for part in parts:
+        yield from leaves_of(part)
+
+
+def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
+    """A copy of the containers with their tensors changed. Unknown containers are left alone."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, MutableMapping):
+        changed = copy.copy(value)
+        for key in list(value):
+            changed[key] = map_tensors(change, value[key])
+        return changed
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(change, part) for part in value)
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        return type(value)(*(map_tensors(change, part) for part in value))
+    return value
+
+
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it is one dense block of this rank's, so that touching it makes no distributed call."""
+    wrapped = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return not wrapped and tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
+
+
+def _bytes_of(tensor: Tensor, most: int | None) -> bytes:
+    flat = tensor.detach().contiguous()
+    return ctypes.string_at(flat.data_ptr(), min(flat.nbytes, most or flat.nbytes))
+
+
+def _number(parts: Iterable[bytes]) -> int:
+    digest = hashlib.blake2b(digest_size=8)
+    for part in parts:
+        digest.update(part)
+    return int.from_bytes(digest.digest(), "big")
+
+
+def digest_of(tensors: Iterable[Tensor]) -> int:
+    """Of all the values that this rank holds, with NaN equal to NaN. Call it with the GPUs suspended."""
+    local = (getattr(tensor, "_local_tensor", tensor) for tensor in tensors)
+    held = (tensor for tensor in local if is_plain(tensor) and tensor.untyped_storage().nbytes())
+    same = (
+        t.detach().float().nan_to_num(1e30, 2e30, -2e30) + 0.0 if t.is_floating_point() else t for t in held
+    )
+    return _number(_bytes_of(tensor, None) for tensor in same)
+
+
+def fingerprint(batch: object) -> Callable[[], str]:
+    """Gives equal text for equal batches. Where it cannot tell, it says that they are equal."""
+
+    @functools.cache
+    def compute() -> str:
+        leaves = list(leaves_of(batch))
+        with _gpu.suspended():
+            tensors = [leaf for leaf in leaves if isinstance(leaf, Tensor) and is_plain(leaf)]
+            if any(map(_gpu.is_pending, tensors)):
+                return "pending"
+            parts = [_bytes_of(tensor, _SAMPLE_BYTES) for tensor in tensors]
+        if not tensors:
+            parts = [_bytes_of_other(leaf) for leaf in leaves]
+        return f"{_number(parts):x}"
+
+    return compute
+
+
+def _bytes_of_other(leaf: object) -> bytes:
+    if isinstance(leaf, (str, bytes, int, float)):
+        return repr(leaf).encode()
+    return bytes(leaf.tobytes()) if hasattr(leaf, "__array_interface__") and hasattr(leaf, "tobytes") else b""

@@ -1,0 +1,135 @@
+"""A clock reading that finds the time limit it is compared with, and moves to just past it.
+
+No search over step times would land between two ranks' readings. The comparison says where to land.
+"""
+
+from __future__ import annotations
+
+import datetime
+import operator
+from collections.abc import Callable
+from typing import Any
+
+_JUST_PAST = 1e-3
+
+
+class _Clock:
+    """Jumps once, and all that was computed from its reading moves with it."""
+
+    def __init__(self, on_jump: Callable[[float], None]) -> None:
+        self.jumped = 0.0
+        self._on_jump = on_jump
+
+    def pass_limit(self, seconds_left: float) -> None:
+        if not self.jumped and 0 <= seconds_left < float("inf"):
+            self.jumped = seconds_left + _JUST_PAST
+            self._on_jump(self.jumped)
+
+
+def _comparisons(kind: Any) -> Any:
+    for compare in (operator.lt, operator.le, operator.gt, operator.ge):
+
+        def method(self: Any, other: Any, compare: Any = compare) -> Any:
+            return compare(self.moved_past(other), other)
+
+        setattr(kind, f"__{compare.__name__}__", method)
+    return kind
+
+
+@_comparisons
+class Reading(float):
+    """A number that grows by `rate` for each second on the clock."""
+
+    clock: _Clock
+    rate: float
+
+    @staticmethod
+    def chosen(seconds: float, on_jump: Callable[[float], None]) -> Reading:
+        return Reading.of(seconds, _Clock(on_jump), 1.0)
+
+    @staticmethod
+    def of(value: float, clock: _Clock, rate: float) -> Reading:
+        reading = Reading(value)
+        reading.clock, reading.rate = clock, rate
+        return reading
+
+    def _now(self) -> float:
+        return float(self) + self.clock.jumped * self.rate
+
+    def moved_past(self, limit: object) -> float:
+        if isinstance(limit, (int, float)) and self.rate:
+            self.clock.pass_limit((float(limit) - float(self)) / self.rate)
+        return self._now()
+
+    def _derive(self, other: Any, operation: Callable[[float, Any], Any], rate: Callable[[], float]) -> Any:
+        if self.clock.jumped or not isinstance(other, (int, float)):
+            return operation(self._now(), other)
+        return Reading.of(operation(float(self), float(other)), self.clock, rate())
+
+    def __add__(self, other: Any) -> Any:
+        return self._derive(other, operator.add, lambda: self.rate)
+
+    def __sub__(self, other: Any) -> Any:
+        return self._derive(other, operator.sub, lambda: self.rate)
+
+    def __rsub__(self, other: Any) -> Any:
+        return self._derive(other, lambda mine, theirs: theirs - mine, lambda: -self.rate)
+
+    def __mul__(self, other: Any) -> Any:
+        return self._derive(other, operator.mul, lambda: self.rate * other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return self._derive(other, operator.truediv, lambda: self.rate / other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        # Counting whole periods tests the end of the current one.
+        if isinstance(other, (int, float)) and other > 0:
+            return self.moved_past((float(self) // other + 1) * other) // other
+        return self._now() // other
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return float, (self._now(),)
+
+    def as_datetime(self, moment: datetime.datetime) -> datetime.datetime:
+        reading = _Moment.combine(moment.date(), moment.timetz())
+        reading.plain, reading.clock = moment, self.clock
+        return reading
+
+
+def _moved_past(plain: Any, clock: _Clock, limit: Any) -> Any:
+    clock.pass_limit((limit - plain).total_seconds())
+    return plain + datetime.timedelta(seconds=clock.jumped)
+
+
+@_comparisons
+class _Moment(datetime.datetime):
+    plain: datetime.datetime
+    clock: _Clock
+
+    def moved_past(self, limit: Any) -> Any:
+        return _moved_past(self.plain, self.clock, getattr(limit, "plain", limit))
+
+    def __add__(self, other: Any) -> Any:
+        return self.plain + datetime.timedelta(seconds=self.clock.jumped) + other
+
+    def __sub__(self, other: Any) -> Any:
+        difference = self + datetime.timedelta() - getattr(other, "plain", other)
+        if self.clock.jumped or not isinstance(difference, datetime.timedelta):
+            return difference
+        span = _Span(difference.days, difference.seconds, difference.microseconds)
+        span.plain, span.clock = difference, self.clock
+        return span
+
+
+@_comparisons
+class _Span(datetime.timedelta):
+    plain: datetime.timedelta
+    clock: _Clock
+
+    def moved_past(self, limit: Any) -> Any:
+        return _moved_past(self.plain, self.clock, limit)
+
+    def total_seconds(self) -> float:
+        return Reading.of(self.plain.total_seconds(), self.clock, 1.0)

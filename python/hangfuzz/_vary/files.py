@@ -1,0 +1,47 @@
+"""Races on files: another rank may get ahead just before the script looks at one."""
+
+from __future__ import annotations
+
+import glob
+import os
+import pathlib
+from typing import Any
+
+import torch
+
+from .._gpu.patching import Function, wrap
+from .._script.ownership import called_by_user
+from . import points
+
+_LOOKS_BEFORE_POLLING = 100
+_MOST_RACES = 1000  # A data set may look for each of its files.
+
+_last_look: object = None
+_repeats = 0
+_races = 0
+
+
+def _look(original: Function, *args: Any, **kwargs: Any) -> Any:
+    global _last_look, _repeats, _races
+    if points.is_active() and called_by_user(depth=2):
+        look = original, str(args[:1]), points.chooser.calls
+        _last_look, _repeats = look, _repeats + 1 if look == _last_look else 0
+        _races += 1
+        polling = _repeats >= _LOOKS_BEFORE_POLLING
+        if polling or _races <= _MOST_RACES:
+            points.chooser.race(polling)
+    return original(*args, **kwargs)
+
+
+def install() -> None:
+    for owner, names in (
+        (os.path, "exists isfile isdir getsize"),
+        (os, "listdir scandir"),
+        (glob, "glob iglob"),
+        (pathlib.Path, "exists is_file is_dir iterdir glob"),
+        (torch, "load"),
+    ):
+        for name in names.split():
+            wrap(owner, name, _look)
+    # Libraries ask these sets whether a function takes a descriptor.
+    os.supports_fd.update((os.listdir, os.scandir))

@@ -1,0 +1,62 @@
+"""Variation points, and whoever decides at them: the search, or a saved case."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+Number = TypeVar("Number", bool, int, float)
+
+
+@dataclass(frozen=True)
+class Point:
+    """As in trace/choice.hpp."""
+
+    name: str
+    kind: str
+    story: str = ""
+    assumption: str = ""
+    shared: bool = False
+
+
+class Chooser:
+    """This one varies nothing."""
+
+    calls = 0  # The distributed calls that the rank has made.
+
+    def is_active(self) -> bool:
+        """False in other threads, and in a loader's workers."""
+        return False
+
+    def choose(
+        self, point: Point, real: Number, low: Number, high: Number, contents: Callable[[], str] | None
+    ) -> Number:
+        """Ranks whose `contents` give the same digest hold the same data, and get the same value."""
+        return real
+
+    def retract(self, point: Point) -> None:
+        """The run has shown that the point cannot vary after all."""
+
+    def race(self, polling: bool) -> None:
+        """Called before an access that ranks race on. `polling` means that it is in a tight loop."""
+
+    def elapse(self, seconds: float) -> None:
+        """The rank's own work takes this long."""
+
+
+chooser = Chooser()
+
+
+def is_active() -> bool:
+    return chooser.is_active()
+
+
+def choose(
+    point: Point, real: Number, low: Number, high: Number, contents: Callable[[], str] | None = None
+) -> Number:
+    return chooser.choose(point, real, low, high, contents) if chooser.is_active() else real
+
+
+def happens(point: Point, contents: Callable[[], str] | None = None) -> bool:
+    return choose(point, False, False, True, contents)

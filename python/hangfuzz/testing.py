@@ -1,0 +1,59 @@
+"""Fuzzing from a test."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import subprocess
+from collections.abc import Callable, Iterable
+
+Target = str | os.PathLike[str] | Callable[..., object]
+
+_BAD_INPUT = 2
+
+
+def assert_no_findings(
+    target: Target,
+    *arguments: str,
+    ranks: int | Iterable[int] | None = None,
+    backend: str | None = None,
+    runs: int | None = None,
+    options: Iterable[str] = (),
+) -> None:
+    """Fuzzes a script, or a function at the top level of its file, and fails unless the verdict is `ok`.
+
+    A function is called on each rank, with `(rank, world_size)` if it has parameters. The default
+    group is made for it, unless it calls `init_process_group` itself. `options` are more words for
+    `hangfuzz fuzz`, and what is not given comes from pyproject.toml. The AssertionError holds the
+    report, with the command that replays each finding. Bad input raises ValueError.
+    """
+    from .__main__ import environment, program
+
+    __tracebackhide__ = True
+    words = ["hangfuzz", "fuzz", *options]
+    counts = None if ranks is None else ",".join(map(str, [ranks] if isinstance(ranks, int) else ranks))
+    for option, value in (("-n", counts), ("--backend", backend), ("--runs", runs)):
+        words += [] if value is None else [option, str(value)]
+    done = subprocess.run(
+        [*words, _name_of(target), *arguments],
+        executable=program(),
+        env=environment(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        check=False,
+    )
+    if done.returncode == _BAD_INPUT:
+        raise ValueError(done.stderr.strip().removeprefix("error: "))
+    if done.returncode != 0:
+        raise AssertionError("\n" + (done.stdout or done.stderr))
+
+
+def _name_of(target: Target) -> str:
+    if not callable(target):
+        return os.path.join(".", os.path.relpath(target))
+    if not inspect.isfunction(target) or not target.__qualname__.isidentifier():
+        raise ValueError(
+            f"each rank must be able to import {target!r}: define it at the top level of its file"
+        )
+    return f"{_name_of(inspect.getfile(inspect.unwrap(target)))}::{target.__name__}"

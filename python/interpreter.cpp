@@ -1,0 +1,87 @@
+#include "hangfuzz/python/interpreter.hpp"
+
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <system_error>
+
+#include "hangfuzz/trace/errors.hpp"
+
+namespace hangfuzz::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The checkout whose build folder holds this program, if there is one.
+fs::path checkout() {
+  std::error_code error;
+  fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path().parent_path();
+  return fs::exists(folder / "python/hangfuzz/_sim", error) ? folder : fs::path{};
+}
+
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace
+
+std::vector<std::string> module_command(std::string_view module) {
+  const fs::path root = checkout();
+  std::string program = "python3";
+  if (const char* named = std::getenv("HANGFUZZ_PYTHON")) {  // NOLINT(concurrency-mt-unsafe)
+    program = named;
+  } else if (!root.empty() && fs::exists(root / ".venv/bin/python")) {
+    program = root / ".venv/bin/python";
+  }
+  // The first entry of sys.path is the working folder, where a file of the user's could pass for ours.
+  const std::string code = fmt::format(
+      "import sys; sys.path[:1] = [sys.argv.pop(1)]; from hangfuzz.{} import main; main()", module);
+  return {program, "-c", code, root.empty() ? "/nonexistent" : root / "python"};
+}
+
+pid_t start(const Startup& startup) {
+  std::vector<std::string> command = startup.command;
+  std::vector<std::string> environment = startup.environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view inherited{*entry};
+    const auto replaces = [name = inherited.substr(0, inherited.find('=') + 1)](const std::string& given) {
+      return given.starts_with(name);
+    };
+    if (std::ranges::none_of(startup.environment, replaces)) environment.emplace_back(inherited);
+  }
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (startup.link >= 0) posix_spawn_file_actions_adddup2(&actions, startup.link, 3);
+  static_cast<void>(std::fflush(nullptr));
+  pid_t process = 0;
+  const int error = posix_spawnp(&process, command.front().c_str(), &actions, nullptr,
+                                 pointers_to(command).data(), pointers_to(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    throw BadInput{
+        fmt::format("cannot start '{}': {}. Set HANGFUZZ_PYTHON to the Python that runs your script",
+                    command.front(), std::generic_category().message(error))};
+  }
+  return process;
+}
+
+int wait_for(pid_t process) {
+  int status = 0;
+  while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  }
+  return status;
+}
+
+}  // namespace hangfuzz::python

@@ -1,0 +1,163 @@
+#include "hangfuzz/python/processes.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <chrono>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <thread>
+
+#include "hangfuzz/python/interpreter.hpp"
+#include "hangfuzz/trace/errors.hpp"
+
+namespace hangfuzz::python {
+namespace {
+
+// How many processes the kernel has killed for want of memory.
+std::uint64_t memory_kills() {
+  std::ifstream counters{"/proc/vmstat"};
+  std::string name;
+  std::uint64_t count = 0;
+  while (counters >> name >> count) {
+    if (name == "oom_kill") return count;
+  }
+  return 0;
+}
+
+Site read_site(Message& message) {
+  const char* file = intern(message.text());
+  return {file, message.number<std::uint32_t>()};
+}
+
+// Any Python process may answer with one of these, in place of what was expected.
+void throw_if_error(const Message& received) {
+  if (!received.bytes().starts_with("error")) return;
+  Message message = received;
+  message.text();
+  const std::string_view kind = message.text();
+  const std::string text{message.text()};
+  if (kind == "input") throw BadInput{text};
+  throw Unsupported{text, read_site(message)};
+}
+
+Message answer_of(Channel& parent) {
+  std::optional<Message> answer = parent.receive();
+  if (!answer) throw Unsupported{"the Python process that starts the ranks has died"};
+  throw_if_error(*answer);
+  return *std::move(answer);
+}
+
+// The innermost line of the user's in a stack that Python wrote. Only Python can tell whose a file is.
+Site users_line(Channel& parent, const std::string& stack) {
+  parent.send(Message::of("locate", stack));
+  Message answer = answer_of(parent);
+  return read_site(answer);
+}
+
+}  // namespace
+
+Child::Child(Channel& parent, Role role, const detail::Placement& placement, const Settings& settings)
+    : Child(parent, Channel::open(settings.patience), role, placement, settings.patience) {}
+
+Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, Role role,
+             const detail::Placement& placement, double patience)
+    : parent_(&parent),
+      channel_(std::move(ends.first)),
+      payloads_(::memfd_create("hangfuzz-payloads", MFD_CLOEXEC), "shared memory"),
+      log_(::memfd_create("hangfuzz-log", MFD_CLOEXEC), "shared memory"),
+      name_(role == Role::rank ? fmt::format("rank {}", placement.rank) : "the script"),
+      patience_(patience),
+      earlier_memory_kills_(memory_kills()) {
+  parent.send(Message::of("fork", role == Role::launcher, placement.rank, placement.world_size,
+                          placement.local_rank, placement.local_size),
+              std::array{ends.second.number(), payloads_.number(), log_.number()});
+  process_ = answer_of(parent).number();
+}
+
+// The parent reaps it only when it is reset, so the number cannot have passed to another process.
+Child::~Child() { ::kill(-process_, SIGKILL); }
+
+Message Child::receive() {
+  try {
+    std::optional<Message> message = channel_.receive();
+    if (!message) explain_death();
+    throw_if_error(*message);
+    return *std::move(message);
+  } catch (const Channel::Silence&) {
+    explain_silence();
+  }
+}
+
+std::string Child::log() const {
+  std::string text(std::size_t{16} << 10U, '\0');
+  text.resize(std::max<ssize_t>(::pread(log_.number(), text.data(), text.size(), 0), 0));
+  std::erase(text, '\0');
+  return text.substr(0, text.find("\nExtension modules"));
+}
+
+void Child::explain_death() {
+  parent_->send(Message::of("status", process_));
+  const int status = answer_of(*parent_).number();  // Negative for a signal.
+  if (status == -SIGKILL && memory_kills() > earlier_memory_kills_) {
+    throw BadInput{fmt::format("{} ran out of memory. Use fewer ranks, or a smaller model or batch", name_)};
+  }
+  const std::string stack = log();
+  const std::string how = status < 0
+                              ? fmt::format("was killed by signal {} ({})", -status, sigdescr_np(-status))
+                              : fmt::format("ended with status {}", status);
+  throw Death{{"the process " + how, users_line(*parent_, stack), RankError::About::other}, stack};
+}
+
+void Child::explain_silence() {
+  ::kill(process_, SIGRTMAX);  // Asks for its stack.
+  std::this_thread::sleep_for(std::chrono::milliseconds{500});
+  throw Unsupported{fmt::format("{} made no distributed call for {:g} s: it is in an endless loop, waits for "
+                                "something outside torch.distributed, or needs a longer --patience",
+                                name_, patience_),
+                    users_line(*parent_, log())};
+}
+
+WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, std::vector<std::string> environment)
+    : WarmParent(Channel::open(0), job, purpose, gpus, std::move(environment)) {
+  await_ready();
+}
+
+WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
+                       std::vector<std::string> environment)
+    : channel_(std::move(ends.first)), gpus_(gpus) {
+  std::vector<std::string> command = module_command("_sim.parent");
+  command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
+                                 purpose == Purpose::probe ? "1" : "0", step_time_of(job), job.target});
+  command.insert(command.end(), job.arguments.begin(), job.arguments.end());
+  process_ = start({.command = command, .environment = std::move(environment), .link = ends.second.number()});
+}
+
+WarmParent::~WarmParent() {
+  channel_.close();
+  wait_for(process_);
+}
+
+void WarmParent::reset(const std::set<std::string>& modules) {
+  Message request = Message::of("reset");
+  for (const std::string& module : modules) request.add(module);
+  channel_.send(request);
+  await_ready();
+}
+
+void WarmParent::await_ready() {
+  std::optional<Message> ready = channel_.receive();
+  if (!ready) {
+    throw BadInput{fmt::format("'{}' could not load the hangfuzz package, or the script's libraries",
+                               module_command("").front())};
+  }
+  throw_if_error(*ready);
+  script_may_spawn_ = ready->flag();
+  script_uses_sets_ = ready->flag();
+  counted_gpus_ = ready->flag();
+}
+
+}  // namespace hangfuzz::python

@@ -1,0 +1,102 @@
+// The Python processes of a simulated job: warm parents, and the children that they fork.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/python/channel.hpp"
+#include "hangfuzz/python/script.hpp"
+#include "hangfuzz/trace/errors.hpp"
+
+namespace hangfuzz::python {
+
+enum class Role : std::uint8_t {
+  rank,
+  launcher,  // Runs a script that may start ranks itself. If it does, it forks them on request.
+};
+
+enum class Purpose : std::uint8_t {
+  run,
+  probe,  // Only to see whether the script starts ranks itself. Its output is not shown.
+};
+
+// A process ended without saying why.
+struct Death : RankError {
+  Death(RankError error, std::string python_stack)
+      : RankError(std::move(error)), stack(std::move(python_stack)) {}
+  std::string stack;
+};
+
+// A rank's process, or a launcher. It is killed, with all that it started, when this is destroyed.
+class Child {
+ public:
+  // `parent` is the channel of a process that forks on request, and must outlive this.
+  Child(Channel& parent, Role role, const detail::Placement& placement, const Settings& settings);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  Channel& channel() { return channel_; }
+  // The file that holds the payloads of its calls.
+  [[nodiscard]] int payloads() const { return payloads_.number(); }
+
+  // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
+  Message receive();
+
+ private:
+  Child(Channel& parent, std::pair<Channel, Descriptor> ends, Role role, const detail::Placement& placement,
+        double patience);
+
+  [[noreturn]] void explain_death();
+  [[noreturn]] void explain_silence();
+  [[nodiscard]] std::string log() const;
+
+  Channel* parent_;
+  Channel channel_;
+  Descriptor payloads_;
+  Descriptor log_;  // Where Python writes its stack on a fatal signal.
+  std::string name_;
+  double patience_;
+  std::uint64_t earlier_memory_kills_;
+  pid_t process_ = 0;
+};
+
+// A process that has imported the script's libraries, so that each fork of it starts at once.
+class WarmParent {
+ public:
+  WarmParent(const Job& job, Purpose purpose, int gpus, std::vector<std::string> environment);
+  WarmParent(const WarmParent&) = delete;
+  WarmParent& operator=(const WarmParent&) = delete;
+  ~WarmParent();
+
+  Channel& channel() { return channel_; }
+  [[nodiscard]] bool script_may_spawn() const { return script_may_spawn_; }
+  [[nodiscard]] bool script_uses_sets() const { return script_uses_sets_; }
+  // False if a library has counted the GPUs as it loaded, and there were not this many.
+  [[nodiscard]] bool suits(int gpus) const { return !counted_gpus_ || gpus == gpus_; }
+
+  // Ends what is left of the last run, and imports the library modules that its ranks had to.
+  void reset(const std::set<std::string>& modules);
+
+ private:
+  WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
+             std::vector<std::string> environment);
+
+  void await_ready();
+
+  Channel channel_;
+  pid_t process_ = 0;
+  int gpus_;
+  bool counted_gpus_ = false;
+  bool script_may_spawn_ = false;
+  bool script_uses_sets_ = false;
+};
+
+}  // namespace hangfuzz::python

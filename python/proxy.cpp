@@ -1,0 +1,380 @@
+#include "hangfuzz/python/proxy.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <deque>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/trace/origins.hpp"
+
+namespace hangfuzz::python {
+namespace {
+
+using detail::Ticket;
+
+template <class Enum>
+Enum read_name(Message& message) {
+  const auto value = from_name<Enum>(message.text());
+  if (!value) Message::garbled();
+  return *value;
+}
+
+Ticket read_ticket(Message& message) {
+  return {.queue = message.number(), .position = message.number<std::uint64_t>()};
+}
+
+std::optional<double> read_patience(Message& message) {
+  const auto seconds = message.number<double>();
+  return seconds < 0 ? std::nullopt : std::optional{seconds};
+}
+
+Value read_value(Message& message, std::string_view type) {
+  if (type == "bool") return message.flag();
+  if (type == "int") return message.number<std::int64_t>();
+  return message.number<double>();
+}
+
+// Makes a stream current for one request. Python names the stream each time.
+class OnStream {
+ public:
+  OnStream(detail::Simulation& simulation, Message& request)
+      : simulation_(simulation), device_(request.number()), stream_(request.number<std::int64_t>()) {
+    if (stream_ != 0) simulation_.select_stream(device_, stream_);
+  }
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+  ~OnStream() {
+    if (stream_ != 0) simulation_.select_stream(device_, 0);
+  }
+
+  [[nodiscard]] int device() const { return device_; }
+
+ private:
+  detail::Simulation& simulation_;
+  int device_;
+  std::int64_t stream_;
+};
+
+}  // namespace
+
+// Requests, with all that they point to.
+struct Proxy::Submission {
+  Site site;
+  int device;
+  std::vector<detail::Request> requests{};
+  std::deque<Buffer> buffers{};
+  std::vector<std::int64_t> splits{};
+};
+
+Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings)
+    : rank_(rank),
+      driver_(rank.driver()),
+      simulation_(*driver_.simulation()),
+      process_(process),
+      run_(run),
+      settings_(settings),
+      self_(std::make_shared<Proxy*>(this)) {}
+
+Proxy::~Proxy() {
+  // The payload file's first byte is set while a thread other than the main one waits to make a call.
+  char thread_waits = 0;
+  if (!finished_ && ::pread(process_.payloads(), &thread_waits, 1, 0) == 1 && thread_waits != 0) {
+    simulation_.doubt(
+        "a background thread's distributed call was held back: it is made only while the main thread waits "
+        "for that thread");
+  }
+}
+
+void Proxy::serve() {
+  try {
+    send("answer", {});
+    while (!finished_) {
+      Message request = process_.receive();
+      if (const Answer answer = handle(request.text(), request)) send("answer", *answer);
+    }
+  } catch (const Death& death) {
+    simulation_.set_exit(death.site, death.stack);
+    throw;
+  }
+}
+
+void Proxy::send(std::string_view kind, const Message& values) {
+  Message completed;
+  const std::size_t count = std::erase_if(in_flight_, [&](const InFlight& call) {
+    const bool done = simulation_.peek(call.ticket);
+    if (done) completed.add(call.id);
+    return done;
+  });
+  Message message = Message::of(kind, driver_.now(), count);
+  message.append(completed);
+  message.append(values);
+  process_.channel().send(message);
+}
+
+void Proxy::interrupt(std::string_view kind, const Message& values) {
+  send(kind, values);
+  for (Message notice = process_.receive();; notice = process_.receive()) {
+    const std::string_view verb = notice.text();
+    if (verb == "resume") return;
+    take_notice(verb, notice);
+  }
+}
+
+// Another rank's fiber may be running, which this rank's errors must not reach.
+void Proxy::fill(std::int64_t call) {
+  try {
+    interrupt("fill", Message::of(call));
+  } catch (const std::runtime_error& error) {
+    simulation_.doubt(error.what());
+  }
+}
+
+Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
+  if (verb == "submit") return submit(request);
+  if (verb == "vary") return vary(request);
+  if (verb == "join") return join_group(request);
+  if (verb == "fail") fail(request);
+  if (verb.starts_with("store.")) return handle_store(verb, request);
+  if (verb.starts_with("call.")) return handle_call(verb, request);
+  take_notice(verb, request);
+  return std::nullopt;
+}
+
+void Proxy::take_notice(std::string_view verb, Message& notice) {
+  if (verb == "site") {
+    const char* file = intern(notice.text());
+    Site& site = sites_.emplace_back(file, notice.number<std::uint32_t>());
+    site.origin = intern(notice.text());
+    site.frames = intern(notice.text());
+    if (*site.origin == '\0') site.origin = origin_of(site.frames);
+  } else if (verb == "segment") {
+    const auto offset = notice.number<std::int64_t>();
+    const auto bytes = notice.number<std::size_t>();
+    void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, process_.payloads(), offset);
+    if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
+    segments_.push_back({offset, static_cast<std::int64_t>(bytes),
+                         std::shared_ptr<void>{memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }}});
+  } else if (verb == "imported") {
+    while (!notice.at_end()) run_.imported.emplace(notice.text());
+  } else if (verb == "replica") {
+    driver_.report_replica({.name = std::string{notice.text()},
+                            .digest = notice.number<std::uint64_t>(),
+                            .site = read_site(notice),
+                            .declared = false});
+  } else if (verb == "contribution") {
+    simulation_.report_contribution({.rank = rank_.id(),
+                                     .call = {.op = read_name<Op>(notice), .site = read_site(notice)},
+                                     .order = notice.number<std::uint64_t>(),
+                                     .contents = notice.number<std::uint64_t>()});
+  } else if (verb == "retract") {
+    simulation_.retract(notice.text());
+  } else if (verb == "note") {
+    simulation_.note(std::string{notice.text()});
+  } else if (verb == "doubt") {
+    simulation_.doubt(std::string{notice.text()});
+  } else if (verb == "finish") {
+    finished_ = true;
+  } else {
+    Message::garbled();
+  }
+}
+
+// The requests that map onto one call of the driver.
+Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
+  const Site site = read_site(request);
+  if (verb == "call.wait") {
+    const OnStream stream{simulation_, request};
+    const Ticket ticket = read_ticket(request);
+    driver_.wait(ticket, site);
+    simulation_.settle(ticket, site);
+  } else if (verb == "call.block") {
+    const Ticket ticket = read_ticket(request);
+    const Op op = read_name<Op>(request);
+    return Message::of(simulation_.block(ticket, op, read_patience(request), site));
+  } else if (verb == "call.block_stream") {
+    const OnStream stream{simulation_, request};
+    simulation_.block(simulation_.record_event(stream.device()), Op::read, std::nullopt, site);
+  } else if (verb == "call.block_device") {
+    driver_.synchronize_device(request.number(), site);
+  } else if (verb == "call.record_event") {
+    const OnStream stream{simulation_, request};
+    const Ticket ticket = simulation_.record_event(stream.device());
+    return Message::of(ticket.queue, ticket.position);
+  } else if (verb == "call.wait_event") {
+    const OnStream stream{simulation_, request};
+    simulation_.stream_wait(stream.device(), read_ticket(request));
+  } else if (verb == "call.poll") {
+    detail::offer_pause(driver_, site);
+    return Message::of(driver_.reached(read_ticket(request), site));
+  } else if (verb == "call.split") {
+    detail::Membership& parent = *groups_.at(request.number<std::size_t>());
+    driver_.split(parent, request.number(), rank_.id(), site);
+  } else if (verb == "call.race") {
+    detail::offer_pause(driver_, site);
+  } else if (verb == "call.sleep") {
+    driver_.sleep(request.number<double>(), site);
+  } else if (verb == "call.elapse") {
+    driver_.elapse(request.number<double>(), site);
+  } else if (verb == "call.exit") {
+    simulation_.set_exit(site, "");
+    driver_.drain();
+  } else {
+    Message::garbled();
+  }
+  return Message{};
+}
+
+// Values travel as text, which Python makes of their bytes.
+Proxy::Answer Proxy::handle_store(std::string_view verb, Message& request) {
+  const Site site = read_site(request);
+  const std::string key{request.text()};
+  Message answer;
+  if (verb == "store.set") {
+    driver_.store_set(key, request.text());
+  } else if (verb == "store.get") {
+    if (const auto value = driver_.store_get(key, site)) answer.add(*value);
+  } else if (verb == "store.add") {
+    answer.add(driver_.store_add(key, request.number<std::int64_t>()));
+  } else if (verb == "store.wait") {
+    if (const auto patience = read_patience(request)) {
+      answer.add(simulation_.store_wait_for(key, *patience, site));
+    } else {
+      driver_.store_wait(key, site);
+      answer.add(true);
+    }
+  } else if (verb == "store.erase") {
+    answer.add(simulation_.store_erase(key));
+  } else if (verb == "store.keys") {
+    for (const std::string& found : simulation_.store_keys()) {
+      if (found.starts_with(key)) answer.add(found.substr(key.size()));
+    }
+  } else {
+    Message::garbled();
+  }
+  return answer;
+}
+
+Message Proxy::join_group(Message& request) {
+  const Site site = read_site(request);
+  detail::GroupSpec spec{.name = std::string{request.text()},
+                         .backend = read_name<Backend>(request),
+                         .timeout = request.number<double>()};
+  if (const int device = request.number(); device != host_device) spec.bound_device = device;
+  while (!request.at_end()) spec.members.push_back(request.number());
+  run_.joined_a_group = true;
+  groups_.push_back(&driver_.join_group(spec, site));
+  return Message::of(groups_.size() - 1);
+}
+
+Message Proxy::submit(Message& request) {
+  const Site site = read_site(request);
+  const OnStream stream{simulation_, request};
+  const auto id = request.number<std::int64_t>();
+  const std::string_view mode = request.text();
+  const bool payload_is_late = request.flag();
+  Submission submission{.site = site, .device = stream.device()};
+  while (!request.at_end()) read_call(request, submission);
+
+  if (payload_is_late) {
+    // The host ran ahead of the call that gives it this input, and can compute it only once that is done.
+    for (const detail::Request& call : submission.requests) {
+      if (call.input == nullptr) continue;
+      call.input->memory().fill = [self = std::weak_ptr{self_}, id] {
+        if (const auto proxy = self.lock()) (*proxy)->fill(id);
+      };
+    }
+  }
+  const Ticket ticket =
+      mode == "batch" ? driver_.submit_batch(submission.requests)
+                      : driver_.submit(submission.requests.at(0),
+                                       mode == "blocking" ? detail::Mode::blocking : detail::Mode::async);
+  in_flight_.push_back({id, ticket});
+  if (mode == "blocking") simulation_.settle(ticket, site);
+  return Message::of(ticket.queue, ticket.position);
+}
+
+void Proxy::read_call(Message& request, Submission& submission) {
+  const int group = request.number();
+  detail::Request& made = submission.requests.emplace_back();
+  made.membership = groups_.at(static_cast<std::size_t>(group));
+  made.call = {.op = read_name<Op>(request),
+               .dtype = read_name<DType>(request),
+               .reduction = read_name<Reduction>(request),
+               .device = submission.device,
+               .peer = request.number(),
+               .tag = request.number(),
+               .count = request.number<std::int64_t>(),
+               .site = submission.site};
+  for (const Buffer** side : {&made.input, &made.output}) {
+    const Buffer& buffer = submission.buffers.emplace_back(read_buffer(request, made.call));
+    if (buffer.defined()) *side = &buffer;
+  }
+  if (made.call.op == Op::all_reduce || made.call.op == Op::broadcast) made.output = made.input;
+  if (made.call.count == any_count) {
+    const auto members = static_cast<std::size_t>(made.membership->group().size());
+    submission.splits.resize(2 * members);
+    for (std::int64_t& split : submission.splits) split = request.number<std::int64_t>();
+    made.input_splits = std::span{submission.splits}.first(members);
+    made.output_splits = std::span{submission.splits}.last(members);
+  }
+  if (settings_.breakpoint) offer_debugger(made.call, group);
+}
+
+Buffer Proxy::read_buffer(Message& request, const Call& call) {
+  const auto offset = request.number<std::int64_t>();
+  const auto count = request.number<std::int64_t>();
+  if (offset < 0) return {};
+  const std::int64_t end = offset + count * static_cast<std::int64_t>(size_of(call.dtype));
+  const auto segment = std::ranges::find_if(segments_, [&](const Segment& part) {
+    return part.offset <= offset && end <= part.offset + part.bytes;
+  });
+  if (count < 0 || segment == segments_.end()) Message::garbled();
+  return rank_.view(static_cast<std::byte*>(segment->memory.get()) + (offset - segment->offset), count,
+                    call.dtype, Device{call.device}, segment->memory);
+}
+
+void Proxy::offer_debugger(const Call& call, int group) {
+  const bool collective = is_collective(call.op);
+  const std::uint64_t sequence =
+      ++sequences_[{group, collective ? Op::barrier : call.op, collective ? call.device : call.peer}];
+  const Breakpoint& wanted = *settings_.breakpoint;
+  if (wanted.rank == rank_.id() && wanted.call.op == call.op && same_line(wanted.call.site, call.site) &&
+      sequence >= wanted.call.sequence) {
+    interrupt("debug", {});
+  }
+}
+
+Message Proxy::vary(Message& request) {
+  const Site site = read_site(request);
+  Point point{.name = intern(request.text()),
+              .kind = intern(request.text()),
+              .scope = request.flag() ? Scope::shared : Scope::local,
+              .story = intern(request.text()),
+              .assumption = intern(request.text())};
+  const std::string_view type = request.text();
+  const Offer offer{read_value(request, type), read_value(request, type), read_value(request, type)};
+  const std::string_view contents = request.text();
+
+  const std::string key = contents.empty() ? "" : fmt::format("{} {}", point.name, contents);
+  const auto earlier = run_.decisions.find(key);
+  const bool decided = earlier != run_.decisions.end();
+  if (decided) point.owner = earlier->second.rank;
+  Value value = driver_.vary(point, offer, site);
+  if (!key.empty()) value = run_.decisions.try_emplace(key, rank_.id(), value).first->second.value;
+  return std::visit([](auto held) { return Message::of(held); }, value);
+}
+
+void Proxy::fail(Message& report) {
+  const Site site = read_site(report);
+  const bool about_communication = report.flag();
+  const std::string summary{report.text()};
+  simulation_.set_exit(site, std::string{report.text()});
+  if (const auto& wanted = settings_.breakpoint; wanted && wanted->rank == rank_.id()) interrupt("debug", {});
+  throw RankError{summary, site,
+                  about_communication ? RankError::About::communication : RankError::About::other};
+}
+
+}  // namespace hangfuzz::python

@@ -1,0 +1,90 @@
+// Stands in for one Python process: makes its calls on the rank's driver, and answers it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/python/processes.hpp"
+
+namespace hangfuzz::python {
+
+// What the ranks of one run share.
+struct RunState {
+  struct Decision {
+    int rank;
+    Value value;
+  };
+  // By point and contents, so that data which several ranks hold alike is varied alike.
+  std::unordered_map<std::string, Decision> decisions{};
+  std::set<std::string> imported{};  // Library modules that were not warm.
+  bool joined_a_group = false;
+};
+
+class Proxy {
+ public:
+  Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy();
+
+  // Returns when the process has run its program to the end.
+  void serve();
+
+ private:
+  // A part of the process's payload file.
+  struct Segment {
+    std::int64_t offset;
+    std::int64_t bytes;
+    std::shared_ptr<void> memory;
+  };
+  struct InFlight {
+    std::int64_t id;
+    detail::Ticket ticket;
+  };
+  struct Submission;
+
+  // Each returns its answer, or nothing if the process does not wait for one.
+  using Answer = std::optional<Message>;
+  Answer handle(std::string_view verb, Message& request);
+  Answer handle_call(std::string_view verb, Message& request);
+  Answer handle_store(std::string_view verb, Message& request);
+  void take_notice(std::string_view verb, Message& notice);
+
+  Message join_group(Message& request);
+  Message submit(Message& request);
+  void read_call(Message& request, Submission& submission);
+  Buffer read_buffer(Message& request, const Call& call);
+  void offer_debugger(const Call& call, int group);
+  Message vary(Message& request);
+  [[noreturn]] void fail(Message& report);
+
+  // Tells the process the time and which of its calls have completed.
+  void send(std::string_view kind, const Message& values);
+  // Has the process act while it waits for an answer.
+  void interrupt(std::string_view kind, const Message& values);
+  void fill(std::int64_t call);
+  const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
+
+  Rank& rank_;
+  detail::Driver& driver_;
+  detail::Simulation& simulation_;
+  Child& process_;
+  RunState& run_;
+  const Settings& settings_;
+  std::vector<Site> sites_;
+  std::vector<detail::Membership*> groups_;
+  std::vector<Segment> segments_;
+  std::vector<InFlight> in_flight_;
+  std::map<std::tuple<int, Op, int>, std::uint64_t> sequences_;  // Counted only to find a breakpoint.
+  std::shared_ptr<Proxy*> self_;                                 // Calls in flight can outlive this.
+  bool finished_ = false;
+};
+
+}  // namespace hangfuzz::python

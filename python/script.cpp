@@ -1,0 +1,248 @@
+#include "hangfuzz/python/script.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+#include <memory>
+
+#include "hangfuzz/python/proxy.hpp"
+#include "hangfuzz/sandbox/supervisor.hpp"
+
+namespace hangfuzz::python {
+namespace {
+
+constexpr Point hash_seed{.name = "hash.seed",
+                          .kind = "hash",
+                          .story = "rank {rank} hashes strings with another seed, as each real process does"};
+constexpr Point spawned_hash_seed{.name = "hash.seed",
+                                  .kind = "hash",
+                                  .scope = Scope::shared,
+                                  .story = "strings are hashed with another seed, as in each real process"};
+// Each needs a warm parent of its own.
+constexpr std::int64_t other_hash_seeds = 2;
+
+// Whether the user's own launch gives every rank the same seed.
+bool hash_seed_is_fixed() {
+  const char* seed = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
+  return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
+}
+
+// A script's processes: what lasts from run to run, and the run in progress.
+class Host {
+ public:
+  Host(Job job, const Settings& settings, Purpose purpose);
+
+  void run_rank(Rank& rank);
+  // How many ranks the script starts itself, if it does.
+  std::optional<int> spawned_ranks();
+
+ private:
+  WarmParent& parent(std::int64_t seed);
+  WarmParent& choose_parent(Rank& rank, const Point& point);
+  void reset();
+  void begin_run(Rank& rank);
+  std::optional<int> launch(WarmParent& from, const detail::Placement& placement);
+  std::optional<int> await_spawn();
+  void check_spawned(int ranks, int world_size) const;
+  void serve(Rank& rank, Channel& forker);
+  bool next_spawn(Rank& rank);
+
+  Job job_;
+  Settings settings_;
+  Purpose purpose_;
+  std::unique_ptr<sandbox::Supervisor> sandbox_;
+  std::map<std::int64_t, WarmParent> parents_;  // By hash seed.
+  int gpus_ = 2;                                // On each node.
+  bool known_not_to_spawn_ = false;
+
+  RunState run_;
+  std::unique_ptr<Child> launcher_;
+  int spawns_ = 0;  // The sets of ranks that the launcher has started.
+  int ended_ = 0;   // The ranks that have finished, of the latest set.
+  bool rank_left_ = false;
+};
+
+Host::Host(Job job, const Settings& settings, Purpose purpose)
+    : job_(std::move(job)), settings_(settings), purpose_(purpose) {
+  // Each rank takes three descriptors.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  try {
+    if (settings.sandbox) sandbox_ = std::make_unique<sandbox::Supervisor>();
+  } catch (const sandbox::Unavailable& error) {
+    throw BadInput{
+        fmt::format("cannot keep the script from changing your files: {}. To let it, give "
+                    "--no-sandbox",
+                    error.what())};
+  }
+}
+
+WarmParent& Host::parent(std::int64_t seed) {
+  if (const auto found = parents_.find(seed); found != parents_.end()) return found->second;
+  std::vector<std::string> environment;
+  if (sandbox_) environment.push_back(sandbox_->environment());
+  if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
+  return parents_.try_emplace(seed, job_, purpose_, gpus_, std::move(environment)).first->second;
+}
+
+WarmParent& Host::choose_parent(Rank& rank, const Point& point) {
+  if (hash_seed_is_fixed() || !parent(0).script_uses_sets()) return parent(0);
+  return parent(rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown()));
+}
+
+void Host::reset() {
+  launcher_.reset();
+  for (auto& [seed, warm] : parents_) warm.reset(run_.imported);
+  if (sandbox_) sandbox_->begin_run();
+  run_ = {};
+  spawns_ = ended_ = 0;
+  rank_left_ = false;
+}
+
+void Host::begin_run(Rank& rank) {
+  reset();
+  gpus_ = rank.local_size();
+  std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
+  if (known_not_to_spawn_ || !parent(0).script_may_spawn()) return;
+  if (const auto ranks = launch(choose_parent(rank, spawned_hash_seed), rank.driver().placement())) {
+    check_spawned(*ranks, rank.world_size());
+  }
+}
+
+std::optional<int> Host::spawned_ranks() {
+  if (!parent(0).script_may_spawn()) return std::nullopt;
+  return launch(parent(0), {.world_size = gpus_, .local_size = gpus_});
+}
+
+// Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
+std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
+  launcher_ = std::make_unique<Child>(from.channel(), Role::launcher, placement, settings_);
+  const std::optional<int> ranks = await_spawn();
+  if (!ranks) {
+    known_not_to_spawn_ = true;
+    reset();
+  }
+  return ranks;
+}
+
+// Nothing if the launcher ends instead.
+std::optional<int> Host::await_spawn() {
+  Message message = launcher_->receive();
+  const std::string_view verb = message.text();
+  if (verb == "finish") return std::nullopt;
+  if (verb == "spawn") {
+    ++spawns_;
+    return message.number();
+  }
+  const char* file = intern(message.text());
+  const Site site{file, message.number<std::uint32_t>()};
+  const std::string summary{message.text()};
+  throw Death{{summary, site, RankError::About::other}, std::string{message.text()}};
+}
+
+void Host::check_spawned(int ranks, int world_size) const {
+  if (ranks == world_size) return;
+  throw BadInput{fmt::format("{} starts {} ranks itself, but the run has {}: give -n {}", job_.target, ranks,
+                             world_size, ranks)};
+}
+
+void Host::serve(Rank& rank, Channel& forker) {
+  // Runs also when a stuck rank is unwound.
+  const std::shared_ptr<void> check_sandbox{
+      nullptr, [&](void*) {
+        if (const auto gap = sandbox_ ? sandbox_->unsupported() : std::nullopt) {
+          rank.driver().simulation()->doubt(*gap);
+        }
+      }};
+  Child process{forker, Role::rank, rank.driver().placement(), settings_};
+  Proxy{rank, process, run_, settings_}.serve();
+}
+
+// Lets the launcher go on once all its ranks have ended. Returns whether it has started more.
+bool Host::next_spawn(Rank& rank) {
+  const int served = spawns_;
+  if (++ended_ < rank.world_size()) {
+    // Waiting for the others would turn this rank's exit, which they may depend on, into a wait.
+    rank.driver().simulation()->pause(Site::unknown());
+    rank_left_ = rank_left_ || spawns_ == served;
+    return spawns_ > served;
+  }
+  launcher_->channel().send(Message::of("resume"));
+  const std::optional<int> ranks = await_spawn();
+  if (!ranks) return false;
+  if (rank_left_)
+    throw Unsupported{"the script starts ranks again, after some that ended at different times"};
+  check_spawned(*ranks, rank.world_size());
+  ended_ = 0;
+  return true;
+}
+
+void Host::run_rank(Rank& rank) {
+  // The simulator's store is empty when a run begins.
+  if (rank.driver().store_add("hangfuzz/started", 1) == 1) begin_run(rank);
+  if (launcher_) {
+    do {
+      serve(rank, launcher_->channel());
+    } while (next_spawn(rank));
+  } else {
+    serve(rank, choose_parent(rank, hash_seed).channel());
+    ++ended_;
+  }
+  if (ended_ == rank.world_size() && !run_.joined_a_group) {
+    throw BadInput{
+        fmt::format("{} ended without calling torch.distributed.init_process_group, so there is "
+                    "nothing to check",
+                    job_.target == "-m" ? job_.arguments.front() : job_.target)};
+  }
+}
+
+}  // namespace
+
+bool is_script(std::string_view target) {
+  return target == "-m" || target.ends_with(".py") || target.find('/') != std::string_view::npos ||
+         target.find(".py::") != std::string_view::npos;
+}
+
+void check_target(const Job& job) {
+  if (job.target == "-m") {
+    if (job.arguments.empty()) throw BadInput{"-m needs the name of a module"};
+  } else if (std::error_code error;
+             !std::filesystem::is_regular_file(job.target.substr(0, job.target.find("::")), error)) {
+    throw BadInput{fmt::format("there is no script '{}'", job.target)};
+  }
+}
+
+std::string step_time_of(const Job& job) {
+  const auto found = job.parameters.find(step_time_parameter);
+  return found == job.parameters.end() ? "" : found->second;
+}
+
+std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
+  check_target(job);
+  return Host{job, settings, Purpose::probe}.spawned_ranks();
+}
+
+Loop script_loop(const Job& job, const Settings& settings) {
+  check_target(job);
+  for (const auto& [key, value] : job.parameters) {
+    char* end = nullptr;
+    if (key != step_time_parameter || !(std::strtod(value.c_str(), &end) > 0) || *end != '\0') {
+      throw BadInput{
+          fmt::format("a script has no parameter {}={}; its arguments follow its name", key, value)};
+    }
+  }
+  // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
+  auto body = [job, settings, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
+    if (!host) host = std::make_shared<Host>(job, settings, Purpose::run);
+    host->run_rank(rank);
+  };
+  return {.name = job.target, .options = {.backend = job.backend}, .body = std::move(body), .external = true};
+}
+
+}  // namespace hangfuzz::python

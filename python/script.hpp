@@ -1,0 +1,43 @@
+// A PyTorch script as a loop: each rank is a Python process, for which a fiber stands in.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "hangfuzz/loop/loop.hpp"
+#include "hangfuzz/trace/result.hpp"
+
+namespace hangfuzz::python {
+
+// The key in Job::parameters that fixes how many seconds a training step takes.
+inline constexpr const char* step_time_parameter = "step-time";
+
+// A rank's call, or its error, at which Python's debugger is to start.
+struct Breakpoint {
+  int rank = 0;
+  Call call{};
+};
+
+// How a script is run. Unlike a Job, none of this comes from a saved case.
+struct Settings {
+  bool sandbox = true;
+  double patience = 600;  // Seconds that a rank may go without a call. 0 is for ever.
+  std::optional<Breakpoint> breakpoint{};
+};
+
+// Whether a target names a script or a module, and not a loop.
+bool is_script(std::string_view target);
+
+// Throws BadInput for a script that is not there.
+void check_target(const Job& job);
+
+// The text of its step time, or "".
+std::string step_time_of(const Job& job);
+
+// How many ranks the script starts itself, if it does. It is run up to that point, with two GPUs to see.
+std::optional<int> spawned_ranks(const Job& job, const Settings& settings);
+
+// Python is started when it is first needed, and is kept from run to run.
+Loop script_loop(const Job& job, const Settings& settings);
+
+}  // namespace hangfuzz::python

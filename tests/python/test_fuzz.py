@@ -1,0 +1,168 @@
+"""`hangfuzz fuzz` on scripts, and what is done with its findings."""
+
+import datetime
+import pickle
+
+import pytest
+
+import hangfuzz
+from hangfuzz._vary.deadlines import Reading
+
+
+def stories(ending):
+    return [choice["story"] for found in ending.result["findings"] for choice in found["choices"]]
+
+
+def test_a_finding_is_replayed_debugged_and_accepted(cli):
+    body = """
+        import hangfuzz
+        for step in range(3):
+            if hangfuzz.vary("wants_checkpoint", False):
+                dist.barrier()
+            dist.all_reduce(torch.ones(1))
+        """
+    cli.script(body)
+    cli.write("pyproject.toml", "[tool.hangfuzz]\nruns = 2\nvary = ['user']\nscripts = ['train.py']")
+    finding = cli("fuzz", "train.py").finding
+    assert [(choice["point"], choice["rank"]) for choice in finding["choices"]] == [("wants_checkpoint", 1)]
+
+    debugged = cli(
+        "replay", "--pdb", finding["case"], typed="p f'rank {rank} at step {step}'\nwhere\ncontinue\n"
+    )
+    assert debugged.finding["cause"] == finding["cause"]
+    assert "'rank 1 at step 0'" in debugged.out and "train.py(6)" in debugged.out
+
+    key = next(note for note in finding["notes"] if "accept" in note).split('"')[1]
+    cli.script("        unrelated = 1" + body)
+    with (cli.folder / "pyproject.toml").open("a") as project:
+        project.write(f"\naccept = ['{key}']")
+    accepted = cli("suite")
+    assert accepted.status == 0
+    assert any(key in note for note in accepted.result["results"][0]["notes"])
+
+
+def test_a_misspelt_setting_is_named(cli):
+    cli.script("")
+    cli.write("pyproject.toml", "[tool.hangfuzz]\nstep_time = 2")
+    ending = cli("fuzz", "train.py")
+    assert ending.status == 2
+    assert "pyproject.toml:2" in ending.err and "step-time" in ending.err
+
+
+def test_each_kind_of_variation_reaches_the_script(cli):
+    """Each `if` below is true on one rank only after its own kind of variation."""
+    cli.script(
+        """
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 1)
+class Stream(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(torch.arange(4.0).view(2, 2) + rank)
+began, scaler, batches = time.time(), torch.amp.GradScaler("cpu"), 0
+for batch in torch.utils.data.DataLoader(Stream(), batch_size=2):
+    batches += 1
+    try:
+        loss = model(batch).sum()
+    except torch.OutOfMemoryError:
+        dist.barrier(); sys.exit()
+    if loss.isnan(): dist.barrier(); sys.exit()
+    scaler.scale(loss).backward()
+    if model.bias.grad.isinf(): dist.barrier(); sys.exit()
+    if time.time() - began > 7200: dist.barrier(); sys.exit()
+    if batch[0].equal(batch[1]): dist.barrier(); sys.exit()
+if not batches: dist.barrier(); sys.exit()
+dist.all_reduce(torch.ones(1))
+"""
+    )
+    ending = cli(
+        "fuzz", "--backend", "gloo", "--runs", 9, "--vary", "oom,nan,amp,time,routing,stream", "train.py"
+    )
+    points = {choice["point"] for found in ending.result["findings"] for choice in found["choices"]}
+    assert points == {
+        "forward.oom",
+        "loss.nan",
+        "amp.overflow",
+        "time.deadline",
+        "batch.uniform",
+        "stream.end:Stream",
+    }
+    assert "rank 1's gradients overflow at step 0" in stories(ending)
+
+
+def test_what_cannot_differ_between_ranks_is_not_varied_apart(cli):
+    cli.script(
+        """
+torch.manual_seed(0)
+model = torch.nn.Linear(2, 1)
+class Replicated(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        return iter(torch.arange(4.0).view(2, 2))
+class Endless(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        while True:
+            yield rank
+for batch, _ in zip(torch.utils.data.DataLoader(Replicated()), torch.utils.data.DataLoader(Endless())):
+    if model(batch).isfinite():
+        dist.barrier()
+    with torch.no_grad():
+        if model(batch).abs() < 3:
+            dist.barrier()
+"""
+    )
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 12, "--vary", "nan,value,stream", "train.py")
+    ending.assert_ok()
+    varied = {point["point"] for point in ending.result["coverage"]["points"] if point["varied"]}
+    assert varied == {"loss.nan", "loss.spike", "eval.worse", "stream.end:Replicated"}
+
+
+def stops_alone(rank, world_size):
+    import torch.distributed as dist
+
+    if not hangfuzz.vary("stops", False):
+        dist.barrier()
+
+
+def test_one_line_fuzzes_a_function(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(AssertionError, match=r"(?s)'stops'.*dist\.barrier.*hangfuzz replay"):
+        hangfuzz.assert_no_findings(stops_alone, ranks=2, backend="gloo", runs=2, options=["--vary", "user"])
+
+
+def test_vary_gives_the_real_value_outside_the_simulator():
+    assert hangfuzz.vary("flag", True) is True
+    assert hangfuzz.vary("length", 5, 0, 9) == 5
+    with pytest.raises(ValueError, match="range"):
+        hangfuzz.vary("length", 5)
+
+
+@pytest.mark.parametrize(
+    "has_run_out",
+    [
+        lambda now: now - 100 > 1800,
+        lambda now: (now - 100) / 60 >= 30,
+        lambda now: 1900 - now < 0,
+        lambda now: 1900 <= now,
+        lambda now: (now - 100) // 1800 > 0,
+        lambda now: as_moment(now) - MIDNIGHT > datetime.timedelta(seconds=1900),
+        lambda now: (as_moment(now) - MIDNIGHT).total_seconds() > 1900,
+        lambda now: as_moment(now) >= MIDNIGHT + datetime.timedelta(seconds=1900),
+    ],
+)
+def test_a_chosen_reading_moves_just_past_its_limit(has_run_out):
+    jumps = []
+    assert has_run_out(Reading.chosen(110.0, jumps.append))
+    assert jumps == [pytest.approx(1790, abs=0.01)]
+
+
+MIDNIGHT = datetime.datetime(2025, 1, 1)
+
+
+def as_moment(reading):
+    return reading.as_datetime(MIDNIGHT + datetime.timedelta(seconds=float(reading)))
+
+
+def test_a_chosen_reading_never_goes_back_and_is_saved_as_a_float():
+    jumps = []
+    reading = Reading.chosen(110.0, jumps.append)
+    assert reading > 50 and not jumps
+    assert type(pickle.loads(pickle.dumps(reading))) is float

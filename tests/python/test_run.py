@@ -1,0 +1,173 @@
+"""`hangfuzz run` on scripts."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+SCRIPTS = Path(__file__).parent / "scripts"
+
+
+@pytest.mark.parametrize("backend", ["nccl", pytest.param("gloo", marks=pytest.mark.long)])
+def test_every_call_gives_the_right_values(cli, backend):
+    ending = cli("run", "-n", 3, "--backend", backend, SCRIPTS / "every_call.py")
+    ending.assert_ok()
+    assert ending.out.count("checked every call") == 3
+
+
+def test_a_module_runs_as_under_torchrun_and_changes_no_file(cli):
+    cli.write("precious.txt", "mine")
+    cli.write("job/__init__.py", "")
+    cli.write("job/words.py", "import os\nRANK_AT_IMPORT = os.environ['RANK']")
+    cli.write(
+        "job/train.py",
+        """
+        import os, pathlib, sys, time, torch, torch.distributed as dist
+        from .words import RANK_AT_IMPORT
+        dist.init_process_group("nccl")
+        began, file = time.time(), pathlib.Path("precious.txt")
+        if dist.get_rank() == 0:
+            time.sleep(300)
+            file.write_text("changed")
+        dist.barrier()
+        batches = list(torch.utils.data.DataLoader(range(4), batch_size=2, num_workers=1))
+        place = [os.environ[name] for name in ("GROUP_RANK", "LOCAL_RANK", "WORLD_SIZE")]
+        waited = round(time.time() - began)
+        print(RANK_AT_IMPORT, *place, *sys.argv[1:], file.read_text(), waited, len(batches))
+        """,
+    )
+    ending = cli("run", "--nnodes", 2, "--nproc-per-node", 2, "-m", "job.train", "--seed", "7")
+    ending.assert_ok()
+    assert "3 1 1 4 --seed 7 changed 300 2" in ending.out.splitlines()
+    assert (cli.folder / "precious.txt").read_text() == "mine"
+
+
+def test_an_hour_of_evaluation_trips_the_timeout_even_if_errors_are_swallowed(cli):
+    cli.script("""
+        if rank == 0:
+            time.sleep(3600)
+        try:
+            dist.barrier()
+        except BaseException:
+            pass
+        """)
+    ending = cli("run", "train.py")
+    assert ending.finding["kind"] == "timeout"
+    assert 6 in ending.lines()
+
+
+def test_a_script_that_spawns_its_ranks_starts_once_and_may_spawn_again(cli):
+    cli.write(
+        "train.py",
+        """
+        import torch.distributed as dist, torch.multiprocessing as mp
+        def work(rank, faulty):
+            dist.init_process_group("gloo", "tcp://localhost:1234", rank=rank, world_size=3)
+            if not (faulty and rank == 2):
+                dist.barrier()
+            dist.destroy_process_group()
+        if __name__ == "__main__":
+            print("launching")
+            mp.spawn(work, (False,), nprocs=3)
+            processes = [mp.Process(target=work, args=(rank, True)) for rank in range(3)]
+            for process in processes:
+                process.start()
+        """,
+    )
+    ending = cli("run", "train.py")
+    assert ending.out.count("launching") == 1
+    assert ending.finding["world_size"] == 3
+    assert 5 in ending.lines()
+
+
+def test_an_error_on_every_rank_is_shown_once(cli):
+    cli.script("raise ValueError('no such split')")
+    ending = cli("run", "-n", 3, "train.py")
+    assert ending.finding["kind"] == "crash"
+    assert (ending.out + ending.err).count("Traceback") == 1
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.long)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ("def broken(:", 2, "train.py:3: SyntaxError"),
+        ("import not_installed", 2, "No module named 'not_installed'"),
+        ("import ctypes; ctypes.string_at(0)", 1, "train.py:3"),
+        slow("input('go on?')", 2, "train.py:3: the script waits for standard input"),
+        slow("torch.empty(1 << 50)", 2, "train.py:3: out of memory"),
+        slow("import argparse; argparse.ArgumentParser().error('needs --lr')", 1, "sys.exit(2)"),
+        slow("import threading; threading.Event().wait()", 3, "--patience"),
+        slow("dist.group.WORLD.abort()", 3, "not simulated"),
+        slow(
+            "import threading\n"
+            "if rank: dist.barrier()\n"
+            "else: threading.Thread(target=dist.barrier).start(); "
+            "threading.Event().wait(1); dist.recv(torch.ones(1), 1)",
+            3,
+            "background thread",
+        ),
+    ],
+)
+def test_each_way_of_going_wrong_gets_its_message_and_status(cli, body, status, message):
+    cli.script(body)
+    ending = cli("run", "--patience", 10 if "--patience" in message else 600, "train.py")
+    assert (ending.status, message in ending.out + ending.err) == (status, True), ending.out + ending.err
+
+
+def test_a_missing_script_module_or_torch_is_bad_input(cli):
+    assert "no script 'train.py'" in cli("run", "train.py").err
+    assert "no module 'train'" in cli("run", "-m", "train").err
+    cli.script("")
+    cli.write("torch.py", "raise ImportError('not here')")
+    ending = cli("run", "train.py")
+    assert (ending.status, "scripts need PyTorch" in ending.err) == (2, True)
+    cli.write("torch.py", "__version__ = '1.13.1'")
+    assert "has 1.13.1" in cli("run", "train.py").err
+
+
+@pytest.mark.long
+def test_a_script_that_never_joins_a_group_or_rejects_its_arguments_is_bad_input(cli):
+    cli.write("train.py", "import argparse; argparse.ArgumentParser().parse_args()")
+    for arguments, message in (([], "init_process_group"), (["--lr"], "unrecognized arguments: --lr")):
+        ending = cli("run", "train.py", *arguments)
+        assert (ending.status, message in ending.err) == (2, True), ending.err
+
+
+@pytest.mark.long
+def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli):
+    cli.write("site-packages/ranked.py", "import os\nRANK = os.environ.get('RANK')")
+    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
+    cli.script("import ranked\nassert ranked.RANK == str(rank)")
+    cli("run", "train.py").assert_ok()
+
+
+def is_alive(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def test_killing_hangfuzz_leaves_no_process(cli):
+    cli.script(f"""
+        import subprocess, threading
+        stray = subprocess.Popen([{shutil.which("sleep")!r}, "1000"], start_new_session=True)
+        print(os.getpid(), os.getppid(), stray.pid, flush=True)
+        threading.Event().wait()
+        """)
+    with cli.start("run", "train.py", stdout=subprocess.PIPE) as hangfuzz:
+        processes = hangfuzz.stdout.readline().split()
+        assert len(processes) == 3 and all(map(is_alive, processes))
+        os.kill(hangfuzz.pid, signal.SIGKILL)
+    deadline = time.monotonic() + 120
+    while any(map(is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert not any(map(is_alive, processes))
