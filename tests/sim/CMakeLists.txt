@@ -1,1 +1,2 @@
-hangfuzz_test(sim_test random_programs_test.cpp LINKS hangfuzz::sim test_support)
+hangfuzz_test(sim_test CORE random_programs_test.cpp ranks_test.cpp rules_test.cpp
+  LINKS hangfuzz::sim test_support GTest::gmock)
