@@ -50,8 +50,6 @@ test-long: setup
 
 bench: setup
 	scripts/install-packages bench
-	cmake --preset dev -DHANGFUZZ_BUILD_BENCHMARKS=ON
-	cmake --build build -j $(JOBS)
 	bench/run
 
 clean:

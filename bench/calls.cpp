@@ -52,6 +52,7 @@ int main() {
       ours = std::max(ours, rate_of([&] { return simulate_all_reduces(ranks, calls / ranks); }));
       theirs = std::max(theirs, rate_of([&] { return wait_at_barriers(ranks, calls / ranks); }));
     }
-    fmt::print("| {} | {:.1f} million | {:.1f} million | {:.2f} |\n", ranks, ours / 1e6, theirs / 1e6, ours / theirs);
+    fmt::print("| {} | {:.1f} million | {:.1f} million | {:.2f} |\n", ranks, ours / 1e6, theirs / 1e6,
+               ours / theirs);
   }
 }

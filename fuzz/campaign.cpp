@@ -211,8 +211,9 @@ class Campaign {
 
   void exhaust(int faults) {
     bool complete = searched_sizes_.size() == sizes_.size();
+    const std::size_t found_before = findings_.size();
     for (const int size : searched_sizes_) {
-      if (!complete || findings_.size() != 0) break;
+      if (!complete || findings_.size() != found_before) break;
       complete = see_through(
           first_worker(),
           {.first_run = totals_.runs + 1, .end = runs_ - totals_.runs + 1, .world_sizes = {size}});

@@ -32,7 +32,9 @@ def test_list_puts_each_name_first():
 
 
 def test_run_takes_parameters_and_counts_every_ranks_calls():
-    status, result = result_of("run", "--nproc-per-node", "4", "--nnodes", "2", "--set", "steps=7", "all-reduce-loop")
+    status, result = result_of(
+        "run", "--nproc-per-node", "4", "--nnodes", "2", "--set", "steps=7", "all-reduce-loop"
+    )
     assert (status, result["verdict"], result["runs"], result["calls"]) == (0, "ok", 1, 56)
 
 

@@ -39,13 +39,15 @@ void three_faults(Rank& rank) {
   rank.world().barrier();
   if (rank.vary("b", false)) rank.world().all_reduce(rank.zeros(2));
   rank.world().barrier();
-  if (rank.vary(shared("eval"), false) && rank.vary("batches", 10, 0, 100) > 41) rank.world().all_reduce(rank.zeros(3));
+  if (rank.vary(shared("eval"), false) && rank.vary("batches", 10, 0, 100) > 41)
+    rank.world().all_reduce(rank.zeros(3));
   rank.world().barrier();
 }
 
 std::string findings_of(const Result& result) {
   std::string text;
-  for (const Finding& finding : result.findings) text += std::to_string(finding.first_run) + " " + choices_of(finding) + "\n";
+  for (const Finding& finding : result.findings)
+    text += std::to_string(finding.first_run) + " " + choices_of(finding) + "\n";
   return text;
 }
 
@@ -185,7 +187,8 @@ TEST(Exhaustive, ReachesEveryOrderOfRacingAccesses) {
   do {
     const auto body = [order](Rank& rank) {
       bool mine = true;
-      for (int draw = 0; draw < 2; ++draw) mine &= order[rank.store().add("ticket", 1) - 1] == '0' + rank.id();
+      for (int draw = 0; draw < 2; ++draw)
+        mine &= order[rank.store().add("ticket", 1) - 1] == '0' + rank.id();
       const Buffer all = rank.buffer({mine ? 1.0 : 0.0});
       rank.world().all_reduce(all, Reduction::min);
       if (all.item() == 1) throw std::runtime_error{"that order"};

@@ -17,13 +17,21 @@ std::string error_of(const Body& body) { return finding_of(simulate(Backend::ncc
 void wait_for_ever(Rank& rank) { rank.store().get("never"); }
 
 TEST(Misuse, NamesTheCause) {
-  EXPECT_THAT(error_of([](Rank& rank) { rank.world().broadcast(rank.zeros(1), 5); }), HasSubstr("the root 5 is outside group 'world', which has ranks 0-1"));
-  EXPECT_THAT(error_of([](Rank& rank) { rank.world().send(rank.zeros(1), -1); }), HasSubstr("the peer -1 is outside"));
-  EXPECT_THAT(error_of([](Rank& rank) { rank.new_group({0}).barrier(); }), HasSubstr("rank 1 crashed: barrier: this rank is not a member"));
-  EXPECT_THAT(error_of([](Rank& rank) { rank.world().all_gather(rank.zeros(3), rank.zeros(2)); }), HasSubstr("the output has 3 elements, but needs 4"));
-  EXPECT_THAT(error_of([](Rank& rank) { static_cast<void>(rank.shape_only(1).item()); }), HasSubstr("cannot read a shape-only buffer"));
-  EXPECT_THAT(error_of([](Rank& rank) { rank.world().all_reduce(rank.zeros(1, DType::f32, Device::host())); }), HasSubstr("host memory"));
-  EXPECT_THAT(error_of([](Rank& rank) { static_cast<void>(rank.new_group({0, 2})); }), HasSubstr("no rank 2"));
+  EXPECT_THAT(error_of([](Rank& rank) { rank.world().broadcast(rank.zeros(1), 5); }),
+              HasSubstr("the root 5 is outside group 'world', which has ranks 0-1"));
+  EXPECT_THAT(error_of([](Rank& rank) { rank.world().send(rank.zeros(1), -1); }),
+              HasSubstr("the peer -1 is outside"));
+  EXPECT_THAT(error_of([](Rank& rank) { rank.new_group({0}).barrier(); }),
+              HasSubstr("rank 1 crashed: barrier: this rank is not a member"));
+  EXPECT_THAT(error_of([](Rank& rank) { rank.world().all_gather(rank.zeros(3), rank.zeros(2)); }),
+              HasSubstr("the output has 3 elements, but needs 4"));
+  EXPECT_THAT(error_of([](Rank& rank) { static_cast<void>(rank.shape_only(1).item()); }),
+              HasSubstr("cannot read a shape-only buffer"));
+  EXPECT_THAT(
+      error_of([](Rank& rank) { rank.world().all_reduce(rank.zeros(1, DType::f32, Device::host())); }),
+      HasSubstr("host memory"));
+  EXPECT_THAT(error_of([](Rank& rank) { static_cast<void>(rank.new_group({0, 2})); }),
+              HasSubstr("no rank 2"));
   EXPECT_THROW(simulate(Backend::nccl, 0, [](Rank& /*rank*/) {}), BadInput);
 }
 
@@ -50,12 +58,15 @@ TEST(Values, RanksThatShareAGatheredResultStillWriteTheirOwn) {
 }
 
 TEST(Values, AShapeOnlyBufferOfAnySizeIsFree) {
-  const auto outcome = simulate(Backend::nccl, 64, [](Rank& rank) { rank.world().all_reduce(rank.shape_only(70'000'000'000)); });
+  const auto outcome = simulate(Backend::nccl, 64,
+                                [](Rank& rank) { rank.world().all_reduce(rank.shape_only(70'000'000'000)); });
   EXPECT_EQ(verdict_of(outcome), Verdict::ok);
 }
 
 TEST(Values, ThatWouldComeFromAShapeOnlyBufferAreNotMadeUp) {
-  const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) { rank.world().all_reduce(rank.id() == 0 ? rank.zeros(1) : rank.shape_only(1)); });
+  const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) {
+    rank.world().all_reduce(rank.id() == 0 ? rank.zeros(1) : rank.shape_only(1));
+  });
   EXPECT_EQ(verdict_of(outcome), Verdict::inconclusive);
 }
 
@@ -66,7 +77,8 @@ TEST(Replicas, MustBeEqualWithNanEqualToNan) {
     });
   };
   EXPECT_EQ(verdict_of(holding(-0.0)), Verdict::ok);
-  EXPECT_EQ(finding_of(holding(1)).summary, "the job finishes, but 'weight' differs between ranks 0-1,3 and rank 2");
+  EXPECT_EQ(finding_of(holding(1)).summary,
+            "the job finishes, but 'weight' differs between ranks 0-1,3 and rank 2");
 }
 
 TEST(Exceptions, EachRankKeepsItsOwnAcrossACall) {
@@ -95,9 +107,12 @@ TEST(Exceptions, AfterAFaultOnlyThoseAboutCommunicationCount) {
   EXPECT_EQ(verdict_of(outcome), Verdict::ok);
   EXPECT_EQ(outcome.handled_error, "the loss is NaN");
 
-  const auto misuses = [](Rank& rank) { rank.world().broadcast(rank.zeros(1), rank.vary("nan", false) ? 9 : 0); };
+  const auto misuses = [](Rank& rank) {
+    rank.world().broadcast(rank.zeros(1), rank.vary("nan", false) ? 9 : 0);
+  };
   EXPECT_EQ(verdict_of(simulate(Backend::nccl, 2, misuses, nan)), Verdict::crash);
-  EXPECT_EQ(error_of([](Rank& /*rank*/) { throw std::runtime_error{"no data"}; }), "ranks 0-1 crashed: no data");
+  EXPECT_EQ(error_of([](Rank& /*rank*/) { throw std::runtime_error{"no data"}; }),
+            "ranks 0-1 crashed: no data");
 }
 
 TEST(StuckRanks, AreUnwoundEvenIfTheirDestructorsMakeCalls) {
@@ -143,7 +158,9 @@ TEST(Points, ALocalChoiceIsForOneVisitOfOneRankAndASharedOneForAll) {
       seen[rank.id()] += rank.vary(shared("shared"), false) ? "y" : "n";
     }
   };
-  const auto outcome = simulate(Backend::nccl, 2, body, {{"local", 1, 2, std::int64_t{99}}, {"shared", no_rank, 1, true}, {"gone", 0, 0, true}});
+  const auto outcome =
+      simulate(Backend::nccl, 2, body,
+               {{"local", 1, 2, std::int64_t{99}}, {"shared", no_rank, 1, true}, {"gone", 0, 0, true}});
   EXPECT_EQ(seen, (std::vector<std::string>{"1n1y1n", "1n1y5n"}));
   EXPECT_EQ(outcome.applied.size(), 2);
 }

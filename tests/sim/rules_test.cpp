@@ -139,8 +139,11 @@ TEST(Nccl, EachDeviceHasACommunicatorOfItsOwn) {
 }
 
 TEST(Nccl, TwoRanksOnOneGpuFail) {
-  const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) { rank.world().all_reduce(rank.zeros(1, DType::f32, Device::gpu(0))); });
-  EXPECT_EQ(finding_of(outcome).summary, "ranks 0-1 crashed: NCCL: duplicate GPU: ranks 0 and 1 both use GPU 0");
+  const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) {
+    rank.world().all_reduce(rank.zeros(1, DType::f32, Device::gpu(0)));
+  });
+  EXPECT_EQ(finding_of(outcome).summary,
+            "ranks 0-1 crashed: NCCL: duplicate GPU: ranks 0 and 1 both use GPU 0");
 }
 
 TEST(Rules, GroupsCreatedOnlyByTheirMembersShareAName) {
@@ -189,7 +192,8 @@ TEST(Rules, UnevenSplitsMustAgreePairByPair) {
     const Splits splits{.output = {1, 1}, .input = {1, rank.id() == 0 ? 3 : 1}};
     rank.world().all_to_all(rank.zeros(2), rank.zeros(rank.id() == 0 ? 4 : 2), splits);
   });
-  EXPECT_EQ(finding_of(outcome).summary, "rank 0 calls all_to_all with 3 elements where rank 1 calls all_to_all with 1 element");
+  EXPECT_EQ(finding_of(outcome).summary,
+            "rank 0 calls all_to_all with 3 elements where rank 1 calls all_to_all with 1 element");
 }
 
 TEST(Diagnosis, NamesTheExtraCallThatWasPairedUnseen) {

@@ -14,7 +14,9 @@ namespace {
 
 using ::testing::HasSubstr;
 
-std::string sample(const std::string& name) { return read_file(HANGFUZZ_SOURCE_DIR "/tests/trace/formats/" + name, 1U << 20U); }
+std::string sample(const std::string& name) {
+  return read_file(HANGFUZZ_SOURCE_DIR "/tests/trace/formats/" + name, 1U << 20U);
+}
 
 // Why a good case is refused once `from` is replaced by `to`.
 std::string refusal(const std::string& from, const std::string& to) {
@@ -48,7 +50,8 @@ TEST(StoredFormats, ADamagedCaseIsRefusedWithItsCause) {
   EXPECT_THAT(refusal("\"choices\"", "\"choises\""), HasSubstr("did you mean 'choices'"));
   EXPECT_THAT(refusal("\"world_size\": 2", "\"world_size\": 0"), HasSubstr("'world_size' must be from 1"));
   EXPECT_THAT(refusal("\"rank\": 1", "\"rank\": 2"), HasSubstr("a choice is for rank 2"));
-  EXPECT_THAT(refusal("\"occurrence\": 0", "\"occurrence\": -1"), HasSubstr("'occurrence' must be a whole number"));
+  EXPECT_THAT(refusal("\"occurrence\": 0", "\"occurrence\": -1"),
+              HasSubstr("'occurrence' must be a whole number"));
   EXPECT_THAT(refusal("true", "\"yes\""), HasSubstr("'value' must be"));
   EXPECT_THAT(refusal("\"nccl\"", "\"mpi\""), HasSubstr("'backend' cannot be \"mpi\""));
   EXPECT_THAT(refusal("]", ""), HasSubstr("it is not JSON"));
@@ -72,7 +75,8 @@ TEST(RankSet, AgreesWithAPlainSet) {
     for (int rank = 0; rank < 45; ++rank) ASSERT_EQ(ranks.contains(rank), plain.contains(rank));
   }
   EXPECT_EQ(to_string(RankSet::of(std::vector{7, 2, 0, 3, 1})), "0-3,7");
-  for (const char* text : {"a", "3-1", "1,,2", "-1", "1.5", "99999999999"}) EXPECT_FALSE(RankSet::parse(text)) << text;
+  for (const char* text : {"a", "3-1", "1,,2", "-1", "1.5", "99999999999"})
+    EXPECT_FALSE(RankSet::parse(text)) << text;
 }
 
 }  // namespace

@@ -1,0 +1,11 @@
+# hangfuzz_benchmark(NAME SOURCES... LINKS libraries...). Each prints a table; bench/run runs them all.
+function(hangfuzz_benchmark name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LINKS")
+  add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
+  hangfuzz_own_code(${name})
+  target_link_libraries(${name} PRIVATE ${arg_LINKS} fmt::fmt)
+endfunction()
+
+find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
+hangfuzz_benchmark(bench_calls calls.cpp LINKS hangfuzz::scenarios hangfuzz::sim Boost::fiber Boost::context)
+hangfuzz_benchmark(bench_search search.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz)
