@@ -49,6 +49,14 @@ class Shrinker {
     for (std::size_t kept = 0; current.choices.size() > 2 && kept < current.choices.size(); ++kept) {
       if (accept({current.world_size, {current.choices[kept]}})) return true;
     }
+    // The same fault on several ranks cancels out, and then none of them can go alone.
+    for (const Choice& choice : current.choices) {
+      Plan candidate = current;
+      if (std::erase_if(candidate.choices, [&](const Choice& other) { return other.point == choice.point; }) >
+              1 &&
+          accept(candidate))
+        return true;
+    }
     for (std::size_t removed = 0; removed < current.choices.size(); ++removed) {
       Plan candidate = current;
       candidate.choices.erase(candidate.choices.begin() + static_cast<std::ptrdiff_t>(removed));

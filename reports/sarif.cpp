@@ -129,7 +129,7 @@ std::string to_sarif(std::span<const Report> reports) {
   const Json run{{"tool", {{"driver", driver_json()}}},
                  {"invocations", Json::array({invocation})},
                  {"results", std::move(results)}};
-  return to_text(Json{
+  return hangfuzz::to_text(Json{
              {"$schema",
               "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"},
              {"version", "2.1.0"},

@@ -160,10 +160,10 @@ std::string to_saved(std::span<const Report> reports) {
           ? results.front()
           : Json{{"format", result_format}, {"command", "suite"}, {"passed", passed}, {"results", results}};
   // What people read is indented. The bulk that only `report` reads is one last line.
-  std::string text = to_text(document);
+  std::string text = hangfuzz::to_text(document);
   text.resize(text.rfind('\n'));
   const Json drawing{{"timelines", std::move(timelines)}, {"sources", sources_json(reports)}};
-  return fmt::format("{},\n  \"drawing\": {}\n}}\n", text, to_text(drawing, -1));
+  return fmt::format("{},\n  \"drawing\": {}\n}}\n", text, hangfuzz::to_text(drawing, -1));
 }
 
 std::vector<Report> from_saved(std::string_view text) {

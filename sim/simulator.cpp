@@ -143,7 +143,9 @@ void report_stack_overflows_to(Heartbeat& heartbeat) {
   sigaction(SIGSEGV, &action, nullptr);
 }
 
-std::size_t recording_window(int world_size) { return std::clamp((1 << 18) / world_size, 4, 2048); }
+std::size_t recording_window(int world_size) {
+  return std::clamp((1 << 18) / std::max(world_size, 1), 4, 2048);
+}
 
 struct Simulator::State : Engine {
   using Engine::Engine;

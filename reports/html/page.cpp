@@ -24,7 +24,7 @@ constexpr std::string_view script =
 
 constexpr std::size_t max_page_cells = 4000;  // Shared by the page's timelines.
 constexpr std::size_t min_timeline_cells = 60;
-constexpr std::size_t max_listed = 12;
+constexpr std::size_t max_on_page = 12;
 constexpr std::size_t max_quoted_sides = 4;
 
 std::string_view class_of(Verdict verdict) {
@@ -135,27 +135,26 @@ class PageWriter {
   void write_choices(const std::vector<AppliedChoice>& choices) {
     if (choices.empty()) return;
     body_ += "<h3>It happens when</h3><ul>";
-    for (const AppliedChoice& applied : first(choices, max_listed)) {
+    for (const AppliedChoice& applied : first(choices, max_on_page)) {
       const std::string caveat = caveat_of(applied);
       body_ += fmt::format("<li>{} {}{}</li>", escape_markup(describe(applied)), snippets_.link(applied.site),
                            caveat.empty() ? "" : tag("div", "This " + caveat, R"(class="faint")"));
     }
-    body_ += "</ul>" + rest_of(choices.size(), max_listed);
+    body_ += "</ul>" + rest_of(choices.size(), max_on_page);
   }
 
   void write_sides(const Finding& finding, std::string_view title, const std::vector<RankCall>& sides,
                    bool quote) {
     if (sides.empty()) return;
     body_ += tag("h3", title) + R"(<div class="sides">)";
-    for (const RankCall& side : first(sides, max_listed)) {
+    for (const RankCall& side : first(sides, max_on_page)) {
       const Site& site = side.call.site;
       const auto why = explain_origin(site.origin);
       body_ += fmt::format("<div><p>{} {}</p><p>{} {}</p>{}</div>", tag("b", phrase(side.ranks)),
-                           tag("code", describe(finding, side)), snippets_.link(site),
-                           tag("small", why),
+                           tag("code", describe(finding, side)), snippets_.link(site), tag("small", why),
                            quote && sides.size() <= max_quoted_sides ? snippets_.listing(site) : "");
     }
-    body_ += "</div>" + rest_of(sides.size(), max_listed);
+    body_ += "</div>" + rest_of(sides.size(), max_on_page);
   }
 
   void write_waits(const Finding& finding) {
@@ -164,7 +163,7 @@ class PageWriter {
     body_ += cycle ? "<h3>The cycle of waits</h3>" : "<h3>Who waits for whom</h3>";
     body_ += R"(<ol class="waits">)";
     bool in_cycle = false;
-    for (const Wait& wait : first(finding.waits, max_listed)) {
+    for (const Wait& wait : first(finding.waits, max_on_page)) {
       const bool opens = cycle && !in_cycle &&
                          std::ranges::any_of(finding.waits.back().awaited.to_vector(),
                                              [&](int rank) { return wait.waiting.ranks.contains(rank); });
@@ -173,7 +172,7 @@ class PageWriter {
                            opens ? " opens" : "", tag("b", describe(wait)),
                            tag("code", describe(wait.waiting)), snippets_.link(wait.waiting.call.site));
     }
-    body_ += "</ol>" + rest_of(finding.waits.size(), max_listed);
+    body_ += "</ol>" + rest_of(finding.waits.size(), max_on_page);
   }
 
   bool write_timeline(const Timeline* timeline, const std::vector<Wait>& waits) {
@@ -186,7 +185,8 @@ class PageWriter {
     const Coverage& coverage = result.coverage;
     const auto remarks = remarks_on(coverage);
     if (coverage.points.empty() && remarks.empty()) return;
-    body_ += "<section>" + tag("h2", result.runs > 1 ? "What the search covered" : "What a search would vary");
+    body_ +=
+        "<section>" + tag("h2", result.runs > 1 ? "What the search covered" : "What a search would vary");
     if (!coverage.points.empty()) {
       body_ +=
           R"(<div class="scroll"><table class="coverage"><thead><tr><th>point</th><th>kind</th><th>runs reached</th>)"
