@@ -43,7 +43,7 @@ class Workspace:
 
     def __init__(self, folder):
         self.folder = folder
-        self.environment = {**os.environ, "HANGFUZZ_PYTHON": sys.executable}
+        self.environment = {"HANGFUZZ_PYTHON": sys.executable, **os.environ}
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(exist_ok=True)

@@ -64,7 +64,7 @@ for batch in torch.utils.data.DataLoader(Stream(), batch_size=2):
     try:
         loss = model(batch).sum()
     except torch.OutOfMemoryError:
-        dist.barrier(); sys.exit()
+        dist.barrier(); break
     if loss.isnan(): dist.barrier(); sys.exit()
     scaler.scale(loss).backward()
     if model.bias.grad.isinf(): dist.barrier(); sys.exit()

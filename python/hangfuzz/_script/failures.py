@@ -7,6 +7,10 @@ import traceback
 from .ownership import OURS
 
 
+class BadInput(Exception):
+    """The user's command or script cannot be run at all."""
+
+
 def is_success(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and error.code in (0, None)
 

@@ -8,8 +8,9 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from .failures import BadInput
+from .modules import files_below, module_files
 from .ownership import is_users, shown
-from .target import BadInput, files_below, module_files
 
 _STARTS_PROCESSES = frozenset(
     "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
@@ -32,7 +33,7 @@ class Survey:
 def tree_of(file: str) -> ast.Module:
     """A file's syntax. It is empty if the file cannot be read."""
     try:
-        return _parse(file)
+        return parse(file)
     except (OSError, SyntaxError, ValueError):
         return ast.Module([], [])
 
@@ -42,14 +43,19 @@ def try_statements(file: str) -> list[ast.Try]:
     return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.Try) and node.handlers]
 
 
-def _parse(file: str) -> ast.Module:
+@functools.cache
+def functions_of(file: str) -> list[ast.FunctionDef]:
+    return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.FunctionDef)]
+
+
+def parse(file: str) -> ast.Module:
     with open(file, "rb") as source:
         return ast.parse(source.read(), file)
 
 
 def check_syntax(file: str) -> None:
     try:
-        compile(_parse(file), file, "exec", dont_inherit=True)
+        compile(parse(file), file, "exec", dont_inherit=True)
     except OSError as error:
         raise BadInput(f"cannot read {shown(file)}: {error.strerror}") from None
     except SyntaxError as error:
@@ -66,7 +72,8 @@ def survey(script: str) -> Survey:
     files = [script]
     for file in files:
         tree = tree_of(file)
-        try_statements(file)  # Found now, so that no rank has to.
+        try_statements(file)  # Both are found now, so that no rank has to.
+        functions_of(file)
         loaded_at_once = set(_outside_functions(tree))
         for node in ast.walk(tree):
             _note_facts(node, found)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import inspect
 import os
 import runpy
@@ -10,9 +10,9 @@ import sys
 import types
 from dataclasses import dataclass
 
-
-class BadInput(Exception):
-    """The user's command or script cannot be run at all."""
+from .failures import BadInput
+from .modules import module_files
+from .rewriting import compile_file
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,7 @@ class Target:
             runpy._run_module_as_main(self.name)  # type: ignore[attr-defined]
             return
         main.__file__ = os.path.abspath(self.name)
-        with open(main.__file__, "rb") as source:
-            code = compile(source.read(), main.__file__, "exec", dont_inherit=True)
-        exec(code, main.__dict__)
+        exec(compile_file(main.__file__), main.__dict__)
 
 
 def _call(file: str, name: str) -> None:
@@ -76,30 +74,3 @@ def _call(file: str, name: str) -> None:
         dist.init_process_group("nccl" if torch.cuda.is_available() else "gloo")
     place = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
     function(*place[: len(inspect.signature(function).parameters)])
-
-
-def module_files(name: str) -> list[str]:
-    """The files that importing a dotted name runs, as far as they exist. A namespace gives ""."""
-    top, *parts = name.split(".")
-    try:
-        spec = importlib.util.find_spec(top)
-    except (ImportError, ValueError):
-        return []
-    if spec is None:
-        return []
-    files = [spec.origin if spec.has_location and spec.origin else ""]
-    return files + files_below(list(spec.submodule_search_locations or []), parts)
-
-
-def files_below(folders: list[str], parts: list[str]) -> list[str]:
-    """As `module_files`, for a name inside the package that has these folders."""
-    if not parts:
-        return []
-    for folder in folders:
-        path = os.path.join(folder, parts[0])
-        init = os.path.join(path, "__init__.py")
-        if os.path.isfile(path + ".py") and not os.path.isfile(init):
-            return [path + ".py"]
-        if os.path.isdir(path):
-            return [init if os.path.isfile(init) else "", *files_below([path], parts[1:])]
-    return []

@@ -13,6 +13,7 @@ from .wire import Channel
 
 now = 0.0  # Virtual seconds since the job began, as of the last answer.
 questions = 0
+era = ""  # Sets the groups and stores of a launcher's later ranks apart from those of its earlier ones.
 listeners: dict[str, Callable[[list[str]], None]] = {}  # For completed calls, and for interruptions.
 
 _channel: Channel | None = None

@@ -26,7 +26,7 @@ Program = Callable[[], object]
 class _Launcher:
     def __init__(self, become_rank: Callable[[forking.Birth, Program], NoReturn]) -> None:
         self.programs: list[Program] = []
-        self.has_spawned = False
+        self.spawns = 0
         self._become_rank = become_rank
         # If the script turns out to start no ranks it is run again, so its output is held till then.
         self._streams = os.dup(1), os.dup(2)
@@ -44,9 +44,9 @@ class _Launcher:
         if not self.programs:
             return
         sys.stdout.flush()
-        if not self.has_spawned:
+        if not self.spawns:
             self._release_output()
-        self.has_spawned = True
+        self.spawns += 1
         channel = engine.channel()
         channel.send("spawn", len(self.programs))
         birth = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
@@ -54,6 +54,7 @@ class _Launcher:
             _launcher = None
             self._become_rank(birth, self.programs[birth.rank])
         self.programs = []
+        engine.era = f" (spawn {self.spawns + 1})"
 
 
 _launcher: _Launcher | None = None
@@ -107,7 +108,7 @@ def _start_process(original: Function, process: Any) -> None:
 
 
 def _join_process(original: Function, process: Any, *args: Any, **kwargs: Any) -> None:
-    if _launcher is not None and len(_launcher.programs) == 1 and not _launcher.has_spawned:
+    if _launcher is not None and len(_launcher.programs) == 1 and not _launcher.spawns:
         resign()  # One process is a helper, such as one that prepares the data.
     original(process, *args, **kwargs)
 
@@ -125,7 +126,7 @@ def start(become_rank: Callable[[forking.Birth, Program], NoReturn]) -> None:
 
 
 def resign() -> NoReturn:
-    if _launcher is not None and _launcher.has_spawned:
+    if _launcher is not None and _launcher.spawns:
         engine.unsupported("the process that starts the ranks joins a process group itself")
     engine.leave("finish")
 
@@ -134,7 +135,7 @@ def finish(error: BaseException | None) -> NoReturn:
     assert _launcher is not None
     if error is None or failures.is_success(error):
         _launcher.run_ranks()  # Python waits for a program's processes when it ends.
-    elif _launcher.has_spawned:
+    elif _launcher.spawns:
         site = sites.describe_error(error)
         engine.leave("fail", site.file, site.line, failures.summary_of(error), failures.traceback_of(error))
     engine.leave("finish")

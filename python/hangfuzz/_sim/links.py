@@ -32,6 +32,7 @@ class Link:
     def __init__(
         self, name: str, backend: str, members: list[int], index: int, timeout: timedelta, bound: int
     ) -> None:
+        name += engine.era
         _names[name] += 1
         name += f" #{_names[name]}" if _names[name] > 1 else ""
         self.backend, self.members, self.index = backend, members, index

@@ -11,7 +11,8 @@ import warnings
 from dataclasses import dataclass
 
 from .._script import lifetime, ownership, sources
-from .._script.target import BadInput, Target
+from .._script.failures import BadInput
+from .._script.target import Target
 from . import forking, warming
 from .wire import Channel
 

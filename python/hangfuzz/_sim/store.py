@@ -23,7 +23,7 @@ class Space:
     """The engine's keys under one prefix."""
 
     def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
+        self.prefix = engine.era + prefix
 
     def _ask(self, verb: str, key: str, *fields: object) -> list[str]:
         return engine.ask(verb, engine.here(), self.prefix + key, *fields)

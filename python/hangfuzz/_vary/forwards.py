@@ -87,7 +87,8 @@ def _apply_effect(output: Any) -> Any:
 def _call_model(call: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
     global _inside, _effect
     contents = fingerprint((args, kwargs))
-    if torch.is_grad_enabled() and model.training:
+    # A wrapper may be left in eval mode round a model that trains, as Lightning leaves DDP.
+    if torch.is_grad_enabled() and any(module.training for module in model.modules()):
         _effect = _training_effect(contents)
         if loaders.passes == 0:
             args, kwargs = loaders.maybe_uniform((args, kwargs), contents)

@@ -1,0 +1,42 @@
+"""Puts a decorator on some of the user's functions as their files are compiled. No line moves."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import CodeType
+from typing import Any
+
+from .ownership import is_users
+from .sources import functions_of, parse
+
+decorator: Callable[[Any], Any]
+_is_wanted: Callable[[ast.FunctionDef], bool] = lambda function: False  # noqa: E731
+_load = SourceFileLoader.get_code
+
+
+def decorate(is_wanted: Callable[[ast.FunctionDef], bool], decoration: Callable[[Any], Any]) -> None:
+    global _is_wanted, decorator
+    _is_wanted, decorator = is_wanted, decoration
+    SourceFileLoader.get_code = _get_code  # type: ignore[method-assign, assignment]
+
+
+def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+    file = loader.get_filename(name)
+    # Rewritten code must neither come from the bytecode cache nor go into it.
+    return (
+        compile_file(file)
+        if is_users[file] and any(map(_is_wanted, functions_of(file)))
+        else _load(loader, name)
+    )
+
+
+def compile_file(file: str) -> CodeType:
+    tree = parse(file)
+    if any(map(_is_wanted, functions_of(file))):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef) and _is_wanted(node):
+                ours = ast.parse(f"__import__({__name__!r}, fromlist=['_']).decorator", mode="eval").body
+                node.decorator_list.append(ast.increment_lineno(ours, node.lineno - 1))
+    return compile(tree, file, "exec", dont_inherit=True)

@@ -1,0 +1,108 @@
+"""A rank's stream of data that ends early."""
+
+from __future__ import annotations
+
+import ast
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from torch.utils.data import IterableDataset
+
+from .._script import rewriting
+from .._script.ownership import is_users
+from . import points, timing
+from .contents import fingerprint
+from .points import Point
+
+_seen_to_end: dict[Point, bool] = {}
+
+
+class Pass:
+    """One pass over a stream."""
+
+    def __init__(self, name: str) -> None:
+        story = f"rank {{rank}}'s stream {name} ends early, at item {{occurrence}}"
+        self._end = Point(f"stream.end:{name}", "stream", story, f"{name} can end early on one rank")
+        self._cut = False
+
+    def next(self, fetch: Callable[[], Any], counts: Callable[[], bool] = lambda: True) -> Any:
+        """`counts` says, at the stream's own end, whether it was one that may be cut."""
+        if self._cut:
+            raise StopIteration
+        calls = points.chooser.calls
+        try:
+            item = fetch()
+        except StopIteration:
+            if points.chooser.calls == calls and counts():
+                _seen_to_end[self._end] = True
+            raise
+        # A stream that talks to the other ranks may be agreeing with them on its end.
+        if points.chooser.calls == calls:
+            _seen_to_end.setdefault(self._end, False)
+            if points.happens(self._end, fingerprint(item)):
+                self._cut = _seen_to_end[self._end] = True
+                raise StopIteration
+        return item
+
+
+def pass_over(dataset: object) -> Pass | None:
+    """None unless the data set is a stream that can end early."""
+    if not isinstance(dataset, IterableDataset) or hasattr(dataset, "__len__"):
+        return None
+    # A library's wrapper round a stream is there to deal it out evenly.
+    source = getattr(type(dataset).__iter__, "__code__", None)
+    wraps = any(isinstance(part, IterableDataset) for part in getattr(dataset, "__dict__", {}).values())
+    return None if wraps and not (source and is_users[source.co_filename]) else Pass(type(dataset).__name__)
+
+
+def _length_depends_on_data(function: ast.FunctionDef) -> bool:
+    """Whether it is a plain generator that reads a file, or cuts what it is given into new pieces.
+
+    Most others count to a number that the ranks share, and cannot end early.
+    """
+
+    def yields(node: ast.AST) -> int:
+        return sum(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in ast.walk(node))
+
+    def calls(node: ast.AST, name: str) -> bool:
+        called = (ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call))
+        return any(text.rpartition(".")[2] == name for text in called)
+
+    if function.name == "__iter__" or function.decorator_list or not yields(function):
+        return False
+    statements = [node for node in ast.walk(function) if isinstance(node, ast.Expr) and yields(node)]
+    if len(statements) < yields(function):  # It takes values in, too.
+        return False
+    loops = [
+        node for node in ast.walk(function) if isinstance(node, ast.For) and not calls(node.iter, "range")
+    ]
+    inner = (node for loop in loops for node in ast.walk(loop) if isinstance(node, ast.While))
+    repacks = any(calls(node.test, "len") and yields(node) for node in inner)
+    return repacks or (calls(function, "open") and any(map(yields, loops)))
+
+
+def _watch(function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+    @functools.wraps(function)
+    def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        items, this_pass, steps = function(*args, **kwargs), Pass(f"{function.__name__}()"), timing.steps
+        while True:
+            try:
+                # One that is read to its end before any training is not a stream.
+                item = this_pass.next(items.__next__, lambda: timing.steps > steps)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            yield item
+
+    return stream
+
+
+def retract_endless() -> None:
+    """The script stopped reading these before their end, so for all we know they have none."""
+    for point, has_ended in _seen_to_end.items():
+        if not has_ended:
+            points.chooser.retract(point)
+
+
+def install() -> None:
+    rewriting.decorate(_length_depends_on_data, _watch)
