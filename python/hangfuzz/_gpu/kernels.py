@@ -1,4 +1,4 @@
-"""Host versions of kernels that torch has only for GPUs: SyncBatchNorm's and DataParallel's."""
+"""Host versions of kernels that torch has only for GPUs, such as SyncBatchNorm's."""
 
 from __future__ import annotations
 
@@ -103,6 +103,11 @@ def _broadcast(tensors: Sequence[Tensor], gpus: Sequence[int], _: int) -> list[l
     return [[tensor.cuda(gpu) for tensor in tensors] for gpu in gpus]
 
 
+def _hash_tensors(tensors: Sequence[Tensor]) -> int:
+    """TORCH_DISTRIBUTED_DEBUG=DETAIL logs this for the objects that ranks exchange."""
+    return hash(tuple(tuple(tensor.flatten().tolist()) for tensor in tensors))
+
+
 def install() -> None:
     global _library
     _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
@@ -115,3 +120,4 @@ def install() -> None:
     ):
         _library.impl(kernel.__name__, kernel, "CPU")  # type: ignore[no-untyped-call]
     define(torch._C, _scatter=_scatter, _gather=_gather, _broadcast_coalesced=_broadcast)
+    define(torch._C._distributed_c10d, _hash_tensors=_hash_tensors)

@@ -146,8 +146,8 @@ def _make_wrapper_subclass(original: Function, *args: Any, **kwargs: Any) -> Any
     return wrapper
 
 
-def _make_fake(original: Function, *args: Any, **kwargs: Any) -> Any:
-    with torch._C.DisableTorchFunction():  # Autograd asks the driver about a fake CUDA tensor.
+def _run_unseen(original: Function, *args: Any, **kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunction():
         return original(*args, **kwargs)
 
 
@@ -180,5 +180,8 @@ def install() -> None:
         wrap(torch._C.Future, name, _add_callback)
     wrap(Tensor, "_make_wrapper_subclass", _make_wrapper_subclass)
     define(Tensor, _make_wrapper_subclass=staticmethod(Tensor._make_wrapper_subclass))
-    wrap(FakeTensorConverter, "from_real_tensor", _make_fake)
+    # Autograd asks the driver about a fake CUDA tensor.
+    wrap(FakeTensorConverter, "from_real_tensor", _run_unseen)
+    # A function mode is handed the operator without its dispatch key, and DTensor would loop.
+    wrap(torch._ops.OpOverload, "decompose", _run_unseen)
     _install_ddp()

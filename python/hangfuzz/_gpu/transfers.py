@@ -29,7 +29,7 @@ def _copy_to(tensor: Tensor, place: int, **options: Any) -> Tensor:
     outer, call.place = call.place, place
     try:
         with seeing_into([tensor]):
-            result: Tensor = tensor.to(_CPU, copy=True, **options)
+            result: Tensor = tensor.to(copy=True, **options)
     finally:
         call.place = outer
     places.set_place(result, place)
@@ -57,7 +57,7 @@ def move(
     origin = place_of(tensor)
     if max(origin, HOST) == place:
         with seeing_into([tensor]):
-            result: Tensor = tensor.to(_CPU, copy=copy, **options)
+            result: Tensor = tensor.to(copy=copy, **options)
         places.place_new(result, origin)
         return result
     _wait_for_copy(tensor, place, non_blocking)

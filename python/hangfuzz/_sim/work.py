@@ -13,12 +13,15 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch._C._distributed_c10d import Reducer
 
 from .._gpu.patching import Function, wrap
 from . import engine, threads
 from .operations import Operation
 
 _promised: list[Work] = []  # Those whose futures are not complete, oldest first.
+_given_to_reducer: list[Any] = []  # Futures from a buffer hook, which the next backward waits for.
+_lent_to_reducers: dict[int, Work] = {}  # C++ alone would not keep their Python half alive.
 
 
 class Work(dist.Work):
@@ -32,6 +35,7 @@ class Work(dist.Work):
         self.operations = list(operations)
         self._results = list(results)
         self._afterwards = afterwards
+        self._was_waited_for = False
         self._future: torch.futures.Future[Any] | None = None
 
     def wait(self, timeout: timedelta | None = None) -> bool:
@@ -43,6 +47,7 @@ class Work(dist.Work):
         if self._afterwards is not None:
             afterwards, self._afterwards = self._afterwards, None
             afterwards()
+        self._was_waited_for = True
         if self in _promised and self._future is not None:
             _promised.remove(self)
             self._future.set_result(self._results)
@@ -70,12 +75,19 @@ class Work(dist.Work):
         if self._future is None:
             self._future = torch.futures.Future()
             _promised.append(self)
-            # DDP's reducer waits for its futures in C++, in a callback that it queues after this one.
-            if torch._C._current_autograd_node() is not None:
-                torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+            if self._was_waited_for:
+                self.wait()
+            elif torch._C._current_autograd_node() is not None:
+                # DDP's reducer waits for its futures in C++, in a callback that it queues after this one.
+                torch.autograd.Variable._execution_engine.queue_callback(self._wait_before_reducer)
             elif torch._C._current_graph_task_id() != -1:
                 self.wait()
         return self._future
+
+    def _wait_before_reducer(self) -> None:
+        self.wait()
+        while _given_to_reducer:
+            _given_to_reducer.pop(0).wait()
 
 
 def keep_promises() -> None:
@@ -100,9 +112,21 @@ def _poll_future(original: Function, future: Any) -> Any:
     return original(future)
 
 
+def _give_to_reducer(original: Function, reducer: Any, futures: list[Any]) -> None:
+    _given_to_reducer.extend(futures)
+    original(reducer, futures)
+
+
+def _lend_to_reducer(original: Function, reducer: Any, work: Work, *args: Any) -> None:
+    _lent_to_reducers[id(reducer)] = work
+    original(reducer, work, *args)
+
+
 _is_done = torch._C.Future.done
 
 
 def install() -> None:
+    wrap(Reducer, "_set_forward_pass_work_handle", _lend_to_reducer)
+    wrap(Reducer, "_install_post_backward_futures", _give_to_reducer)
     wrap(torch._C.Future, "wait", _wait_for_future)
     wrap(torch._C.Future, "done", _poll_future)
