@@ -107,12 +107,25 @@ for batch, _ in zip(torch.utils.data.DataLoader(Replicated()), torch.utils.data.
     with torch.no_grad():
         if model(batch).abs() < 3:
             dist.barrier()
+model(torch.ones(2)).backward()
+began = time.time()
+if time.time() - began < 60:
+    dist.barrier()
 """
     )
-    ending = cli("fuzz", "--backend", "gloo", "--runs", 12, "--vary", "nan,value,stream", "train.py")
+    ending = cli(
+        "fuzz", "--backend", "gloo", "--runs", 14, "--vary", "nan,value,eval,stream,time", "train.py"
+    )
     ending.assert_ok()
     varied = {point["point"] for point in ending.result["coverage"]["points"] if point["varied"]}
-    assert varied == {"loss.nan", "loss.spike", "eval.worse", "stream.end:Replicated"}
+    assert varied == {
+        "loss.nan",
+        "loss.spike",
+        "eval.worse",
+        "stream.end:Replicated",
+        "time.step",
+        "time.deadline",
+    }
 
 
 def stops_alone(rank, world_size):
@@ -150,7 +163,7 @@ def test_vary_gives_the_real_value_outside_the_simulator():
 )
 def test_a_chosen_reading_moves_just_past_its_limit(has_run_out):
     jumps = []
-    assert has_run_out(Reading.chosen(110.0, jumps.append))
+    assert has_run_out(Reading.chosen(110.0, lambda seconds: jumps.append(seconds) or True))
     assert jumps == [pytest.approx(1790, abs=0.01)]
 
 

@@ -29,6 +29,7 @@ def test_a_module_runs_as_under_torchrun_and_changes_no_file(cli):
         import os, pathlib, sys, time, torch, torch.distributed as dist
         from .words import RANK_AT_IMPORT
         dist.init_process_group("nccl")
+        assert __import__("copy").deepcopy(time.time) is time.time
         began, file = time.time(), pathlib.Path("precious.txt")
         if dist.get_rank() == 0:
             time.sleep(300)

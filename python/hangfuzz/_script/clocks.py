@@ -16,6 +16,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from .built_ins import replace_built_in
 from .ownership import called_by_user
 
 real = types.SimpleNamespace(**vars(time))
@@ -46,16 +47,13 @@ def _clock(name: str, since_1970: bool) -> None:
     def seconds() -> float:
         return original() if _reading is None else _reading(original(), since_1970, called_by_user())  # type: ignore[no-any-return]
 
-    # Built-in functions are not bound when a class keeps one as an attribute, and nor is this.
-    setattr(time, name, staticmethod(seconds))
-    setattr(time, name + "_ns", staticmethod(lambda: int(seconds() * 1e9)))
+    replace_built_in(time, name, seconds)
+    replace_built_in(time, name + "_ns", lambda: int(seconds() * 1e9))
 
 
 def _calendar(name: str) -> None:
     original = getattr(real, name)
-    setattr(
-        time, name, staticmethod(lambda seconds=None: original(time.time() if seconds is None else seconds))
-    )
+    replace_built_in(time, name, lambda seconds=None: original(time.time() if seconds is None else seconds))
 
 
 def _now(cls: type[datetime.datetime], tz: datetime.tzinfo | None = None) -> Any:
@@ -74,8 +72,8 @@ def install() -> None:
     _clock("perf_counter", since_1970=False)
     for name in ("localtime", "gmtime", "ctime"):
         _calendar(name)
-    vars(time)["strftime"] = staticmethod(
-        lambda format, moment=None: real.strftime(format, time.localtime() if moment is None else moment)
+    replace_built_in(
+        time, "strftime", lambda form, moment=None: real.strftime(form, moment or time.localtime())
     )
     # A subclass in its place would fail isinstance checks and change pickles.
     gc.get_referents(vars(datetime.datetime))[0]["now"] = classmethod(_now)

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import math
+import os
+import threading
 import time
 
 from .._script import clocks
-from .._vary import timing
+from .._script.built_ins import replace_built_in
+from .._vary import points, timing
 from . import engine, threads
 
 _JOB_BEGINS = 1_750_000_000.0  # Fixed, since scripts seed generators and name files by the time.
 _MACHINE_UPTIME = 1000.0
 _TICK = 1e-6  # Each reading is later than the last, so that no duration is zero.
 _SPINS_BEFORE_SLEEPING = 1000
+_LONGEST_REAL_SLEEP = 0.2
 
+_is_virtual = False
 _own_seconds = 0.0  # What has passed on this process's clock alone.
+_real_seconds_left = 20.0
+_progress_at_last_sleep: object = None
 _spins = 0
 _questions_at_last_reading = 0
 
@@ -33,23 +40,38 @@ def _reading(real: float, since_1970: bool, by_user: bool) -> float:
     return timing.reading(seconds, by_user)
 
 
+def _has_helpers() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return threading.active_count() > 1
+    return True
+
+
+def _give_helpers_time(seconds: float) -> None:
+    """A rank that sleeps again and again may be polling a thread or process, which needs real time."""
+    global _progress_at_last_sleep, _real_seconds_left
+    progress = points.chooser.calls, timing.steps
+    if progress == _progress_at_last_sleep and _real_seconds_left > 0 and _has_helpers():
+        _real_seconds_left -= min(seconds, _LONGEST_REAL_SLEEP)
+        clocks.real.sleep(min(seconds, _LONGEST_REAL_SLEEP))
+    _progress_at_last_sleep = progress
+
+
 def _sleep(seconds: float) -> None:
     global _own_seconds
     if not _is_virtual or not threads.on_main() or not 0 <= seconds < math.inf:
         clocks.real.sleep(seconds)
     elif engine.is_rank():
-        timing.note_sleep()
+        _give_helpers_time(seconds)
         engine.ask("call.sleep", engine.here(), float(seconds))
     else:
         _own_seconds += seconds
 
 
-_is_virtual = False
-
-
 def install() -> None:
     clocks.install()
-    vars(time)["sleep"] = staticmethod(_sleep)
+    replace_built_in(time, "sleep", _sleep)
 
 
 def start() -> None:

@@ -93,6 +93,8 @@ def _start_processes(
 ) -> Any:
     if _launcher is None:
         engine.unsupported("a rank starts processes of its own with torch.multiprocessing")
+    if nprocs < 1:
+        engine.reject("the script starts no ranks. If it starts one for each GPU, it needs --backend nccl")
     _launcher.programs += [functools.partial(fn, index, *args) for index in range(nprocs)]
     ranks = _Ranks(_launcher)
     return None if join and ranks.join() else ranks

@@ -10,20 +10,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-_JUST_PAST = 1e-3
+JUST_PAST = 1e-3
 
 
 class _Clock:
     """Jumps once, and all that was computed from its reading moves with it."""
 
-    def __init__(self, on_jump: Callable[[float], None]) -> None:
+    def __init__(self, jump: Callable[[float], bool]) -> None:
         self.jumped = 0.0
-        self._on_jump = on_jump
+        self._jump = jump
 
     def pass_limit(self, seconds_left: float) -> None:
-        if not self.jumped and 0 <= seconds_left < float("inf"):
-            self.jumped = seconds_left + _JUST_PAST
-            self._on_jump(self.jumped)
+        if not self.jumped and 0 <= seconds_left < float("inf") and self._jump(seconds_left):
+            self.jumped = seconds_left + JUST_PAST
 
 
 def _comparisons(kind: Any) -> Any:
@@ -44,8 +43,8 @@ class Reading(float):
     rate: float
 
     @staticmethod
-    def chosen(seconds: float, on_jump: Callable[[float], None]) -> Reading:
-        return Reading.of(seconds, _Clock(on_jump), 1.0)
+    def chosen(seconds: float, jump: Callable[[float], bool]) -> Reading:
+        return Reading.of(seconds, _Clock(jump), 1.0)
 
     @staticmethod
     def of(value: float, clock: _Clock, rate: float) -> Reading:

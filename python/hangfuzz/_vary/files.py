@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._gpu.patching import Function, wrap
+from .._script.built_ins import replace_built_in
 from .._script.ownership import called_by_user
 from . import points
 
@@ -43,5 +44,6 @@ def install() -> None:
     ):
         for name in names.split():
             wrap(owner, name, _look)
-    # Libraries ask these sets whether a function takes a descriptor.
-    os.supports_fd.update((os.listdir, os.scandir))
+    for name in ("listdir", "scandir"):
+        replace_built_in(os, name, getattr(os, name))
+        os.supports_fd.add(getattr(os, name))

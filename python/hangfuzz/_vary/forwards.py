@@ -22,7 +22,7 @@ from .points import Point
 NOT_FINITE = Point("loss.nan", "nan", "rank {rank}'s loss is not finite at step {occurrence}")
 OUT_OF_MEMORY = Point("forward.oom", "oom", "rank {rank} runs out of memory at step {occurrence}")
 HARD_BATCH = Point("loss.spike", "value", "rank {rank}'s batch gives a much higher loss at step {occurrence}")
-WORSE = Point("eval.worse", "value", "rank {rank}'s own data scores worse from evaluation {occurrence} on")
+WORSE = Point("eval.worse", "eval", "rank {rank}'s own data scores worse from evaluation {occurrence} on")
 
 _SPIKE = 30.0
 _WORSENING = 10.0

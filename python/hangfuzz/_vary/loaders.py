@@ -15,6 +15,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .. import _gpu
 from .._gpu.patching import Function, wrap
+from .._script.built_ins import replace_built_in
 from . import handlers, points, streams
 from .contents import fingerprint, is_plain, leaves_of, map_tensors
 from .points import Point
@@ -103,4 +104,4 @@ def _open(original: Function, *args: Any, **kwargs: Any) -> Any:
 def install() -> None:
     wrap(_BaseDataLoaderIter, "__next__", _next_batch)
     wrap(builtins, "open", _open)
-    vars(builtins)["open"] = staticmethod(builtins.open)
+    replace_built_in(builtins, "open", builtins.open)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import sys
+from collections import deque
 from typing import Any
 
 import torch
@@ -10,7 +12,7 @@ import torch
 from .._gpu.patching import Function, wrap
 from .._script.ownership import users_frames
 from . import points
-from .deadlines import Reading
+from .deadlines import JUST_PAST, Reading
 from .points import Point
 
 STEP_TIME = Point("time.step", "time", "each step takes {value} s", shared=True)
@@ -21,12 +23,13 @@ DEADLINE = Point(
     "the job can last long enough for that time to run out",
 )
 _USUAL_STEP, _SHORTEST_STEP, _LONGEST_STEP = 1.0, 0.01, 600.0
+_CLOCK_PRECISION = 7e-7
 
 steps = 0  # Backward passes.
 _fixed_step_time: float | None = None
 _step_time = _USUAL_STEP
 _added = 0.0  # Only the clocks show this time: the guess must not trip a timeout.
-_last_sleep = -1
+_readings_this_step: deque[float] = deque(maxlen=16)
 _steps_when_read: dict[object, int] = {}
 
 
@@ -39,6 +42,7 @@ def _backward(original: Function, *args: Any, **kwargs: Any) -> Any:
     global steps, _step_time, _added
     if points.is_active() and kwargs.get("accumulate_grad") and torch._C._current_graph_task_id() == -1:
         steps += 1
+        _readings_this_step.clear()
         if _fixed_step_time is not None:
             points.chooser.elapse(_fixed_step_time)
         else:
@@ -48,27 +52,28 @@ def _backward(original: Function, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
-def note_sleep() -> None:
-    global _last_sleep
-    _last_sleep = steps
-
-
-def _jump(seconds: float) -> None:
+def _jump(chosen: float, seconds: float) -> bool:
+    """Declines for a limit that was set since the last step, such as a wait's: only steps can take long."""
     global _added
-    _added += seconds
+    spans = (chosen + seconds - earlier for earlier in _readings_this_step if earlier != chosen)
+    if any(abs(span - round(span, 3)) < _CLOCK_PRECISION for span in spans):
+        return False
+    _added += seconds + JUST_PAST
+    return True
 
 
 def reading(seconds: float, by_user: bool) -> float:
-    """What a clock shows. Only steps can take long: a script that waits by sleeping is not hurried."""
+    """What a clock shows."""
     seconds += _added
-    if not by_user or _fixed_step_time is not None or steps == 0 or _last_sleep == steps:
+    if not by_user or _fixed_step_time is not None or steps == 0:
         return seconds
+    _readings_this_step.append(seconds)
     frame = next(users_frames(), sys._getframe())
     line = frame.f_code.co_filename, frame.f_lineno
     if _steps_when_read.get(line) == steps:
         return seconds
     _steps_when_read[line] = steps
-    return Reading.chosen(seconds, _jump) if points.happens(DEADLINE) else seconds
+    return Reading.chosen(seconds, functools.partial(_jump, seconds)) if points.happens(DEADLINE) else seconds
 
 
 def install() -> None:
