@@ -127,7 +127,11 @@ void Rank::replicated(std::string name, Buffer buffer, std::optional<Group> grou
 
 void Rank::report_replicas() {
   std::vector<std::byte> values;
+  std::map<std::pair<int, std::string>, int> uses;
   for (Replicated& replica : replicated_) {
+    // Two models may well name their parameters alike.
+    if (const int use = ++uses[{replica.group, replica.name}]; use > 1)
+      replica.name += fmt::format(" #{}", use);
     const Buffer& buffer = replica.buffer;
     values.resize(buffer.bytes());
     driver_->read(buffer, values.data(), replica.site);

@@ -46,6 +46,16 @@ TEST(Ddp, AStepWithoutSyncIsADivergence) {
   EXPECT_EQ(verdict_of(simulate(Backend::nccl, 2, body)), Verdict::divergence);
 }
 
+TEST(Ddp, TwoModelsWithTheSameNamesAreNotComparedWithEachOther) {
+  run_clean(2, [](Rank& rank) {
+    Model generator = small_model(rank);
+    Model critic = small_model(rank);
+    const Ddp untrained{generator};
+    Ddp{critic}.forward(own_batch(rank)).backward();
+    Sgd{critic}.step();
+  });
+}
+
 TEST(Ddp, AStepDoesNotHoldTheHostUnderNccl) {
   run_clean(2, [](Rank& rank) {
     Model network{rank, {Linear{3, 4}, BatchNorm{4}}};
