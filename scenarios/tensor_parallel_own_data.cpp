@@ -2,7 +2,7 @@
 // Symptom: A tensor-parallel job freezes in a forward near the end of an epoch.
 // Cause: Every rank reads its own stream, though the members of a tensor-parallel group must run the same
 // batches. When one stream ends early, its partner waits in the layer's all-reduce.
-// Fix: Give each tensor-parallel group one stream, and let the groups stop together.
+// Fix: Give each tensor-parallel group one stream.
 #include "hangfuzz/scenarios/training.hpp"
 
 namespace hangfuzz::scenarios::tensor_parallel_own_data {

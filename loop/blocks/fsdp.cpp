@@ -130,11 +130,13 @@ void Fsdp::finish_backward(const Site& site) {
 
 void Fsdp::reduce_gradients(Site site) {
   sync_gradients_ = reshard_after_backward_ = true;
+  for (auto unit = units_.rbegin(); unit != units_.rend(); ++unit) after_backward(*unit, site);
   finish_backward(site);
 }
 
 void Fsdp::clip_grad_norm(Site site) const {
-  if (group_.size() > 1) group_.all_reduce(model_->activation(1, site), Reduction::sum, site);
+  if (group_.size() == 1) return;
+  group_.all_reduce(model_->activation(std::ssize(model_->parameters()), site), Reduction::sum, site);
 }
 
 void Fsdp::full_state_dict(Site site) const {
