@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from .. import _gpu
-from .._gpu.patching import Function, replace, returning, wrap
+from .._gpu.patching import Function, define, replace, returning, wrap
 from . import engine, store
 from .group import ProcessGroup
 from .links import Link
@@ -132,6 +133,34 @@ def _split_group(
     return group
 
 
+def _split_group_of_old_torch(
+    parent_pg: Any = None,
+    split_ranks: Sequence[Sequence[int]] = (),
+    timeout: timedelta | None = None,
+    pg_options: Any = None,
+    group_desc: str | None = None,
+) -> Any:
+    """Takes the place of dist.split_group in releases where that constructs NCCL's back end itself."""
+    parent: Any = parent_pg or c10d._get_default_group()
+    world: Any = c10d._world
+    backend = world.pg_map[parent][0]
+    places = next((sorted(part) for part in split_ranks if parent.rank() in part), [])
+    name: Any = c10d._process_group_name(places, use_hashed_name=False) if places else ""
+    group = _split_group(
+        parent, places, timeout or c10d._get_default_timeout(backend), None, name, group_desc
+    )
+    if group is not None:
+        members = group._get_backend("cuda").members
+        world.pg_map[group] = backend, group.get_group_store()
+        world.pg_names[group] = name
+        world.pg_backend_config[group] = world.pg_backend_config[parent]
+        world.pg_group_ranks[group] = {rank: place for place, rank in enumerate(members)}
+        world.pg_to_tag[group] = f"ptd:{name}"
+        world.tags_to_pg.setdefault(f"ptd:{name}", []).append(group)
+        c10d._register_process_group(name, group)
+    return group
+
+
 def _rendezvous(original: Function, *args: Any, **kwargs: Any) -> Any:
     if not engine.is_rank():
         before_first_group(0, 0)
@@ -142,11 +171,28 @@ def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, 
     return store.TCPStore(host, port, size, rank == 0, timeout)
 
 
+def _build_real_backend(*args: Any, **kwargs: Any) -> None:
+    engine.unsupported("a back end that the script constructs itself is not simulated")
+
+
+class _AbsentNccl:
+    """A CPU build has no ProcessGroupNCCL, whose options scripts pass to init_process_group."""
+
+    class Options:
+        def __init__(self, is_high_priority_stream: bool = False) -> None:
+            self.is_high_priority_stream = is_high_priority_stream
+            self.config = SimpleNamespace()
+
+    __init__ = _build_real_backend
+
+
 def install() -> None:
     dist.Backend.register_backend(_BACKEND, lambda *args: _next_group, devices=["cpu"])
     wrap(c10d, "_new_process_group_helper", _new_group)
     wrap(c10d, "rendezvous", _rendezvous)
     ProcessGroup.split_group = _split_group  # type: ignore[assignment, method-assign]
+    if not hasattr(dist.ProcessGroup, "split_group"):
+        replace([dist, c10d, dist.device_mesh], split_group=_split_group_of_old_torch)
     # These would watch the real back end from threads of their own.
     replace([c10d], _maybe_attach_flight_recorder=returning(None))
     rendezvous = sys.modules["torch.distributed.rendezvous"]
@@ -154,3 +200,7 @@ def install() -> None:
     replace([dist, rendezvous], TCPStore=store.TCPStore, FileStore=store.FileStore)
     if _gpu.device_count() > 0:
         replace([dist, c10d], is_nccl_available=returning(True))
+        define(dist, ProcessGroupNCCL=getattr(dist, "ProcessGroupNCCL", _AbsentNccl))
+    for name in ("ProcessGroupGloo", "ProcessGroupNCCL"):
+        if hasattr(dist, name):
+            define(getattr(dist, name), __init__=_build_real_backend)

@@ -99,7 +99,8 @@ def sequence_and_loss_parallel_under_fsdp2():
 
 if __name__ == "__main__":
     torch.cuda.set_device(GPU)
-    dist.init_process_group("nccl", device_id=GPU)
+    options = dist.ProcessGroupNCCL.Options(is_high_priority_stream=True)
+    dist.init_process_group("nccl", device_id=GPU, pg_options=options)
     pipeline()
     differentiable_collectives()
     hybrid_fsdp1_gathered_on_the_host()

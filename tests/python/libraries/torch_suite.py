@@ -73,6 +73,7 @@ if __name__ == "__main__":
         say(run(names[index]), index, names[index])
         os.environ.clear()
         os.environ.update(environment)
+        dist.set_debug_level_from_env()
         if torch.cuda.is_available():
             torch.cuda.set_device(0)
     say("end", len(names), "all")
