@@ -63,7 +63,7 @@ def _numpy(func: Any, args: Args, kwargs: Kwargs) -> Any:
 def _repr(func: Any, args: Args, kwargs: Kwargs) -> Any:
     pending.read_on_host(args[:1])
     with modes.active():  # So that the text names the device.
-        return torch._tensor_str._str(*args, **kwargs)  # type: ignore[no-untyped-call]
+        return torch._tensor_str._str(*args, **kwargs)
 
 
 def _format(func: Any, args: Args, kwargs: Kwargs) -> Any:

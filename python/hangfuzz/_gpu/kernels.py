@@ -91,7 +91,7 @@ def batch_norm_backward_elemt(
 def _scatter(
     tensor: Tensor, gpus: Sequence[int], sizes: Sequence[int] | None, dim: int, streams: Any
 ) -> list[Tensor]:
-    chunks = tensor.split(list(sizes), dim) if sizes else tensor.chunk(len(gpus), dim)  # type: ignore[no-untyped-call]
+    chunks = tensor.split(list(sizes), dim) if sizes else tensor.chunk(len(gpus), dim)
     return [chunk.cuda(gpu, non_blocking=True) for chunk, gpu in zip(chunks, gpus, strict=False)]
 
 
@@ -110,7 +110,7 @@ def _hash_tensors(tensors: Sequence[Tensor]) -> int:
 
 def install() -> None:
     global _library
-    _library = torch.library.Library("aten", "IMPL")  # type: ignore[no-untyped-call]
+    _library = torch.library.Library("aten", "IMPL")
     for kernel in (
         batch_norm_stats,
         batch_norm_gather_stats_with_counts,
@@ -118,6 +118,6 @@ def install() -> None:
         batch_norm_backward_reduce,
         batch_norm_backward_elemt,
     ):
-        _library.impl(kernel.__name__, kernel, "CPU")  # type: ignore[no-untyped-call]
+        _library.impl(kernel.__name__, kernel, "CPU")
     define(torch._C, _scatter=_scatter, _gather=_gather, _broadcast_coalesced=_broadcast)
     define(torch._C._distributed_c10d, _hash_tensors=_hash_tensors)

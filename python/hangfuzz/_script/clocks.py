@@ -45,7 +45,7 @@ def _clock(name: str, since_1970: bool) -> None:
     original = getattr(real, name)
 
     def seconds() -> float:
-        return original() if _reading is None else _reading(original(), since_1970, called_by_user())  # type: ignore[no-any-return]
+        return original() if _reading is None else _reading(original(), since_1970, called_by_user())
 
     replace_built_in(time, name, seconds)
     replace_built_in(time, name + "_ns", lambda: int(seconds() * 1e9))

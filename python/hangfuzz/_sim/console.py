@@ -23,7 +23,7 @@ class _NoInput(io.TextIOBase):
             f"{site.file}:{site.line}: the script waits for standard input, which ranks do not have"
         )
 
-    readline = read  # type: ignore[assignment]
+    readline = read
 
     def fileno(self) -> int:
         return 0

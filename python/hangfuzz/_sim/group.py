@@ -1,5 +1,8 @@
 """The process group that scripts, and torch's own C++, talk to."""
 
+# One method here serves all the overloads of torch's, and their names in other releases.
+# mypy: disable-error-code="override, assignment"
+
 from __future__ import annotations
 
 import math
@@ -65,7 +68,7 @@ def _root(opts: Any) -> int:
 
 def _reduction(link: Link, opts: Any, inputs: Sequence[Tensor]) -> tuple[str, Sequence[Tensor]]:
     """The engine's name for a reduction, and the inputs as they enter it."""
-    op = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
+    op: Any = dist.ReduceOp.SUM if opts is None else getattr(opts, "reduceOp", opts)
     name = getattr(op, "op", op).name
     if name == "PREMUL_SUM":
         inputs = [tensor * op.__getstate__()[1] for tensor in inputs]
@@ -296,7 +299,8 @@ class ProcessGroup(dist.ProcessGroup):
         self._get_backend(device).start_batch()
 
     def _end_coalescing(self, device: torch.device) -> Work:
-        return self._get_backend(device).end_batch(self._batch_device)
+        link: Link = self._get_backend(device)
+        return link.end_batch(self._batch_device)
 
     def shutdown(self) -> None:
         work.keep_promises()

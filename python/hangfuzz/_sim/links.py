@@ -90,8 +90,8 @@ class Link:
         results: Sequence[Tensor] = (),
         afterwards: Callable[[], None] | None = None,
     ) -> Work:
-        for work in _unposted[:]:
-            work.post_now()
+        for receive in _unposted[:]:
+            receive.post_now()
         if not self.is_nccl and device != HOST:
             operations.Listener().block_on_stream(device, _gpu.current_stream(device))
             device = HOST

@@ -84,7 +84,7 @@ class Store(dist.Store):
             self._await(self._space, key, timeout)
 
     def _await(self, space: Space, key: str, timeout: timedelta | None = None) -> None:
-        seconds = (self.timeout if timeout is None else timeout).total_seconds()
+        seconds = (self.timeout if timeout is None else timeout).total_seconds()  # type: ignore[attr-defined]
         if not space.wait(key, seconds or FOR_EVER):
             raise dist.DistStoreError(f"wait timeout after {seconds * 1000:.0f}ms, keys: /{key}")
 

@@ -56,7 +56,7 @@ def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> N
             readers.add(_loading_module())
         return read(self, key)
 
-    environment.__getitem__ = watch  # type: ignore[method-assign, assignment]
+    environment.__getitem__ = watch  # type: ignore[method-assign]
     try:
         for module, names in imports:
             package = module.partition(".")[0]

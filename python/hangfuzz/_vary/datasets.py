@@ -77,7 +77,7 @@ def _watch(kind: Any) -> None:
 def install() -> None:
     wrap(TensorDataset, "__init__", _make_tensor_dataset)
 
-    def watch_subclass(kind: Any, **options: Any) -> None:
+    def watch_subclass(kind: Any, /, **options: Any) -> None:
         super(Dataset, kind).__init_subclass__(**options)
         _watch(kind)
 

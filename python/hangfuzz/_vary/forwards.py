@@ -116,4 +116,4 @@ def install() -> None:
             return call(module, *args, **kwargs)
         return _call_model(call, module, args, kwargs)
 
-    nn.Module.__call__ = call_module
+    nn.Module.__call__ = call_module  # type: ignore[method-assign]
