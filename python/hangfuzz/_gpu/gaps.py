@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Any, NoReturn
 
@@ -40,6 +41,8 @@ def _refusing(feature: str) -> Function:
 
 
 def install() -> None:
+    # On seeing a GPU, Transformers would download CUDA kernels to replace a pretrained model's layers.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     capture = _refusing("CUDA graph capture")
     replace((torch.cuda.CUDAGraph,), __new__=capture)
     replace((torch.cuda, torch.cuda.graphs), make_graphed_callables=capture, graph_pool_handle=capture)

@@ -1,6 +1,7 @@
 """with_trainer.py [MODEL]: fine-tunes a language model, by default a tiny one, with the Trainer."""
 
 import sys
+import tempfile
 
 import torch
 import transformers
@@ -8,11 +9,11 @@ from transformers import AutoModelForCausalLM, GPT2Config, Trainer, TrainingArgu
 
 if __name__ == "__main__":
     transformers.set_seed(0)
-    if sys.argv[1:]:
-        model = AutoModelForCausalLM.from_pretrained(sys.argv[1])
-    else:
+    source = sys.argv[1] if sys.argv[1:] else tempfile.mkdtemp()
+    if not sys.argv[1:]:
         tiny = GPT2Config(vocab_size=64, n_embd=16, n_layer=1, n_head=2, bos_token_id=0, eos_token_id=0)
-        model = AutoModelForCausalLM.from_config(tiny)
+        AutoModelForCausalLM.from_config(tiny).save_pretrained(source)
+    model = AutoModelForCausalLM.from_pretrained(source)
     tokens = torch.arange(12)
     samples = [{"input_ids": tokens + shift, "labels": tokens + shift} for shift in range(8)]
     arguments = TrainingArguments(
