@@ -45,6 +45,7 @@ test-python:
 	.venv/bin/python -m pytest -q -m "not long"
 
 test-long: setup
+	scripts/install-packages bench
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
 	.venv/bin/python -m pytest -q -m long
 

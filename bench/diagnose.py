@@ -54,7 +54,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         write_dumps(Path(folder), options.ranks, options.entries)
         ours = measure([options.program, "diagnose", folder], f"rank {last} calls barrier")
-        peer = measure([str(Path(sys.executable).with_name("torchfrtrace")), folder], "COLLECTIVE_TYPE_MISMATCH")
+        peer = measure(
+            [str(Path(sys.executable).with_name("torchfrtrace")), folder], "COLLECTIVE_TYPE_MISMATCH"
+        )
     print(f"{options.ranks:,} dumps of {options.entries:,} entries")
     print(f"  {'':18} {'seconds':>9} {'CPU seconds':>12} {'peak MiB':>9}")
     ratios = tuple(theirs / own for theirs, own in zip(peer, ours, strict=True))

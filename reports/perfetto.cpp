@@ -8,7 +8,6 @@
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/wording.hpp"
-#include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports {
 namespace {
@@ -57,7 +56,7 @@ std::string slice_fields(const Timeline& timeline, const Cell& cell) {
       R"("name":{},"cat":"{}","args":{{"group":{},"sequence":{},"site":{},"why":{},"finding":"{}"}})",
       json_string(fmt::format("{}{}", prefix, describe(call))), cell.finished ? "finished" : "unfinished",
       json_string(call.group), cell.sequence, json_string(to_string(call.call.site)),
-      json_string(explain_origin(call.call.site.origin)), marks.at(static_cast<std::size_t>(cell.mark)));
+      json_string(reason_for(call.call.site)), marks.at(static_cast<std::size_t>(cell.mark)));
 }
 
 void add_timeline(std::vector<std::string>& events, const Timeline& timeline, int process,
@@ -73,9 +72,10 @@ void add_timeline(std::vector<std::string>& events, const Timeline& timeline, in
   for (const auto& slices : lanes) last = std::max(last, slices.empty() ? 0 : slices.back().start);
   const double end = std::round(last * 1.05) + shortest_microseconds;
   for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
+    // Perfetto puts the number of the thread after its name.
     add(lane, "M",
         fmt::format(R"("name":"thread_name","args":{{"name":{}}})",
-                    json_string(phrase(timeline.lanes[lane].ranks))));
+                    json_string(phrase(timeline.lanes[lane].ranks) + ", track")));
     for (std::size_t at = 0; at < lanes[lane].size(); ++at) {
       const Slice& slice = lanes[lane][at];
       // A track cannot show calls that overlap, so each ends by the time that the next is made.

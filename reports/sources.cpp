@@ -36,6 +36,7 @@ std::string load(std::string_view path) {
 }
 
 bool opens_branch_or_loop(std::string_view code) {
+  if (code.starts_with("if __name__")) return false;
   if (code.starts_with("} ")) code.remove_prefix(2);
   const auto word = code.substr(0, code.find_first_of(" (:{"));
   constexpr std::array<std::string_view, 7> keywords{"if", "elif", "else", "for", "while", "except", "catch"};

@@ -10,7 +10,6 @@
 #include "hangfuzz/reports/terminal.hpp"
 #include "hangfuzz/reports/text.hpp"
 #include "hangfuzz/reports/wording.hpp"
-#include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports {
 namespace {
@@ -119,7 +118,7 @@ class FindingWriter {
         rows.push_back({{number_of(call), Ink::faint},
                         {describe(call)},
                         {to_string(call.call.site)},
-                        {explain_origin(call.call.site.origin), Ink::faint}});
+                        {reason_for(call.call.site), Ink::faint}});
       }
       out_.table(rows);
     }
@@ -144,7 +143,7 @@ class FindingWriter {
     for (const RankCall& side : first(first_sides(finding_), max_sides)) {
       const Site& site = side.call.site;
       const std::string text = sources_.line(site);
-      const bool explained = !explain_origin(site.origin).empty() || (frames_ && *site.frames != '\0');
+      const bool explained = !reason_for(site).empty() || (frames_ && *site.frames != '\0');
       if (text.empty() && !explained) continue;
       auto file = std::ranges::find_if(
           files, [&](auto& seen) { return std::string_view{seen.first.file} == site.file; });
@@ -183,7 +182,7 @@ class FindingWriter {
     const std::string margin(indentation, ' ');
     const Span label{fmt::format("{}^^^ {}: {}", margin, phrase(side.ranks), describe(finding_, side)),
                      Ink::error};
-    const auto why = explain_origin(side.call.site.origin);
+    const auto why = reason_for(side.call.site);
     if (why.empty() || gutter.text.size() + label.text.size() + why.size() < Terminal::width) {
       out_.line({gutter, label, {why.empty() ? "" : fmt::format(" ({})", why)}});
     } else {

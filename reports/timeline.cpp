@@ -120,7 +120,7 @@ class TimelineBuilder {
       const bool connecting = event.progress == Progress::connecting;
       const auto [known, is_new] =
           calls_.try_emplace({call.op, call.group, call.count, call.dtype, call.reduction, call.peer,
-                              call.site.file, call.site.line, call.site.origin, connecting},
+                              call.site.file, call.site.line, call.site.origin, call.site.frames, connecting},
                              static_cast<std::uint32_t>(timeline_.calls.size()));
       if (is_new) {
         timeline_.calls.push_back(
@@ -247,7 +247,7 @@ class TimelineBuilder {
   }
 
   using CallKey = std::tuple<Op, int, std::int64_t, DType, Reduction, int, std::string_view, std::uint32_t,
-                             std::string_view, bool>;
+                             std::string_view, std::string_view, bool>;
 
   const Trace& trace_;
   const Finding& finding_;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/trace/origins.hpp"
@@ -78,6 +79,29 @@ std::string describe(const Finding& finding, const RankCall& side) {
                                                                              : "another value";
 }
 
+std::string reason_for(const Site& site) {
+  if (const auto known = explain_origin(site.origin); !known.empty()) return std::string{known};
+  using Reason = std::pair<std::string_view, std::string_view>;
+  static constexpr std::array reasons{
+      Reason{"in _broadcast_sigterm_tensor", "Lightning broadcasts a stop flag before each training batch"},
+      Reason{"callbacks/model_checkpoint.py",
+             "Lightning's ModelCheckpoint decides and saves on all ranks together"},
+      Reason{"callbacks/early_stopping.py", "Lightning's EarlyStopping decides on all ranks together"},
+      Reason{"logger_connector/result.py", "Lightning reduces a value that is logged with sync_dist"},
+      Reason{"in save_checkpoint", "saving a checkpoint waits for all ranks"},
+      Reason{"in synchronize_rng_state", "Accelerate shares the shuffling seed as a loader starts"},
+  };
+  const std::string_view frames = site.frames;
+  for (const auto& [frame, reason] : reasons) {
+    if (frames.find(frame) != std::string_view::npos) return std::string{reason};
+  }
+  // Else name the library that the line calls, unless that is just torch.distributed.
+  const auto outermost = frames.substr(0, frames.find('\n'));
+  const auto package = outermost.substr(0, outermost.find('/'));
+  if (package.empty() || package == outermost || package == "torch") return {};
+  return fmt::format("made by {}, inside {}", package, outermost.substr(outermost.rfind(' ') + 1));
+}
+
 std::string describe(const Job& job) { return join({job.target, join(job.arguments, " ")}, " "); }
 
 std::string describe(const AppliedChoice& applied) {
@@ -136,7 +160,7 @@ std::vector<std::string> remarks_on(const Coverage& coverage) {
 }
 
 std::string label_of(const Finding& finding, const RankCall& side) {
-  const auto why = explain_origin(side.call.site.origin);
+  const auto why = reason_for(side.call.site);
   return fmt::format("{}: {}{}", phrase(side.ranks), describe(finding, side),
                      why.empty() ? "" : fmt::format(" ({})", why));
 }

@@ -27,6 +27,8 @@ std::string describe(const Call& call);
 std::string describe(const RankCall& side);
 // The same for a side of the cause; in a divergence, which value its ranks end with.
 std::string describe(const Finding& finding, const RankCall& side);
+// Why a library made the call at this site; empty if the user's own line did.
+std::string reason_for(const Site& site);
 // "train.py --epochs 3".
 std::string describe(const Job& job);
 // "rank 1's gradients overflow at step 3".

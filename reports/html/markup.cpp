@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "hangfuzz/reports/escape.hpp"
-#include "hangfuzz/trace/origins.hpp"
+#include "hangfuzz/reports/wording.hpp"
 
 namespace hangfuzz::reports::html {
 namespace {
@@ -43,11 +43,12 @@ std::string Snippets::listing(const Site& site) {
 }
 
 std::string Snippets::button(const Site& site, std::string_view markup, std::string_view classes) {
-  auto number = numbers_.find({site.file, site.line, site.origin});
+  auto number = numbers_.find({site.file, site.line, site.origin, site.frames});
   if (number == numbers_.end() && site.known() && templates_.size() < max_template_bytes) {
-    number = numbers_.emplace(std::tuple{site.file, site.line, site.origin}, numbers_.size()).first;
+    number =
+        numbers_.emplace(std::tuple{site.file, site.line, site.origin, site.frames}, numbers_.size()).first;
     const std::string code = listing(site);
-    const auto why = explain_origin(site.origin);
+    const auto why = reason_for(site);
     templates_ +=
         fmt::format(R"(<template id="s{}">{}{}{}{}</template>)", number->second, tag("h2", to_string(site)),
                     why.empty() ? "" : tag("p", why),

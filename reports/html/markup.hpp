@@ -27,7 +27,8 @@ class Snippets {
 
  private:
   Sources sources_;
-  std::map<std::tuple<std::string_view, std::uint32_t, std::string_view>, std::size_t> numbers_;
+  std::map<std::tuple<std::string_view, std::uint32_t, std::string_view, std::string_view>, std::size_t>
+      numbers_;
   std::string templates_;
 };
 

@@ -8,7 +8,6 @@
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
-#include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports {
 namespace {
@@ -149,7 +148,7 @@ class PageWriter {
     body_ += tag("h3", title) + R"(<div class="sides">)";
     for (const RankCall& side : first(sides, max_on_page)) {
       const Site& site = side.call.site;
-      const auto why = explain_origin(site.origin);
+      const auto why = reason_for(site);
       body_ += fmt::format("<div><p>{} {}</p><p>{} {}</p>{}</div>", tag("b", phrase(side.ranks)),
                            tag("code", describe(finding, side)), snippets_.link(site), tag("small", why),
                            quote && sides.size() <= max_quoted_sides ? snippets_.listing(site) : "");

@@ -1,6 +1,7 @@
 import json
 import os
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,17 +33,18 @@ class Outcome:
 
 @pytest.fixture(scope="session")
 def program():
-    return os.environ.get("HANGFUZZ_PROGRAM", str(ROOT / "build/bin/hangfuzz"))
+    return Path(os.environ.get("HANGFUZZ_BUILD", ROOT / "build")) / "bin/hangfuzz"
 
 
 @pytest.fixture
-def cli(program, tmp_path):
+def cli(program, tmp_path, monkeypatch):
     """Runs a command in an empty folder, with `--json result.json`."""
+    monkeypatch.setenv("HANGFUZZ_PYTHON", sys.executable)
 
-    def run(command, *arguments, program=(program,)):
+    def run(command, *arguments):
         saved = tmp_path / ("again.json" if command == "report" else "result.json")
         saved.unlink(missing_ok=True)
-        words = [*program, command, "--json", saved, *arguments]
+        words = [program, command, "--json", saved, *arguments]
         done = subprocess.run(
             words, cwd=tmp_path, capture_output=True, encoding="utf-8", timeout=600, check=False
         )

@@ -1,6 +1,6 @@
 """For each incident, the report names the lines that disagree and the kind of fix."""
 
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,13 +20,22 @@ IN_CPP = [
     ("dataloader-reload", ["loss.backward()", "barrier()"], "all-reduce the value first"),
     ("rank0-eval-ddp", ["model.forward(batch, no_grad)", "barrier()"], "call the inner module"),
 ]
+IN_PYTHON = [
+    ("rank0_metric_compute", ["accuracy.compute()", "logits = model("], "sync_on_compute=False"),
+    ("meter_default_cuda_device", ["dist.all_reduce(pair)"], "set the device"),
+    ("uneven_validation", ["logits = model(", "dist.barrier()"], "pad the shards"),
+    ("gradscaler_skips_step", ["dist.all_reduce(flat)", "dist.barrier()"], "before the scaler looks"),
+    ("lightning_reload_dataloader", ["trainer.fit("], "all-reduce the value first"),
+    ("rank0_eval_through_ddp", ["logits = self.model(", "dist.barrier()"], "call the inner module"),
+]
+IN_EVERY_TEST_RUN = {"gradscaler_skips_step", "rank0_eval_through_ddp"}
 
 
-def check(outcome, codes, fix):
+def check(outcome, folder, codes, fix):
     lines = []
     for side in outcome.finding["cause"]:
         file, number = side["site"].rsplit(":", 1)
-        lines.append((ROOT / file).read_text().splitlines()[int(number) - 1].strip())
+        lines.append((folder / file).read_text().splitlines()[int(number) - 1].strip())
     assert all(any(code in line for line in lines) for code in codes), lines
     assert all(line in outcome.text for line in lines)
     assert fix in outcome.finding["hint"]
@@ -35,4 +44,19 @@ def check(outcome, codes, fix):
 
 @pytest.mark.parametrize(("name", "codes", "fix"), IN_CPP, ids=[row[0] for row in IN_CPP])
 def test_in_cpp(cli, name, codes, fix):
-    check(cli("fuzz", "--runs", "30", name), codes, fix)
+    check(cli("fuzz", "--runs", "30", name), ROOT, codes, fix)
+
+
+@pytest.mark.parametrize(
+    ("name", "codes", "fix"),
+    [
+        pytest.param(*row, id=row[0], marks=[] if row[0] in IN_EVERY_TEST_RUN else pytest.mark.long)
+        for row in IN_PYTHON
+    ],
+)
+def test_in_python(cli, tmp_path, name, codes, fix):
+    shutil.copy(ROOT / f"tests/python/cases/{name}.py", tmp_path / "train.py")
+    outcome = cli("run", "train.py")
+    check(outcome, tmp_path, codes, fix)
+    if "lightning" in name:
+        assert "Lightning broadcasts a stop flag before each training batch" in outcome.text

@@ -1,5 +1,6 @@
 """JUnit, SARIF, GitHub annotations, Perfetto traces, and `hangfuzz report`."""
 
+import itertools
 import json
 import os
 import pty
@@ -102,11 +103,11 @@ def test_perfetto_has_a_track_of_disjoint_slices_for_each_lane(cli, tmp_path):
     cli("run", "-n", "8", "rank0-eval-ddp", *FILES)
     events = json.loads(contents(tmp_path)["trace.json"])["traceEvents"]
     tracks = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
-    assert list(tracks.values()) == ["rank 0", "ranks 1-7"]
+    assert list(tracks.values()) == ["rank 0, track", "ranks 1-7, track"]
     for track in tracks:
         slices = [event for event in events if event["ph"] == "X" and event["tid"] == track]
         assert all(
-            0 < one["dur"] <= following["ts"] - one["ts"] for one, following in zip(slices, slices[1:])
+            0 < one["dur"] <= following["ts"] - one["ts"] for one, following in itertools.pairwise(slices)
         )
         assert sum(event["args"]["finding"] == "cause" for event in slices) == 1
 
