@@ -157,7 +157,7 @@ def _split_group_of_old_torch(
         world.pg_group_ranks[group] = {rank: place for place, rank in enumerate(members)}
         world.pg_to_tag[group] = f"ptd:{name}"
         world.tags_to_pg.setdefault(f"ptd:{name}", []).append(group)
-        c10d._register_process_group(name, group)
+        torch._C._distributed_c10d._register_process_group(name, group)
     return group
 
 

@@ -1,4 +1,4 @@
-"""Runs the DDP, FSDP2, Accelerate and Lightning scripts as one job, so that they share the cost of imports."""
+"""Runs the DDP, FSDP2, Accelerate and Lightning scripts as one job, to share the cost of imports."""
 
 import runpy
 import sys
