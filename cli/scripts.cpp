@@ -129,9 +129,10 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
       .script_spawns = python::spawned_ranks(job, script_settings(options)).has_value()};
   python::RealEnding ending = python::run_real(job, plan, how);
 
-  Result result{.runs = 1};
+  Result result{.command = "real", .job = job, .runs = 1};
   if (!std::filesystem::is_empty(ending.dumps)) {
     const Result recorded = reports::diagnose_files(std::array{ending.dumps});
+    result.job.backend = recorded.job.backend;  // On a machine with no GPU, many scripts turn to Gloo.
     result.calls = recorded.calls;
     result.trace_hash = recorded.trace_hash;
     result.trace = recorded.trace;
@@ -145,14 +146,12 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
     result.notes.push_back(fmt::format("the Flight Recorder dumps are in {}", ending.dumps.string()));
   }
   if (ending.finding) {
-    ending.finding->backend = job.backend;
+    ending.finding->backend = result.job.backend;
     ending.finding->world_size = plan.world_size;
     ending.finding->first_run = 1;
     (ending.finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
         .push_back(*ending.finding);
   }
-  result.command = "real";
-  result.job = job;
   result.coverage.world_sizes = {plan.world_size};
   result.notes.insert(result.notes.end(), ending.notes.begin(), ending.notes.end());
   return result;

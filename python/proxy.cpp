@@ -89,15 +89,10 @@ Proxy::~Proxy() {
 }
 
 void Proxy::serve() {
-  try {
-    send("answer", {});
-    while (!finished_) {
-      Message request = process_.receive();
-      if (const Answer answer = handle(request.text(), request)) send("answer", *answer);
-    }
-  } catch (const Death& death) {
-    simulation_.set_exit(death.site, death.stack);
-    throw;
+  send("answer", {});
+  while (!finished_) {
+    Message request = process_.receive();
+    if (const Answer answer = handle(request.text(), request)) send("answer", *answer);
   }
 }
 

@@ -225,7 +225,11 @@ std::string step_time_of(const Job& job) {
 
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
   check_target(job);
-  return Host{job, settings, Purpose::probe}.spawned_ranks();
+  try {
+    return Host{job, settings, Purpose::probe}.spawned_ranks();
+  } catch (const Death&) {
+    return std::nullopt;  // The run itself will report it.
+  }
 }
 
 Loop script_loop(const Job& job, const Settings& settings) {
@@ -240,7 +244,12 @@ Loop script_loop(const Job& job, const Settings& settings) {
   // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
   auto body = [job, settings, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
     if (!host) host = std::make_shared<Host>(job, settings, Purpose::run);
-    host->run_rank(rank);
+    try {
+      host->run_rank(rank);
+    } catch (const Death& death) {
+      rank.driver().simulation()->set_exit(death.site, death.stack);
+      throw;
+    }
   };
   return {.name = job.target, .options = {.backend = job.backend}, .body = std::move(body), .external = true};
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -26,8 +27,10 @@ def environment() -> dict[str, str]:
 def main() -> None:
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):  # By Python, and the program would inherit that.
         signal.signal(ignored, signal.SIG_DFL)
+    # Reports print commands that begin with this.
+    is_path = os.path.basename(sys.argv[0]) == "hangfuzz" and shutil.which("hangfuzz") != sys.argv[0]
     try:
-        os.execve(program(), ["hangfuzz", *sys.argv[1:]], environment())
+        os.execve(program(), [sys.argv[0] if is_path else "hangfuzz", *sys.argv[1:]], environment())
     except OSError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(3)

@@ -2,6 +2,10 @@
 
 import datetime
 import pickle
+import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -128,17 +132,30 @@ if time.time() - began < 60:
     }
 
 
-def stops_alone(rank, world_size):
-    import torch.distributed as dist
-
-    if not hangfuzz.vary("stops", False):
-        dist.barrier()
-
-
-def test_one_line_fuzzes_a_function(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with pytest.raises(AssertionError, match=r"(?s)'stops'.*dist\.barrier.*hangfuzz replay"):
-        hangfuzz.assert_no_findings(stops_alone, ranks=2, backend="gloo", runs=2, options=["--vary", "user"])
+def test_one_line_of_pytest_fuzzes_a_function(cli):
+    cli.write(
+        "test_job.py",
+        """
+        import hangfuzz
+        def stops_alone(rank, world_size):
+            import torch.distributed as dist
+            if not hangfuzz.vary("stops", False):
+                dist.barrier()
+        def test_job(assert_no_findings):
+            assert_no_findings(stops_alone, ranks=2, backend="gloo", options=["--vary", "user"])
+        """,
+    )
+    package = str(Path(hangfuzz.__file__).parents[1])
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-p", "hangfuzz.pytest_plugin", "--hangfuzz-runs", "2"],
+        cwd=cli.folder,
+        env={**cli.environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": package},
+        capture_output=True,
+        text=True,
+    )
+    assert re.search(r"(?s)'stops'.*test_job.py:5.*hangfuzz replay.*in 2 runs.*1 failed", done.stdout), (
+        done.stdout
+    )
 
 
 def test_vary_gives_the_real_value_outside_the_simulator():
