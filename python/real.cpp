@@ -92,6 +92,11 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   const int status = wait_for(start(
       {.command = command, .environment = {"HANGFUZZ_REAL_JOB=" + fs::absolute(options.folder).string()}}));
 
+  if (const fs::path refusal = options.folder / "refusal"; fs::exists(refusal)) {
+    const std::string cause = read_file(refusal, limits::document_bytes);
+    fs::remove_all(options.folder);
+    throw BadInput{cause};
+  }
   if (const auto endings = read_endings(options.folder, plan.world_size); !endings.empty()) {
     ending.finding = explain(endings, options.timeout);
   } else if (status != 0) {

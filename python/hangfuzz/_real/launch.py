@@ -7,7 +7,10 @@ import signal
 import socket
 import sys
 
+from .._script.failures import BadInput
 from .._script.lifetime import die_with_parent
+from .._script.requirements import import_torch
+from .._script.sources import check_syntax
 from . import rank
 
 
@@ -24,6 +27,12 @@ def main() -> None:
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # All the ranks are on this machine.
     if backend == "gloo":
         os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    try:
+        check_syntax(rank.prepare(words).find_file())
+        import_torch()
+    except BadInput as error:
+        (rank.job().folder / "refusal").write_text(str(error))
+        return
     if how == "spawns":
         rank.run_launcher(words)
         return

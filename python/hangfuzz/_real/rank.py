@@ -79,7 +79,7 @@ def _live(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) 
     watchdog.dump(job(), rank)
 
 
-def _prepare(words: list[str]) -> Target:
+def prepare(words: list[str]) -> Target:
     target = Target.parse(words)
     target.enter_path()
     ownership.claim(target.find_file())
@@ -111,11 +111,11 @@ def run_launcher(words: list[str]) -> None:
     _set_hash_seed(-1)
     # Spawned processes must find this package as well as the script's modules.
     sys.path.append(os.path.dirname(os.path.dirname(ownership.OURS)))
-    _prepare(words).run()
+    prepare(words).run()
 
 
 def main() -> None:
     rank = int(os.environ["RANK"])
     if _set_hash_seed(rank):
         os.execv(sys.executable, sys.orig_argv)
-    _live(rank, _prepare(sys.argv[1:]).run)
+    _live(rank, prepare(sys.argv[1:]).run)

@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 from .._script import lifetime, ownership, sources
 from .._script.failures import BadInput
+from .._script.requirements import import_torch
 from .._script.target import Target
 from . import forking, warming
 from .wire import Channel
 
 _LINK = 3
-_OLDEST_TORCH = (2, 6)
 # Torch imports these when a job first needs them.
 _ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
 
@@ -29,21 +29,6 @@ class Job:
     gpus: int  # On each node of the first run; 0 under Gloo.
     is_probe: bool  # All that is wanted is how many ranks the script starts itself.
     step_time: float | None
-
-
-def _import_torch() -> None:
-    try:
-        import torch
-    except ImportError as error:
-        raise BadInput(f"scripts need PyTorch, which {sys.executable} cannot import: {error}") from None
-    version = tuple(int(part) for part in torch.__version__.split(".")[:2])
-    if version < _OLDEST_TORCH:
-        oldest = ".".join(map(str, _OLDEST_TORCH))
-        raise BadInput(
-            f"hangfuzz needs PyTorch {oldest} or later, and {sys.executable} has {torch.__version__}"
-        )
-    if not torch.distributed.is_available():
-        raise BadInput(f"the PyTorch of {sys.executable} was built without torch.distributed")
 
 
 def _read_job() -> Job:
@@ -65,7 +50,7 @@ def _serve(channel: Channel) -> None:
     if job.is_probe:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(1, 2)
-    _import_torch()
+    import_torch()
     from . import life, observations, sites
 
     life.install(job)
