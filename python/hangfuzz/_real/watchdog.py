@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from .._script.clocks import real
-from .._script.ownership import is_users, shown
+from .._script.ownership import OURS, is_users, shown
 from .job import Job
 
 _LOOK_EVERY = 0.25
@@ -28,8 +28,13 @@ def _recorders() -> list[Callable[..., bytes]]:
 
 def dump(job: Job, rank: int) -> None:
     for number, recorder in enumerate(_recorders()):
-        if pickle.loads(recorded := recorder()).get("entries"):
-            (job.folder / "dumps" / f"recorder{number}_rank_{rank}").write_bytes(recorded)
+        recorded = pickle.loads(recorder())
+        for entry in recorded.get("entries", []):
+            entry["frames"] = [
+                frame for frame in entry.get("frames", []) if not frame["filename"].startswith(OURS)
+            ]
+        if recorded.get("entries"):
+            (job.folder / "dumps" / f"recorder{number}_rank_{rank}").write_bytes(pickle.dumps(recorded, 2))
 
 
 def _oldest_unfinished_call() -> object:
