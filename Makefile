@@ -2,7 +2,7 @@ JOBS ?= $(shell nproc)
 PYTHON ?= python3
 HANGFUZZ := build/bin/hangfuzz
 
-.PHONY: build demo setup test test-long lint test-cpp test-sanitized test-python bench clean
+.PHONY: build demo setup test test-long lint test-cpp test-sanitized test-python bench gpu-bundle gpu-check clean
 .NOTPARALLEL:
 
 # The C++ core alone: no PyTorch, no GPU.
@@ -53,5 +53,15 @@ bench: setup
 	scripts/install-packages bench
 	bench/run
 
+# The bundle is made where there is a network. The check needs only that, a compiler, NCCL and a GPU.
+gpu-bundle: setup
+	cmake --build build --target gpu_bundle
+
+gpu-check:
+	test -f build-gpu-bundle/predictions.json || $(MAKE) gpu-bundle
+	cmake -S tests/gpu -B build-gpu -DCMAKE_BUILD_TYPE=Release
+	cmake --build build-gpu -j $(JOBS)
+	build-gpu/gpu_check build-gpu-bundle $(ONLY)
+
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-sanitize build-gpu build-gpu-bundle

@@ -132,6 +132,8 @@ void add_real_ranks(CLI::App& app, CLI::App& replay, Options& options) {
     for (CLI::Option* option :
          {add_seconds(*command, "--timeout", options.timeout,
                       "How long a call may wait (default: 600 under NCCL, 1800 under Gloo)"),
+          add_number(*command, "--time-scale", options.time_scale, 1e-6, 1e3,
+                     "Make elapse() sleep, with each of the loop's seconds lasting N real ones"),
           command->add_flag("--share-gpus", options.share_gpus, "Let several ranks use one GPU")}) {
       if (command == &replay) option->needs(on_real_ranks);
     }

@@ -43,6 +43,7 @@ struct Options {
 
   bool real = false;  // replay --real.
   std::optional<double> timeout{};
+  std::optional<double> time_scale{};
   bool share_gpus = false;
 
   reports::Outputs outputs{};

@@ -15,7 +15,8 @@ namespace {
 int run_on_real_ranks(const fuzz::Target& target, Plan plan, bool size_is_open, const Options& options,
                       const std::function<int(Result)>& report) {
   if (target.loop.external) return report(run_script_for_real(target.job, plan, options));
-  const real::Options settings{.timeout = options.timeout, .share_gpus = options.share_gpus};
+  const real::Options settings{
+      .timeout = options.timeout, .time_scale = options.time_scale, .share_gpus = options.share_gpus};
   const auto launch = real::find_launch();
   // The shell of `srun --pty bash` is a job of one rank, inside which we are the launcher.
   if (!launch || (launch->world_size == 1 && !size_is_open && plan.world_size > 1)) {
@@ -46,6 +47,9 @@ int replay_on_real_ranks(const Case& saved, const Options& options) {
     if (saved.kind != Verdict::ok && result.verdict() != saved.kind) {
       result.notes.push_back(fmt::format("the simulator, under {}'s rules, predicted '{}': {}",
                                          name_of(saved.job.backend), name_of(saved.kind), saved.summary));
+      result.notes.emplace_back(
+          "a fault that rests on timing may need several tries, a longer --timeout (injected delays stay "
+          "under a tenth of it), or --time-scale if the loop only states its work with elapse()");
     }
     return deliver(std::move(result), options);
   });

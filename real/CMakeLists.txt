@@ -1,6 +1,6 @@
 hangfuzz_folder(real
-  hub.cpp join.cpp launcher.cpp link.cpp module.cpp rank_process.cpp rank_report.cpp real_driver.cpp
-  recorder.cpp run.cpp signals.cpp socket.cpp switchboard.cpp verdict.cpp watchdog.cpp
+  hub.cpp injector.cpp join.cpp launcher.cpp link.cpp module.cpp rank_process.cpp rank_report.cpp
+  real_driver.cpp recorder.cpp run.cpp signals.cpp socket.cpp switchboard.cpp verdict.cpp watchdog.cpp
   USES trace loop LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 set_source_files_properties(module.cpp PROPERTIES
   COMPILE_DEFINITIONS "HANGFUZZ_BUILT_MODULES=\"${PROJECT_BINARY_DIR}/lib\"")

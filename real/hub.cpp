@@ -68,7 +68,7 @@ class Hub {
          !disagreement && !board_->serve(seconds_from_now(pause), [&] { return over(); });) {
       // Twice, since a record that wraps between two ranks' answers can look like one.
       disagreement = finds_disagreement() && finds_disagreement();
-      pause = std::min(pause * 2, 300.0);
+      pause = std::min(pause * 2, 60.0);
     }
     if (!alarmed() && !disagreement) return;
 

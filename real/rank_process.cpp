@@ -71,6 +71,7 @@ int be_rank(const Loop& loop, const Job& job, const Plan& plan, const Options& o
   std::unique_ptr<Transport> transport;
   Recorder recorder{window_for(launch.world_size)};
   Watchdog watchdog{launch.rank, std::move(link), recorder};
+  Injector injector{placement, plan.choices, options.time_scale, recorder};
   std::optional<RealDriver> driver;  // Its communicators stay until the end, so no peer sees this rank go.
   report_errors(watchdog, [&] {
     const TransportSetup setup{.placement = placement,
@@ -80,8 +81,8 @@ int be_rank(const Loop& loop, const Job& job, const Plan& plan, const Options& o
                                .share_gpus = options.share_gpus};
     transport.reset(load_module(job.backend, options.module)(setup));
     watchdog.watch(*transport);
-    driver.emplace(placement, RealDriver::Parts{*transport, recorder, watchdog}, plan.choices,
-                   options.timeout);
+    driver.emplace(placement, RealDriver::Parts{*transport, recorder, watchdog, injector}, options.timeout);
+    injector.before_start();
     detail::run_rank(loop, *driver, detail::parameters_for(loop, job.parameters));
   });
   watchdog.finish();

@@ -27,6 +27,7 @@ std::string encode(const RankReport& report) {
                   {"groups", report.groups},
                   {"applied", report.applied},
                   {"replicas", std::move(replicas)},
+                  {"splits", report.splits},
                   {"calls", report.calls},
                   {"pattern", report.pattern},
                   {"trouble", static_cast<int>(report.trouble)},
@@ -42,6 +43,7 @@ RankReport decode_report(std::string_view text, int world_size) {
   read(json, "record", report.record);
   read(json, "groups", report.groups);
   read(json, "applied", report.applied);
+  read(json, "splits", report.splits);
   read(json, "calls", report.calls);
   read(json, "pattern", report.pattern);
   read(json, "message", report.message);

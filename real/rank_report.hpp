@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,8 @@ struct RankReport {
   std::vector<GroupRecord> groups{};
   std::vector<AppliedChoice> applied{};
   std::vector<detail::Replica> replicas{};
+  // Of the latest uneven all_to_alls, by their index: the input splits, and then the output splits.
+  std::map<std::uint64_t, std::vector<std::int64_t>> splits{};
   std::uint64_t calls = 0;
   std::uint64_t pattern = 0;  // A hash of all its calls.
   Trouble trouble = Trouble::none;

@@ -13,7 +13,10 @@ namespace hangfuzz::real {
 
 struct Options {
   std::optional<double> timeout{};  // Seconds that a call may wait. By default, its group's timeout.
-  bool share_gpus = false;          // Lets several ranks use one GPU: for checks, not for speed.
+  // For a loop that only states how long its work takes. elapse() then sleeps, and a second of the loop's
+  // time, in sleeps, delays and the clock too, lasts this many real seconds.
+  std::optional<double> time_scale{};
+  bool share_gpus = false;  // Lets several ranks use one GPU: for checks, not for speed.
   std::filesystem::path records = ".hangfuzz/records";  // Where a failed job's records go.
   std::filesystem::path module{};                       // In place of the back end's own.
 };

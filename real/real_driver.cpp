@@ -7,7 +7,6 @@
 #include <cstring>
 #include <sstream>
 
-#include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::real {
@@ -77,23 +76,22 @@ std::pair<std::vector<int>, std::vector<int>> exchange_colors(KeyValues& store, 
 
 std::string user_key(std::string_view key) { return fmt::format("user/{}", key); }
 
-}  // namespace
-
+// How long a call in a group may wait. `limit` is --timeout: it replaces the default and caps the others.
 double patience_for(double group_timeout, Backend backend, std::optional<double> limit) {
   if (!limit) return group_timeout;
   return group_timeout == detail::default_timeout(backend) ? *limit : std::min(group_timeout, *limit);
 }
 
-RealDriver::RealDriver(const detail::Placement& placement, Parts parts, std::vector<Choice> choices,
-                       std::optional<double> timeout)
+}  // namespace
+
+RealDriver::RealDriver(const detail::Placement& placement, Parts parts, std::optional<double> timeout)
     : placement_(placement),
       transport_(&parts.transport),
       recorder_(&parts.recorder),
       watchdog_(&parts.watchdog),
-      choices_(std::move(choices)),
+      injector_(&parts.injector),
       timeout_(timeout),
       order_(parts.recorder) {
-  for (const Choice& choice : choices_) visits_.try_emplace(choice.point);
   detail::GroupSpec world{
       .name = "world", .backend = placement.backend, .timeout = detail::default_timeout(placement.backend)};
   for (int rank = 0; rank < placement.world_size; ++rank) world.members.push_back(rank);
@@ -123,6 +121,7 @@ void RealDriver::standing(const Call& place, std::vector<CallIndex> awaited, dou
 
 RealDriver::JoinedGroup& RealDriver::add_group(const detail::GroupSpec& spec, const Site& site) {
   const double patience = patience_for(spec.timeout, spec.backend, timeout_);
+  injector_->respect(patience);
   recorder_->amend([&](RankReport& report) {
     report.groups.push_back({.name = spec.name,
                              .members = spec.members,
@@ -136,7 +135,7 @@ RealDriver::JoinedGroup& RealDriver::add_group(const detail::GroupSpec& spec, co
 detail::Membership& RealDriver::join_group(const detail::GroupSpec& spec, const Site& site) {
   JoinedGroup& group = add_group(spec, site);
   if (spec.backend == Backend::nccl && !spec.bound_device) return group.membership;
-  delay_if_chosen(site);
+  injector_->before_call(site);
   const Request request{.call = {.op = Op::new_group,
                                  .device = spec.bound_device.value_or(host_device),
                                  .group = group.info.id(),
@@ -163,7 +162,7 @@ Communicator& RealDriver::communicator_for(JoinedGroup& group, const Call& call)
 // Numbers and records the call, and creates its communicator if this is its first use.
 CallIndex RealDriver::begin(Request& request, bool batched) {
   JoinedGroup& group = groups_[request.membership->group().id()];
-  delay_if_chosen(request.call.site);
+  injector_->before_call(request.call.site);
   const bool is_new = group.membership.number(request.call, batched, placement_.local_size);
   // A Gloo recv may be posted long before its message, and is timed only while the host waits for it.
   const bool timed = placement_.backend == Backend::nccl || is_collective(request.call.op);
@@ -358,31 +357,6 @@ void RealDriver::blend(const detail::Blend& weights, const Buffer& source, const
     detail::blend(weights, destination.dtype(), address_of(destination), address_of(source),
                   static_cast<std::size_t>(destination.count()));
   }
-}
-
-void RealDriver::sleep(double seconds, const Site& /*site*/) {
-  std::this_thread::sleep_until(seconds_from_now(seconds));
-}
-
-// Call it once before each call.
-void RealDriver::delay_if_chosen(const Site& site) {
-  if (choices_.empty()) return;
-  const double shortest = std::ranges::min_element(groups_, {}, &JoinedGroup::patience)->patience;
-  sleep(as_number(vary(detail::points::slow_rank, {0.0, 0.0, detail::longest_delay(shortest)}, site)), site);
-}
-
-Value RealDriver::vary(const Point& point, const Offer& offer, const Site& site) {
-  const auto visits = visits_.find(point.name);
-  if (visits == visits_.end()) return offer.real;
-  const std::uint64_t occurrence = visits->second++;
-  const Value value = choose(choices_, point, placement_.rank, occurrence, offer);
-  if (value == offer.real) return value;
-  const Choice choice{std::string{point.name}, keyed_rank(point, placement_.rank), occurrence, value};
-  recorder_->amend([&](RankReport& report) {
-    report.applied.push_back({choice, std::string{point.kind}, tell(point, choice, offer.real),
-                              std::string{point.assumption}, site});
-  });
-  return value;
 }
 
 void RealDriver::store_set(std::string_view key, std::string_view value) {

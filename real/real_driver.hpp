@@ -9,13 +9,11 @@
 #include <vector>
 
 #include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/real/injector.hpp"
 #include "hangfuzz/real/stream_order.hpp"
 #include "hangfuzz/real/watchdog.hpp"
 
 namespace hangfuzz::real {
-
-// How long a call in a group may wait. `limit` is --timeout: it replaces the default and caps the others.
-double patience_for(double group_timeout, Backend backend, std::optional<double> limit);
 
 // A rank that is a process. It numbers and records each call as the simulator does, creates communicators
 // when Membership says so, and leaves the bytes to a transport.
@@ -25,10 +23,10 @@ class RealDriver final : public detail::Driver {
     Transport& transport;
     Recorder& recorder;
     Watchdog& watchdog;
+    Injector& injector;
   };
 
-  RealDriver(const detail::Placement& placement, Parts parts, std::vector<Choice> choices,
-             std::optional<double> timeout);
+  RealDriver(const detail::Placement& placement, Parts parts, std::optional<double> timeout);
 
   [[nodiscard]] const detail::Placement& placement() const override { return placement_; }
   detail::Membership& world() override { return groups_.front().membership; }
@@ -49,10 +47,12 @@ class RealDriver final : public detail::Driver {
   void blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
              const Site& site) override;
 
-  double now() override { return recorder_->now(); }
-  void sleep(double seconds, const Site& site) override;
-  void elapse(double /*seconds*/, const Site& /*site*/) override {}
-  Value vary(const Point& point, const Offer& offer, const Site& site) override;
+  double now() override { return injector_->now(); }
+  void sleep(double seconds, const Site& /*site*/) override { injector_->sleep(seconds); }
+  void elapse(double seconds, const Site& /*site*/) override { injector_->elapse(seconds); }
+  Value vary(const Point& point, const Offer& offer, const Site& site) override {
+    return injector_->vary(point, offer, site);
+  }
 
   void store_set(std::string_view key, std::string_view value) override;
   std::optional<std::string> store_get(std::string_view key, const Site& site) override;
@@ -75,7 +75,6 @@ class RealDriver final : public detail::Driver {
   };
 
   JoinedGroup& add_group(const detail::GroupSpec& spec, const Site& site);
-  void delay_if_chosen(const Site& site);
   CallIndex begin(detail::Request& request, bool batched);
   void connect(JoinedGroup& group, const Call& call, CallIndex index);
   static Communicator& communicator_for(JoinedGroup& group, const Call& call);
@@ -92,11 +91,10 @@ class RealDriver final : public detail::Driver {
   Transport* transport_;
   Recorder* recorder_;
   Watchdog* watchdog_;
-  std::vector<Choice> choices_;
+  Injector* injector_;
   std::optional<double> timeout_;
   std::deque<JoinedGroup> groups_;
   StreamOrder order_;
-  std::map<std::string, std::uint64_t, std::less<>> visits_;  // Of the points that a choice names.
 };
 
 }  // namespace hangfuzz::real

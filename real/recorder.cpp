@@ -13,10 +13,27 @@ CallIndex Recorder::begin(const detail::Request& request, Progress progress, dou
   const std::scoped_lock lock{mutex_};
   const CallIndex index = report_.calls++;
   report_.pattern = mix(mix(report_.pattern, static_cast<std::uint64_t>(call.op)), call.count);
+  if (!request.input_splits.empty()) keep_splits(index, request);
   const Event event{.call = call, .index = index, .time = now(), .progress = progress};
   pending_.emplace_hint(pending_.end(), index,
                         Flight{event, patience, held(request.input), held(request.output)});
   return index;
+}
+
+// They are as long as the group is large, so few are kept: the latest, and those of the oldest pending calls,
+// where a job that is stuck has its fault.
+void Recorder::keep_splits(CallIndex index, const detail::Request& request) {
+  constexpr std::size_t most = 32;
+  auto& kept = report_.splits;
+  if (kept.size() == most) {
+    const auto done =
+        std::ranges::find_if(kept, [&](const auto& entry) { return !pending_.contains(entry.first); });
+    if (done == kept.end()) return;
+    kept.erase(done);
+  }
+  std::vector<std::int64_t>& splits = kept[index];
+  splits.assign(request.input_splits.begin(), request.input_splits.end());
+  splits.insert(splits.end(), request.output_splits.begin(), request.output_splits.end());
 }
 
 void Recorder::connected(CallIndex index) {

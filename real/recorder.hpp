@@ -72,6 +72,7 @@ class Recorder {
     std::vector<CallIndex> after{};
   };
 
+  void keep_splits(CallIndex index, const detail::Request& request);
   [[nodiscard]] std::optional<CallIndex> first_pending(const std::vector<CallIndex>& indices) const;
 
   std::size_t window_;

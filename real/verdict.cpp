@@ -11,6 +11,7 @@
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/hash.hpp"
 #include "hangfuzz/trace/pairings.hpp"
+#include "hangfuzz/trace/splits.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -36,14 +37,13 @@ std::optional<Troubled> find_trouble(const Reports& reports, Trouble trouble) {
 
 // NCCL lets a sender finish while its data lies in a buffer. Such a call has reached nobody. A record that
 // has wrapped cannot show that its rank never made the other call, so it is given the benefit of the doubt.
-void reopen_undelivered(Trace& trace) {
+void reopen_undelivered(Trace& trace, const Pairings& pairings) {
   const auto is_whole = [&](int rank) {
     if (rank < 0 || rank >= std::ssize(trace.ranks)) return false;
     const RankRecord& record = trace.ranks[rank];
     return record.state != HostState::unknown && record.state != HostState::crashed &&
            (record.events.empty() || record.events.back().index + 1 == record.events.size());
   };
-  const Pairings pairings{trace};
   for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
     for (Event& event : trace.ranks[rank].events) {
       const GroupRecord& group = trace.groups[event.call.group];
@@ -56,6 +56,29 @@ void reopen_undelivered(Trace& trace) {
       if (undelivered) event.progress = Progress::pending;
     }
   }
+}
+
+// Makes it show in the calls' counts if the splits of an uneven all_to_all do not fit each other.
+void compare_splits(Trace& trace, const std::vector<Caller>& callers, const Reports& reports) {
+  const std::vector<int>& members = trace.groups[callers.front().event->call.group].members;
+  const auto is_uneven = [](const Caller& caller) { return caller.event->call.count == any_count; };
+  if (callers.size() != members.size() || std::ranges::none_of(callers, is_uneven)) return;
+  std::vector<Call*> calls;
+  std::vector<std::vector<std::int64_t>> splits;
+  for (const int rank : members) {
+    const auto caller = std::ranges::lower_bound(callers, rank, {}, &Caller::rank);
+    if (caller == callers.end() || caller->rank != rank || caller->event->call.op != Op::all_to_all) return;
+    std::vector<Event>& events = trace.ranks[rank].events;
+    calls.push_back(&events[caller->event - events.data()].call);
+    const auto kept = reports[rank].splits.find(caller->event->index);
+    if (kept != reports[rank].splits.end()) splits.push_back(kept->second);
+    if (!is_uneven(*caller)) splits.emplace_back(2 * members.size(), calls.back()->count);
+    if (splits.size() != calls.size() || splits.back().size() != 2 * members.size()) return;
+  }
+  splits_agree(
+      members.size(), [&](std::size_t from, std::size_t to) { return splits[from][to]; },
+      [&](std::size_t to, std::size_t from) { return splits[to][members.size() + from]; },
+      [&](std::size_t member) -> Call& { return *calls[member]; });
 }
 
 std::optional<Finding> compare_replicas(const Reports& reports) {
@@ -143,7 +166,9 @@ Trace merge(const Reports& reports) {
     if (record.place.group != no_group) record.place.group = renumbered[record.place.group];
     for (Event& event : record.events) event.call.group = renumbered[event.call.group];
   }
-  reopen_undelivered(trace);
+  const Pairings pairings{trace};
+  reopen_undelivered(trace, pairings);
+  for (const auto& [key, callers] : pairings.calls()) compare_splits(trace, callers, reports);
   return trace;
 }
 

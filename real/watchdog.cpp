@@ -14,7 +14,7 @@ using Kind = Message::Kind;
 
 constexpr double tick = 0.05;
 // A call that has waited this long makes the hub look for a disagreement, which no more waiting would cure.
-constexpr double worth_a_look = 10;
+constexpr double worth_a_look = 2;
 // After an alarm, a hub that says nothing for this long is taken for lost.
 constexpr double hub_patience = 120;
 constexpr double abort_patience = 5;

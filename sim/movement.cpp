@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "hangfuzz/trace/splits.hpp"
+
 namespace hangfuzz::sim {
 namespace {
 
@@ -26,18 +28,10 @@ bool check_splits(const Meeting& meeting) {
   const auto& members = meeting.members;
   if (std::ranges::all_of(members, [](const Operation* member) { return member->splits.empty(); }))
     return true;
-  for (std::size_t from = 0; from < members.size(); ++from) {
-    for (std::size_t to = 0; to < members.size(); ++to) {
-      const std::int64_t sent = sent_to(*members[from], to);
-      const std::int64_t expected = expected_from(*members[to], from);
-      if (sent == expected) continue;
-      // A rank at odds with itself is shown against the next.
-      members[from]->call.count = sent;
-      members[from == to ? (to + 1) % members.size() : to]->call.count = expected;
-      return false;
-    }
-  }
-  return true;
+  return splits_agree(
+      members.size(), [&](std::size_t from, std::size_t to) { return sent_to(*members[from], to); },
+      [&](std::size_t to, std::size_t from) { return expected_from(*members[to], from); },
+      [&](std::size_t member) -> Call& { return members[member]->call; });
 }
 
 void Mover::transfer(const Region& source, std::size_t from, const Region& destination, std::size_t to,

@@ -22,21 +22,41 @@ if(TARGET hangfuzz_gloo)
   list(APPEND backends Backend::gloo)
 endif()
 if(backends)
-  list(APPEND sources operations.cpp random_programs_test.cpp watchdog_test.cpp)
+  list(APPEND sources operations.cpp random_programs_test.cpp scenarios_test.cpp watchdog_test.cpp)
 endif()
 list(JOIN backends "," backends)
 
-add_library(real_support STATIC prediction.cpp)
+add_library(real_support STATIC forecast.cpp prediction.cpp)
 hangfuzz_own_code(real_support)
-target_link_libraries(real_support PUBLIC hangfuzz::real hangfuzz::sim test_support fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(real_support PUBLIC hangfuzz::fuzz hangfuzz::real hangfuzz::sim test_support
+                                   PRIVATE fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_definitions(real_support PRIVATE HANGFUZZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(real_support INTERFACE "HANGFUZZ_BUILT_BACKENDS=${backends}"
                                                   "HANGFUZZ_DOUBLE_MODULE=\"${double_module}\"")
 
-hangfuzz_test(real_test ${sources} LINKS real_support GTest::gmock)
+hangfuzz_test(real_test ${sources} LINKS real_support hangfuzz::scenarios GTest::gmock)
 if(TARGET hangfuzz_nccl)
   target_link_libraries(real_test PRIVATE gpu_double)
   add_dependencies(real_test hangfuzz_nccl nccl_on_double)
 endif()
 if(TARGET hangfuzz_gloo)
   add_dependencies(real_test hangfuzz_gloo)
+endif()
+
+# For `make gpu-bundle`. The check itself is a project of its own, in tests/gpu.
+add_executable(gpu_predict ../gpu/predict.cpp)
+hangfuzz_own_code(gpu_predict)
+target_link_libraries(gpu_predict PRIVATE real_support hangfuzz::scenarios)
+
+if(TARGET hangfuzz-train)
+  find_path(fmt_headers fmt/core.h NO_CACHE)
+  find_path(json_headers nlohmann/json.hpp NO_CACHE)
+  set(bundle "${PROJECT_SOURCE_DIR}/build-gpu-bundle")
+  add_custom_target(gpu_bundle VERBATIM USES_TERMINAL
+    COMMAND "${CMAKE_COMMAND}" -E rm -rf "${bundle}"
+    COMMAND "${CMAKE_COMMAND}" -E copy_directory "${fmt_headers}/fmt" "${bundle}/include/fmt"
+    COMMAND "${CMAKE_COMMAND}" -E copy_directory "${json_headers}/nlohmann" "${bundle}/include/nlohmann"
+    COMMAND hangfuzz-train run -n 2 --set "out=${bundle}/train" train
+    COMMAND gpu_predict "${bundle}/predictions.json")
+  add_dependencies(gpu_bundle gpu_predict hangfuzz-train)
 endif()

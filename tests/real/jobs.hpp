@@ -11,6 +11,7 @@
 #include "hangfuzz/loop/torch/forwarding_driver.hpp"
 #include "hangfuzz/real/real.hpp"
 #include "hangfuzz/trace/hash.hpp"
+#include "real/prediction.hpp"
 #include "real/scratch.hpp"
 #include "support/simulate.hpp"
 
@@ -33,6 +34,14 @@ inline Result run_real(const Loop& loop, const Job& job, const Plan& plan,
 
 inline Result run_real(Backend backend, int ranks, Body body, double timeout = generous_timeout) {
   return run_real({.name = "test", .body = std::move(body)}, {.backend = backend}, {ranks}, timeout);
+}
+
+inline Result observe_here(const Prediction& prediction, const Loop& loop) {
+  const Scratch scratch;
+  const Case& saved = prediction.saved;
+  return observe(prediction, options_for(saved.job.backend, scratch), 0.5, [&](const real::Options& options) {
+    return real::run(loop, saved.job, saved.plan, options);
+  });
 }
 
 // "ok", or the kind and the summary.

@@ -1,5 +1,7 @@
 #include "real/prediction.hpp"
 
+#include <algorithm>
+
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/json_fields.hpp"
 
@@ -24,23 +26,31 @@ std::string difference_from(const Prediction& prediction, const Result& observed
   return same ? "" : fmt::format("predicted {}\n observed {}", describe(predicted), describe(real));
 }
 
-Result observe(const Prediction& prediction, const std::function<Result(double timeout)>& run,
-               double timeout) {
-  constexpr double generous = 120;
-  if (prediction.verdict() == Verdict::ok || prediction.verdict() == Verdict::divergence)
-    return run(generous);
-  // A loaded machine can be too slow for the short timeout. It then blames a rank that was only late.
-  for (int attempt = 1;; ++attempt, timeout *= 5) {
-    Result result = run(timeout);
-    if (attempt == 3 || result.verdict() != Verdict::timeout || difference_from(prediction, result).empty())
-      return result;
+Result observe(const Prediction& prediction, real::Options options, double timeout,
+               const std::function<Result(const real::Options&)>& run) {
+  const Verdict verdict = prediction.verdict();
+  const bool timed = prediction.seconds > 0;
+  for (int attempt = 0;; ++attempt) {
+    const bool finishes = verdict == Verdict::ok || verdict == Verdict::divergence;
+    options.timeout = finishes ? 120 : timeout;
+    options.time_scale.reset();
+    if (timed && attempt % 2 == 1) {
+      options.time_scale = std::min(0.1, 4 * std::max(timeout, 1.0) / prediction.seconds);
+    }
+    // Injected delays are cut to a tenth of the timeout.
+    if (timed && !finishes && verdict != Verdict::timeout) options.timeout = std::max(timeout, 30.0);
+
+    Result result = run(options);
+    const bool too_slow = result.verdict() == Verdict::timeout && attempt < 2;
+    if (difference_from(prediction, result).empty() || !(too_slow || (timed && attempt < 7))) return result;
+    if (too_slow) timeout *= 5;
   }
 }
 
 void save_predictions(const std::filesystem::path& path, const std::vector<Prediction>& predictions) {
   Json entries = Json::array();
   for (const Prediction& prediction : predictions) {
-    entries.push_back({{"case", prediction.saved}});
+    entries.push_back({{"case", prediction.saved}, {"seconds", prediction.seconds}});
     if (prediction.finding) entries.back()["finding"] = *prediction.finding;
   }
   write_file(path, to_text({{"format", 1}, {"predictions", std::move(entries)}}));
@@ -53,6 +63,7 @@ std::vector<Prediction> load_predictions(const std::filesystem::path& path) {
     for (const Json& entry : json_fields::required(json, "predictions")) {
       Prediction& prediction = predictions.emplace_back();
       json_fields::read(entry, "case", prediction.saved);
+      json_fields::read(entry, "seconds", prediction.seconds);
       if (entry.contains("finding")) prediction.finding = entry["finding"].get<Finding>();
     }
   });

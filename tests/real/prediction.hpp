@@ -1,29 +1,37 @@
 // What the simulator says of a run, and how a real one is held to it. It needs no simulator itself.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "hangfuzz/trace/result.hpp"
+#include "hangfuzz/real/real.hpp"
 
 namespace hangfuzz::testing {
 
 struct Prediction {
   Case saved{};
   std::optional<Finding> finding{};
+  double seconds =
+      0;  // Of simulated time. 0 unless the outcome rests on timing, which real ranks may not keep.
 
   [[nodiscard]] Verdict verdict() const { return finding ? finding->kind : Verdict::ok; }
+  // What NCCL is free to do cannot be injected, so hardware may rightly do the opposite.
+  [[nodiscard]] bool rests_on_a_liberty() const {
+    return finding && std::ranges::count(finding->choices, "nccl", &AppliedChoice::kind) > 0;
+  }
 };
 
 // "" if the real run has the predicted verdict and cause.
 std::string difference_from(const Prediction& prediction, const Result& observed);
 
-// Makes the real run. A job that is to get stuck gets `timeout`, and more if a rank was still busy by then.
-Result observe(const Prediction& prediction, const std::function<Result(double timeout)>& run,
-               double timeout = 0.5);
+// Makes the real run. A job that is to get stuck gets the short `timeout`, and more if a rank was still busy
+// by then. One that rests on timing gets several tries, at several paces.
+Result observe(const Prediction& prediction, real::Options options, double timeout,
+               const std::function<Result(const real::Options&)>& run);
 
 void save_predictions(const std::filesystem::path& path, const std::vector<Prediction>& predictions);
 std::vector<Prediction> load_predictions(const std::filesystem::path& path);

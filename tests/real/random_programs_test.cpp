@@ -3,7 +3,6 @@
 #include <map>
 
 #include "real/jobs.hpp"
-#include "real/prediction.hpp"
 #include "support/random_program.hpp"
 
 namespace hangfuzz::testing {
@@ -23,10 +22,7 @@ void compare_programs(Backend backend, std::uint64_t count) {
     const Prediction prediction{.saved = {.job = {.backend = backend}, .plan = {ranks}},
                                 .finding = simulate(backend, ranks, loop.body).finding};
     const auto simulated_values = values.take();
-    const Result result = observe(prediction, [&](double timeout) {
-      values.take();
-      return run_real(loop, prediction.saved.job, prediction.saved.plan, timeout);
-    });
+    const Result result = observe_here(prediction, loop);
     EXPECT_EQ(difference_from(prediction, result), "");
     if (!program.breakage) {
       EXPECT_EQ(outcome_of(result), "ok");

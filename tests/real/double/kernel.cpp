@@ -16,6 +16,8 @@ using hangfuzz::DType;
 using hangfuzz::Op;
 using hangfuzz::Reduction;
 
+constexpr std::size_t buffered_bytes = std::size_t{512} << 10U;
+
 DType dtype_of(ncclDataType_t type) {
   const std::map<ncclDataType_t, DType> known{{ncclInt8, DType::i8},     {ncclUint8, DType::u8},
                                               {ncclInt32, DType::i32},   {ncclInt64, DType::i64},
@@ -72,6 +74,7 @@ bool Kernel::advance() {
     post(file_of(collective ? rank : static_cast<int>(op == Op::recv)),
          header() + std::string{first, first + input_bytes()});
   }
+  if (op == Op::send && input_bytes() <= buffered_bytes) return done = true;
   const int members = collective ? size : 2;
   for (int member = 0; member < members; ++member) {
     if (!std::filesystem::exists(file_of(member))) return false;

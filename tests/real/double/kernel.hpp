@@ -16,7 +16,7 @@ namespace gpu_double {
 void post(const std::filesystem::path& path, const std::string& contents);
 std::optional<std::string> collect(const std::filesystem::path& path);
 
-// Nothing is buffered, and calls that disagree never finish: NCCL allows both.
+// A small send finishes alone, and calls that disagree never finish: NCCL allows both.
 struct Kernel {
   hangfuzz::Op op{};
   const std::byte* input = nullptr;
