@@ -99,13 +99,21 @@ TEST(Incidents, RankZerosFirstEvaluationBroadcastsIntoTheBarrierAndMayRunOn) {
   EXPECT_THAT(finding.hint, HasSubstr("inner module"));
 }
 
+// A campaign goes on after a finding, and a small budget makes the first runs of a large one. So try that
+// first.
+Verdict verdict_within_200_runs(fuzz::Target target) {
+  target.settings.runs = 10;
+  if (const Verdict early = fuzz::run_campaign(target).verdict(); early != Verdict::ok) return early;
+  target.settings.runs = 200;
+  return fuzz::run_campaign(target).verdict();
+}
+
 void expect_found(const std::string& name, std::uint64_t seeds) {
   fuzz::Target target = target_for(scenario(name));
-  target.settings.runs = 200;
   for (const int ranks : {2, 4, 8}) {
     target.settings.world_sizes = {ranks};
     for (target.settings.seed = 1; target.settings.seed <= seeds; ++target.settings.seed) {
-      EXPECT_EQ(fuzz::run_campaign(target).verdict(), target.loop.options.expect)
+      EXPECT_EQ(verdict_within_200_runs(target), target.loop.options.expect)
           << ranks << " ranks, seed " << target.settings.seed;
     }
   }
