@@ -6,7 +6,7 @@ import sys
 
 from .failures import BadInput
 
-_OLDEST_TORCH = (2, 6)
+_OLDEST_TORCH = (2, 7)
 
 
 def import_torch() -> None:
