@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "hangfuzz/trace/hash.hpp"
+#include "hangfuzz/trace/matching.hpp"
 
 namespace hangfuzz::real {
 
@@ -146,8 +147,16 @@ RankReport Recorder::report() const {
   report.record.awaits = first_pending(awaited_);
   std::vector<Event>& events = report.record.events;
   events.assign(completed_.begin(), completed_.end());
+  std::map<PairingKey, CallIndex> oldest_transfers;
   for (const auto& [index, flight] : pending_) {
-    events.emplace_back(flight.event).behind = first_pending(flight.after);
+    Event& event = events.emplace_back(flight.event);
+    event.behind = first_pending(flight.after);
+    if (event.behind || !is_point_to_point(event.call.op)) continue;
+    // Transfers with one peer go in order.
+    PairingKey channel = pairing_key(no_rank, event.call);
+    channel.sequence = 0;
+    const auto [oldest, is_first] = oldest_transfers.try_emplace(channel, index);
+    if (!is_first) event.behind = oldest->second;
   }
   std::ranges::sort(events, {}, &Event::index);
   return report;

@@ -29,6 +29,10 @@ class TimingProbe final : public detail::ForwardingDriver {
     seen_->races = seen_->races || point.kind == "schedule" || point.kind == "slow";
     return ForwardingDriver::vary(point, offer, site);
   }
+  bool reached(detail::Ticket ticket, const Site& site) override {
+    seen_->races = true;
+    return ForwardingDriver::reached(ticket, site);
+  }
   void elapse(double seconds, const Site& site) override {
     seen_->seconds = std::max(seen_->seconds, now() + seconds);
     ForwardingDriver::elapse(seconds, site);

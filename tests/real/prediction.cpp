@@ -41,7 +41,9 @@ Result observe(const Prediction& prediction, real::Options options, double timeo
     if (timed && !finishes && verdict != Verdict::timeout) options.timeout = std::max(timeout, 30.0);
 
     Result result = run(options);
-    const bool too_slow = result.verdict() == Verdict::timeout && attempt < 2;
+    // A timeout that comes while the ranks still move shows as one of these two.
+    const bool too_slow =
+        (result.verdict() == Verdict::timeout || result.verdict() == Verdict::hang) && attempt < 2;
     if (difference_from(prediction, result).empty() || !(too_slow || (timed && attempt < 7))) return result;
     if (too_slow) timeout *= 5;
   }
