@@ -92,7 +92,10 @@ void Engine::run(const Plan& plan, const RunOptions& run_options) {
     if (loop.external && let_a_host_run_ahead()) continue;
     const auto alarm = scheduler.next_alarm();
     if (races.release(alarm)) continue;
-    if (!alarm || times_out_before(*alarm)) return;
+    if (!alarm || times_out_before(*alarm)) {
+      if (let_a_host_run_ahead()) continue;  // A LibTorch rank settles too.
+      return;
+    }
     scheduler.ring_alarms();
   }
 }

@@ -43,6 +43,10 @@ if(TARGET hangfuzz_gloo)
   add_dependencies(real_test hangfuzz_gloo)
 endif()
 
+if(TARGET hangfuzz::torch)
+  hangfuzz_test(torch_test torch_test.cpp LINKS hangfuzz::torch hangfuzz::sim)
+endif()
+
 # For `make gpu-bundle`. The check itself is a project of its own, in tests/gpu.
 add_executable(gpu_predict ../gpu/predict.cpp)
 hangfuzz_own_code(gpu_predict)

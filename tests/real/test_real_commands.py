@@ -29,6 +29,7 @@ LAUNCHERS = {
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setenv("NO_COLOR", "1")  # mpirun gives its ranks a terminal.
 
 
 def run(*command, status=0, **variables):
