@@ -42,6 +42,17 @@ class TimingProbe final : public detail::ForwardingDriver {
   Seen* seen_;
 };
 
+TimingProbe::Seen probe_timing(const Loop& loop, const Job& job, const Plan& plan) {
+  TimingProbe::Seen seen;
+  Loop probed = loop;
+  probed.body = [&](Rank& rank) {
+    TimingProbe probe{rank.driver(), seen};
+    detail::run_rank(loop, probe, rank.parameters());
+  };
+  sim::Simulator{probed, job}.run(plan);
+  return seen;
+}
+
 Plan plan_that_fails(const Loop& loop, const Job& job) {
   if (const auto path = committed_case(loop.name); std::filesystem::exists(path)) {
     const Plan plan = fuzz::load_case(path).plan;
@@ -69,6 +80,10 @@ const Loop& loop_named(const std::string& name) {
   return *found;
 }
 
+bool rests_on_timing(const Loop& loop, const Job& job, const Plan& plan) {
+  return probe_timing(loop, job, plan).races;
+}
+
 Prediction predict(const Loop& loop, const Job& job, const Plan& plan) {
   const sim::RunOptions recorded{.window = sim::recording_window(plan.world_size)};
   Prediction prediction{{job, plan}, sim::Simulator{loop, job}.run(plan, recorded).finding};
@@ -76,13 +91,7 @@ Prediction predict(const Loop& loop, const Job& job, const Plan& plan) {
   prediction.saved.kind = prediction.finding->kind;
   prediction.saved.summary = prediction.finding->summary;
 
-  TimingProbe::Seen seen;
-  Loop probed = loop;
-  probed.body = [&](Rank& rank) {
-    TimingProbe probe{rank.driver(), seen};
-    detail::run_rank(loop, probe, rank.parameters());
-  };
-  sim::Simulator{probed, job}.run(plan);
+  const TimingProbe::Seen seen = probe_timing(loop, job, plan);
   if (seen.races || prediction.verdict() == Verdict::timeout)
     prediction.seconds = std::max(seen.seconds, 1.0);
   return prediction;

@@ -8,6 +8,9 @@ namespace hangfuzz::testing {
 
 const Loop& loop_named(const std::string& name);
 
+// Whether a rank reads the clock, polls or races.
+bool rests_on_timing(const Loop& loop, const Job& job, const Plan& plan);
+
 // The simulator's outcome of one case.
 Prediction predict(const Loop& loop, const Job& job, const Plan& plan);
 

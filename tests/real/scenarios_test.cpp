@@ -45,6 +45,7 @@ void compare_values_of_fixes(Backend backend) {
     ASSERT_EQ(verdict_of(sim::Simulator{watched, job}.run(plan)), Verdict::ok);
     const auto simulated = values.take();
     EXPECT_EQ(outcome_of(run_real(watched, job, plan)), "ok");
+    if (rests_on_timing(loop, job, plan)) continue;
     EXPECT_EQ(values.take(), simulated);
     ++compared;
   }
