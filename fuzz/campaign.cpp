@@ -194,15 +194,15 @@ class Campaign {
     }
   }
 
-  // Whether the worker got to the end of the block with every run judged.
+  // Whether the worker got to the end of the block with every run clean.
   bool see_through(Worker& worker, const Block& block) {
     worker.start(block);
-    for (bool died = false; !interrupted(); Worker::wait_for_any(workers_)) {
+    for (bool clean = true; !interrupted(); Worker::wait_for_any(workers_)) {
       if (elapsed() > seconds_) worker.stop_after_this_run();
       const News news = worker.poll();
       for (const Report& report : news.findings) take(report);
-      died |= news.died;
-      if (news.stopped_at) return !died && *news.stopped_at == block.end;
+      clean = clean && !news.died && news.findings.empty();
+      if (news.stopped_at) return clean && *news.stopped_at == block.end;
       show_progress(false);
     }
     worker.retire();
@@ -211,9 +211,9 @@ class Campaign {
 
   void exhaust(int faults) {
     bool complete = searched_sizes_.size() == sizes_.size();
-    const std::size_t found_before = findings_.size();
+
     for (const int size : searched_sizes_) {
-      if (!complete || findings_.size() != found_before) break;
+      if (!complete) break;
       complete = see_through(
           first_worker(),
           {.first_run = totals_.runs + 1, .end = runs_ - totals_.runs + 1, .world_sizes = {size}});
@@ -291,6 +291,12 @@ class Campaign {
   }
 
   void describe_coverage() {
+    if (totals_.runs == 0 && settings_.shard.index != 0) {
+      result_.notes.push_back(fmt::format(
+          "this shard had nothing to run: shards take whole blocks of {} runs, and the budget has too few",
+          pace_.block_size));
+      return;
+    }
     for (const VariationKind& kind : variation_kinds()) {
       const auto& points = result_.coverage.points;
       if (settings_.disabled_kinds.contains(kind.name)) {

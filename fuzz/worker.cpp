@@ -226,6 +226,14 @@ std::optional<Report> Worker::check_health(const Plan* asked) {
   } else if (rank == no_rank || target_->loop.external ||
              (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL)) {
     finding.summary = "the simulator's process died: " + cause_of_death(*status, *journal_);
+  } else if (*status == 0) {
+    finding.summary = fmt::format("rank {} ended the process, which all simulated ranks share", rank);
+    finding.hint = "return from the loop instead of calling exit";
+  } else if (journal_->heartbeat.fault_applied && (WIFEXITED(*status) || WTERMSIG(*status) == SIGABRT)) {
+    // An assertion or an error exit is a loud stop, just as an exception is.
+    return Report{.killed_worker = true,
+                  .applied = finding.choices,
+                  .handled_error = fmt::format("rank {}: {}", rank, cause_of_death(*status, *journal_))};
   } else {
     finding.kind = Verdict::crash;
     finding.summary = fmt::format("rank {} crashed: {}", rank, cause_of_death(*status, *journal_));
@@ -262,8 +270,10 @@ Report Worker::run(const Plan& plan, std::uint64_t number, bool record) {
       if (number != 0) {
         ++totals_->runs;
         totals_->trace_hash += hash_share(number, 0);
+        totals_->handled_errors += death->finding ? 0 : 1;
+        if (totals_->handled_example.empty()) totals_->handled_example = death->handled_error;
       }
-      death->finding->first_run = number;
+      if (death->finding) death->finding->first_run = number;
       return *std::move(death);
     }
   }
@@ -292,11 +302,11 @@ News Worker::poll() {
     receive(news.findings);
     retire();
     // A death outside the block's own runs would come again at once, so the block is given up.
-    const bool in_block = number >= block.first_run + block.begin && number < block.first_run + block.end;
+    const bool in_block = number >= block.first_run + block.begin && number - block.first_run < block.end;
     news.stopped_at = in_block ? number - block.first_run + 1 : block.end;
     if (in_block && !death->endless) {
       // In a fresh process, to tell the loop's own crash from a worker that something else killed.
-      const std::string first_time = death->finding->summary;
+      const std::string first_time = death->finding ? death->finding->summary : death->handled_error;
       death = run(plan, number);
       if (!death->killed_worker)
         totals_->notes.insert(

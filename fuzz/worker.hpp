@@ -35,6 +35,7 @@ struct Report {
   std::uint64_t hash = 0;
   std::vector<AppliedChoice> applied{};
   std::shared_ptr<const Trace> trace{};
+  std::string handled_error{};  // Set only if the worker died of it.
 };
 
 // What a worker that is busy with a block has to say.

@@ -39,6 +39,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   if (options.heartbeat == nullptr) options.heartbeat = &own_heartbeat_;
   if (options.max_calls == 0) options.max_calls = default_max_calls(size);
   options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
+  options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
   world_size = size;
   launch_queue = launch_queue_for(size);
   calls = idle_steps = 0;

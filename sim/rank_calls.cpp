@@ -76,7 +76,8 @@ void SimulatedRank::keep_pace(const Call& call) {
   if (calls_ == next_delay_) [[unlikely]] {
     next_delay_ = engine_->chooser.next_delay(placement_.rank, calls_ + 1);
     const double longest = detail::longest_delay(engine_->groups.shortest_timeout());
-    sleep(engine_->chooser.take_delay(placement_.rank, calls_, longest, call.site), call.site);
+    const double delay = engine_->chooser.take_delay(placement_.rank, calls_, longest, call.site);
+    if (delay > 0) sleep(delay, call.site);
   }
   // A host that never blocks would pile up calls while the others have not begun.
   constexpr std::uint64_t calls_per_turn = 16;
@@ -207,6 +208,12 @@ Ticket SimulatedRank::launch_on_host(Operation& operation, Link& link) {
   return streams.push(stream, operation);
 }
 
+Ticket SimulatedRank::note_just_made(Ticket ticket) {
+  constexpr std::size_t most_kept = 64;
+  if (just_made_.size() == most_kept) just_made_.erase(just_made_.begin());
+  return just_made_.emplace_back(ticket);
+}
+
 Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) {
   Link* link = nullptr;
   Operation& operation = issue(request, false, link);
@@ -223,7 +230,7 @@ Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) 
   if (blocking && (!on_streams || op == Op::barrier)) {
     await({.op = op, .site = &request.call.site, .call = &operation.call, .ticket = ticket});
   }
-  return ticket;
+  return blocking ? ticket : note_just_made(ticket);
 }
 
 Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
@@ -251,7 +258,7 @@ Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
   if (on_streams) link->last = streams.end_of(joined);
   const Ticket end = streams.end_of(joined);
   engine_->matcher.advance();
-  return end;
+  return note_just_made(end);
 }
 
 }  // namespace hangfuzz::sim

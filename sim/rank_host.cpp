@@ -14,6 +14,11 @@ namespace hangfuzz::sim {
 
 using detail::Ticket;
 
+constexpr Point still_running{
+    .name = "call.still_running",
+    .kind = "slow",
+    .story = "rank {rank}'s call has not completed yet when it is polled (poll {occurrence})"};
+
 void SimulatedRank::reset(const detail::Placement& placement) {
   placement_ = placement;
   state_ = HostState::running;
@@ -26,6 +31,7 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   members_.clear();
   streams_.clear();
   batch_streams_.clear();
+  just_made_.clear();
   lanes_.clear();
   user_streams_.clear();
   connecting_ = nullptr;
@@ -132,6 +138,7 @@ void SimulatedRank::suspend_at(const Place& place, HostState state, std::optiona
   Scheduler& scheduler = engine_->scheduler;
   place_ = place;
   state_ = state;
+  just_made_.clear();
   calls_this_turn_ = 0;
   if (patience) {
     scheduler.suspend_until(scheduler.now() + *patience);
@@ -145,6 +152,7 @@ void SimulatedRank::suspend_at(const Place& place, HostState state, std::optiona
 // Returns whether the place's ticket was reached.
 bool SimulatedRank::await(const Place& place, std::optional<double> patience) {
   Streams& streams = engine_->streams;
+  just_made_.clear();
   if (streams.reached(place.ticket)) return true;
   streams.wake_host_at(place.ticket);
   suspend_at(place, place.op == Op::exit ? HostState::exiting : HostState::blocked, patience);
@@ -214,6 +222,13 @@ bool SimulatedRank::count_poll(bool succeeded) {
 bool SimulatedRank::reached(Ticket ticket, const Site& site) {
   engine_->time_observed = true;
   pace_polling(site);
+  // Calls take no time here, but on hardware one that was only just made may still be running.
+  const auto same = [&](Ticket made) {
+    return made.queue == ticket.queue && made.position == ticket.position;
+  };
+  const bool may_lag = std::erase_if(just_made_, same) != 0 && peek(ticket);
+  if (may_lag && std::get<bool>(vary(still_running, {false, false, true}, site))) return count_poll(false);
+  if (peek(ticket)) just_made_.clear();
   return count_poll(peek(ticket));
 }
 
@@ -280,6 +295,7 @@ void SimulatedRank::sleep(double seconds, const Site& site) {
 Value SimulatedRank::vary(const Point& point, const Offer& offer, const Site& site) {
   engine_->count_step(placement_.rank, site);
   const Value value = engine_->chooser.visit(point, placement_.rank, offer, site, call_sum_);
+  if (value != offer.real) engine_->options.heartbeat->fault_applied = engine_->chooser.applied_a_fault();
   visits_hash_ = mix(visits_hash_ + site.line, std::bit_cast<std::uint64_t>(as_number(value)));
   return value;
 }

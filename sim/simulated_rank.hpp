@@ -120,6 +120,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   int own_stream(Link& link, int device);
   int lane_for(const Operation& operation, int device);
   int idle_batch_stream();
+  Ticket note_just_made(Ticket ticket);
   Ticket launch_on_gpu(Operation& operation, Link& link, bool on_current_stream);
   Ticket launch_on_host(Operation& operation, Link& link);
   void keep_pace(const Call& call);
@@ -152,6 +153,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   std::vector<std::unique_ptr<Member>> members_;
   std::vector<int> streams_;
   std::vector<int> batch_streams_;
+  std::vector<Ticket> just_made_;  // Asynchronous calls since the host last waited for anything.
   std::map<std::tuple<const Series*, Op>, int>
       lanes_;  // A stream for each direction of independent transfers.
   std::map<std::pair<int, std::int64_t>, int> user_streams_;

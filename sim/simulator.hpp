@@ -19,6 +19,7 @@ struct Heartbeat {
   std::atomic<std::uint64_t> beats{0};
   std::atomic<int> rank{no_rank};  // The rank whose code is running, if any.
   std::atomic<bool> stack_overflow{false};
+  std::atomic<bool> fault_applied{false};
 };
 
 struct RunOptions {

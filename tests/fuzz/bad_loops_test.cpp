@@ -29,14 +29,14 @@ Result search_with(const Body& misbehave, const TemporaryFolder& folder) {
   return fuzz::run_campaign(target);
 }
 
-void expect_crash(const Body& misbehave, const std::string& summary, const std::string& detail = "") {
+void expect_crash(const Body& misbehave, const std::string& summary) {
   const TemporaryFolder folder;
   const Result result = search_with(misbehave, folder);
   ASSERT_EQ(result.findings.size(), 2);
   EXPECT_EQ(result.runs, 20);
   EXPECT_EQ(result.findings[0].kind, Verdict::mismatch);
   EXPECT_THAT(result.findings[1].summary, HasSubstr("rank 1 crashed: " + summary));
-  EXPECT_THAT(result.findings[1].detail, HasSubstr(detail));
+
   EXPECT_EQ(choices_of(result.findings[1]), "misbehave@1#0=true");
   EXPECT_TRUE(std::filesystem::exists(result.findings[1].case_path));
 }
@@ -64,16 +64,24 @@ TEST(BadLoops, AStackOverflow) {
   expect_crash([](Rank& /*rank*/) { recurse(0); }, "it overflowed its stack");
 }
 
-TEST(BadLoops, AnAbortWithItsMessage) {
-  const auto aborts = [](Rank& /*rank*/) {
-    static_cast<void>(std::fputs("assertion failed\n", stderr));
-    std::abort();
-  };
-  expect_crash(aborts, "signal 6", "assertion failed");
+void fail_an_assertion(Rank& /*rank*/) {
+  static_cast<void>(std::fputs("assertion failed\n", stderr));
+  std::abort();
 }
 
-TEST(BadLoops, AnExit) {
-  expect_crash([](Rank& /*rank*/) { std::_Exit(7); }, "it ended the process with status 7");
+TEST(BadLoops, AnAbortIsShownWithItsMessage) {
+  const Finding finding = fuzz::run_campaign(target_of(fail_an_assertion)).findings.at(0);
+  EXPECT_THAT(finding.summary, HasSubstr("rank 0 crashed: signal 6"));
+  EXPECT_THAT(finding.detail, HasSubstr("assertion failed"));
+}
+
+TEST(BadLoops, AnAbortOrAnErrorExitAfterAFaultHasHandledIt) {
+  for (const Body& stop : {Body{fail_an_assertion}, Body{[](Rank& /*rank*/) { std::_Exit(7); }}}) {
+    const Result result = search_with(stop, TemporaryFolder{});
+    EXPECT_EQ(result.findings.size(), 1);
+    EXPECT_EQ(result.runs, 20);
+    EXPECT_THAT(result.notes, ::testing::Contains(HasSubstr("counts as handling it: rank 1")));
+  }
 }
 
 TEST(BadLoops, ASpin) {

@@ -197,6 +197,20 @@ TEST(Exhaustive, ReachesEveryOrderOfRacingAccesses) {
   } while (std::ranges::next_permutation(order).found);
 }
 
+TEST(Exhaustive, LetsAPollComeTooEarlyOnlyWhereItCan) {
+  const auto both_see_it_running = [](bool wait_first) {
+    return [wait_first](Rank& rank) {
+      const Work work = rank.world().async().barrier();
+      if (wait_first) work.wait();
+      const Buffer done = rank.buffer({work.is_completed() ? 1.0 : 0.0});
+      rank.world().all_reduce(done, Reduction::max);
+      if (done.item() == 0) throw std::runtime_error{"nobody saw it complete"};
+    };
+  };
+  EXPECT_EQ(fuzz::run_campaign(exhaustive(both_see_it_running(false), 2, 1)).verdict(), Verdict::crash);
+  EXPECT_EQ(fuzz::run_campaign(exhaustive(both_see_it_running(true), 2, 2)).verdict(), Verdict::ok);
+}
+
 TEST(Exhaustive, IsInconclusiveIfTheBudgetEndsFirst) {
   fuzz::Target target = exhaustive(skips_together, 2, 2);
   target.settings.runs = 210;
