@@ -15,8 +15,7 @@ namespace {
 
 // Which boundary plan a campaign's plan is, if any is left. The best come first; the rest alternate with
 // random plans, so that a loop with many points still gets to several faults at once.
-std::optional<std::uint64_t> boundary_index(std::uint64_t plan) {
-  constexpr std::uint64_t lead = 32;
+std::optional<std::uint64_t> boundary_index(std::uint64_t plan, std::uint64_t lead) {
   if (plan < lead) return plan;
   if ((plan - lead) % 2 != 0) return std::nullopt;
   return lead + (plan - lead) / 2;
@@ -157,9 +156,11 @@ std::uint64_t Explorer::run_block(const Block& block) {
   std::unordered_set<std::uint64_t> behaviours;
   for (const int size : block.world_sizes) behaviours.insert(plain_run(size).behaviour);
 
+  // A script has many points and few runs, which are best spent on one fault each.
+  const std::uint64_t lead = target_->loop.external ? 32 : 6;
   for (std::uint64_t at = block.begin; at < block.end; ++at) {
     if (journal_->stop.load(std::memory_order_relaxed)) return at;
-    const auto boundary = boundary_index(block.first_plan + at);
+    const auto boundary = boundary_index(block.first_plan + at, lead);
     const Plan plan =
         boundary && *boundary < boundary_plans_.size() ? boundary_plans_[*boundary] : random.next();
     sim::Outcome outcome = run(plan, block.first_run + at, false);

@@ -139,6 +139,31 @@ rc::Gen<Plan> on_every_rank(const Space& space) {
   });
 }
 
+// Two faults in the same step on different ranks. Recovery code is written for one at a time.
+rc::Gen<Plan> coinciding(const Space& space) {
+  return plan_generator([&space](Dice& dice) {
+    Plan plan = space.plan;
+    std::vector<const PointVisits*> points;
+    for (const PointVisits& point : space.points) {
+      if (point.scope == Scope::local && !is_background(point)) points.push_back(&point);
+    }
+    if (points.empty()) points = draw_points(dice, space);
+    const PointVisits& first = *dice.among(points);
+    const int first_rank = draw_rank(dice, first);
+    add_choice(dice, plan, first, first_rank);
+
+    const PointVisits& second = *dice.among(points);
+    int rank = draw_rank(dice, second);
+    while (rank == first_rank && second.ranks.size() > 1) rank = draw_rank(dice, second);
+    const Choice& choice = plan.choices.back();
+    const PointSample sample = second.occurrences == first.occurrences ? sample_at(second, choice.occurrence)
+                                                                       : draw_visit(dice, second);
+    set_choice(plan, {second.name, rank, sample.occurrence,
+                      &second == &first ? choice.value : draw_value(dice, sample)});
+    return plan;
+  });
+}
+
 // Whether the run that gave `point` took it where the plain run did not go.
 bool is_fresh(const PointVisits& point, const Space& plain) {
   const auto before = std::ranges::find(plain.points, point.name, &PointVisits::name);
@@ -169,7 +194,7 @@ struct RandomPlans::State {
   std::deque<Space> corpus{};
 
   rc::Gen<Plan> pick_generator(Dice& dice) const {
-    if (!corpus.empty() && dice.one_in(2)) {
+    if (!corpus.empty() && dice.one_in(3)) {
       const Space& space = dice.among(corpus);
       const auto plain = std::ranges::find(plain_runs, space.plan.world_size,
                                            [](const Space& run) { return run.plan.world_size; });
@@ -178,7 +203,8 @@ struct RandomPlans::State {
     // Small jobs are cheaper, and show most faults.
     const Space& plain = plain_runs[std::min(dice.below(plain_runs.size()), dice.below(plain_runs.size()))];
     if (plain.points.empty()) return plan_generator([&plain](Dice& /*dice*/) { return plain.plan; });
-    return dice.one_in(5) ? on_every_rank(plain) : scattered(plain);
+    if (dice.one_in(2)) return coinciding(plain);
+    return dice.one_in(3) ? on_every_rank(plain) : scattered(plain);
   }
 };
 
