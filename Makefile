@@ -48,6 +48,9 @@ test-long: setup
 	scripts/install-packages bench
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
 	.venv/bin/python -m pytest -q -m long
+	cmake -S examples/own-loop -B build-own-loop -G Ninja -DCMAKE_UNITY_BUILD=ON
+	cmake --build build-own-loop -j $(JOBS)
+	ctest --test-dir build-own-loop --output-on-failure
 
 bench: setup
 	scripts/install-packages bench
@@ -64,4 +67,4 @@ gpu-check:
 	build-gpu/gpu_check build-gpu-bundle $(ONLY)
 
 clean:
-	rm -rf build build-sanitize build-gpu build-gpu-bundle
+	rm -rf build build-sanitize build-own-loop build-gpu build-gpu-bundle

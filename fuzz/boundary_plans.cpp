@@ -25,9 +25,11 @@ std::vector<T> in_order(std::vector<Ranked<T>> ranked) {
 std::vector<int> boundary_ranks(const sim::PointVisits& point) {
   if (point.scope == Scope::shared) return {no_rank};
   std::vector<int> ranks;
-  if (point.ranks.contains(1)) ranks.push_back(1);
-  for (const int rank : {point.ranks.first(), point.ranks.ranges().back().last}) {
-    if (std::ranges::find(ranks, rank) == ranks.end()) ranks.push_back(rank);
+  // Rank 0 is special in most loops, so a fault goes elsewhere first. It also runs first, so a delay goes
+  // there.
+  if (point.ranks.contains(1) && find_variation_kind(point.kind)->is_fault) ranks.push_back(1);
+  for (const int rank : {point.ranks.first(), 1, point.ranks.ranges().back().last}) {
+    if (point.ranks.contains(rank) && std::ranges::find(ranks, rank) == ranks.end()) ranks.push_back(rank);
   }
   return ranks;
 }
@@ -63,7 +65,7 @@ std::vector<Plan> boundary_plans(std::span<const Space> plain_runs) {
     const Space& space = plain_runs[size];
     for (const sim::PointVisits& point : space.points) {
       // Where a pause shows the same race, it is the one that names the line and can be put on real ranks.
-      std::size_t turn = size * 2 + (point.name == detail::points::run_order.name ? 1 : 0);
+      std::size_t turn = size * 4 + (point.name == detail::points::run_order.name ? 1 : 0);
       for (Choice& choice : boundary_choices(point)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
         plans.push_back({turn * 2 + after_faults, {space.plan.world_size, {std::move(choice)}}});

@@ -173,7 +173,7 @@ class Campaign {
         for (const Report& report : news.findings) take(report);
         if (block && news.stopped_at && *news.stopped_at < block->end) {
           block->begin = *news.stopped_at;
-          unfinished_.push_back(*std::move(block));
+          unfinished_.push_back(*block);
         }
         if (stopping) worker->stop_after_this_run();
         if (!stopping && !worker->block() && (block = next_block())) {
