@@ -9,3 +9,8 @@ endfunction()
 find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
 hangfuzz_benchmark(bench_calls calls.cpp LINKS hangfuzz::scenarios hangfuzz::sim Boost::fiber Boost::context)
 hangfuzz_benchmark(bench_search search.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz)
+
+if(TARGET hangfuzz_gloo)
+  hangfuzz_benchmark(bench_real_recording real_recording.cpp LINKS hangfuzz::real hangfuzz_libtorch_gloo)
+  add_dependencies(bench_real_recording hangfuzz_gloo)
+endif()
