@@ -65,7 +65,7 @@ TEST_P(Ranks, ACycleThroughTwoGroupsIsAHang) {
   const Finding finding = stuck_as_simulated(2, [](Rank& rank) {
     const std::array groups{rank.world(), rank.new_group({0, 1})};
     for (const Group& group : groups) group.barrier();
-    groups.at(rank.id()).all_reduce(rank.zeros(1));
+    groups.at(rank.id()).all_reduce(rank.zeros(2));
     reduce_and_read(rank, groups.at(1 - rank.id()));
   });
   EXPECT_EQ(finding.kind, Verdict::hang);
