@@ -37,6 +37,7 @@ struct Machine {
   std::list<Stream> streams;
   std::map<int, Stream*> defaults;
   std::map<const std::byte*, std::shared_ptr<Allocation>> memory;
+  Knowledge seen_by_host;
   bool running = false;
 };
 
@@ -102,10 +103,7 @@ int& current_gpu() {
   return gpu;
 }
 
-Knowledge& host_knowledge() {
-  thread_local Knowledge knowledge;
-  return knowledge;
-}
+Knowledge& host_knowledge() { return machine().seen_by_host; }
 
 Stream& create_stream() {
   if (!std::exchange(machine().running, true)) std::thread{run_streams}.detach();

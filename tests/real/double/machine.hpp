@@ -50,7 +50,7 @@ Lock lock();
 void wait_until(Lock& held, const std::function<bool()>& done);
 
 int& current_gpu();
-// What the calling thread has seen finish.
+// What any thread has seen finish: a rank need not wait for a call that its watchdog saw complete.
 Knowledge& host_knowledge();
 // The default stream is the current GPU's.
 Stream& stream_of(cudaStream_t handle);
