@@ -23,6 +23,7 @@ struct Settings {
   bool sandbox = true;
   double patience = 600;  // Seconds that a rank may go without a call. 0 is for ever.
   std::optional<Breakpoint> breakpoint{};
+  bool many_runs = false;  // And their output is not shown, so they may share one start-up.
 };
 
 // Whether a target names a script or a module, and not a loop.
