@@ -61,6 +61,15 @@ void add_job_options(CLI::App& command, Options& options, bool several_counts) {
               "How long a script's training step takes (default: varied)");
 }
 
+void add_cutting_options(CLI::App& command, Options& options) {
+  add_count(command, "--steps", options.steps, "Stop a script after this many training steps");
+  add_count(command, "--short-epochs", options.short_epochs, "Keep about this many batches of each epoch");
+  command.add_flag("--shrink-model", options.shrink_model,
+                   "Build Transformers models small, and keep only the shapes of other large tensors");
+  add_count(command, "--shape-only", options.shape_only, "Keep only the shapes of tensors this large")
+      ->type_name("ELEMENTS");
+}
+
 void add_simulation_options(CLI::App& command, Options& options) {
   add_number<std::uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX,
                             "Seed of the search (default: 1)");
@@ -73,6 +82,7 @@ void add_simulation_options(CLI::App& command, Options& options) {
   add_seconds(command, "--patience", options.patience,
               "Time that a script's rank may take between calls (default: 600)");
   command.add_flag("--no-sandbox", options.no_sandbox, "Let a script change your files");
+  command.add_flag("--allow-network", options.allow_network, "Let a script connect to other machines");
 }
 
 void add_search_options(CLI::App& command, Options& options) {
@@ -84,7 +94,11 @@ void add_search_options(CLI::App& command, Options& options) {
   add_number(command, "--exhaustive", options.exhaustive, 0, 64, "Try every combination of at most K faults")
       ->type_name("K");
   add_number(command, "--jobs", options.jobs, 1, 1024, "Worker processes (default: 1)");
-  command.add_option("--shard", options.shard, "Run one part of the campaign")->type_name("I/N");
+  command
+      .add_option("--shard", options.shard,
+                  "Run one part of the campaign (default: from Slurm, mpirun or torchrun)")
+      ->type_name("I/N");
+  command.add_flag("--resume", options.resume, "Go on from where this campaign was interrupted, if it was");
   for (CLI::Option* list : {command.add_option("--vary", options.vary, "Vary only these kinds:" + kinds),
                             command.add_option("--no-vary", options.no_vary, "Leave these kinds alone")}) {
     list->type_name("KIND,...")->delimiter(',')->allow_extra_args(false)->take_all();
@@ -166,6 +180,7 @@ void add_commands(CLI::App& app, Options& options) {
 
   add_real_ranks(app, replay, options);
 
+  for (CLI::App* command : {&run, &fuzz, &suite}) add_cutting_options(*command, options);
   for (CLI::App* command : {&run, &fuzz, &suite, &replay}) {
     add_simulation_options(*command, options);
     add_output_options(*command, options);

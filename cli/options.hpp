@@ -23,7 +23,13 @@ struct Options {
   std::string backend{};
   std::vector<std::string> parameters{};  // KEY=VALUE.
 
-  std::optional<double> step_time{};  // These four are for scripts.
+  // These are for scripts.
+  std::optional<double> step_time{};
+  std::optional<std::uint64_t> steps{};
+  std::optional<std::uint64_t> short_epochs{};
+  std::optional<std::uint64_t> shape_only{};
+  bool shrink_model = false;
+  bool allow_network = false;
   double patience = 600;
   bool no_sandbox = false;
   bool pdb = false;
@@ -34,6 +40,7 @@ struct Options {
   std::optional<int> exhaustive{};
   int jobs = 1;
   std::string shard{};
+  bool resume = false;
   std::vector<std::string> vary{};
   std::vector<std::string> no_vary{};
 

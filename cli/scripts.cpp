@@ -67,7 +67,8 @@ bool gives(const Options& options, const std::string& flag) {
 }  // namespace
 
 python::Settings script_settings(const Options& options) {
-  return {.sandbox = !options.no_sandbox, .patience = options.patience};
+  return {
+      .sandbox = !options.no_sandbox, .allow_network = options.allow_network, .patience = options.patience};
 }
 
 Options with_settings(const Options& options, std::span<const Setting> settings) {

@@ -37,8 +37,8 @@ std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
 }
 
 // Shards may be numbered from 0 or from 1: N/N is 0/N.
-fuzz::Shard parse_shard(const std::string& text) {
-  fuzz::Shard shard;
+Shard parse_shard(const std::string& text) {
+  Shard shard;
   if (text.empty()) return shard;
   const char* const end = text.data() + text.size();
   const auto index = std::from_chars(text.data(), end, shard.index);
@@ -87,13 +87,26 @@ Parameters parse_parameters(const std::vector<std::string>& assignments) {
   return parameters;
 }
 
+Parameters script_parameters(const Options& options) {
+  Parameters parameters;
+  const auto add = [&](const char* name, const auto& value) {
+    if (value) parameters[name] = fmt::format("{}", *value);
+  };
+  add("step-time", options.step_time);
+  add("steps", options.steps);
+  add("short-epochs", options.short_epochs);
+  add("shape-only", options.shape_only);
+  if (options.shrink_model) parameters["shrink-model"] = "1";
+  return parameters;
+}
+
 fuzz::Target make_script_target(const Options& options, const std::vector<std::string>& words) {
   Job job{.target = words.front(),
           .arguments = {words.begin() + 1, words.end()},
           .backend = options.backend.empty() ? Backend::nccl : parse_backend(options.backend),
           .nodes = options.nodes,
           .parameters = parse_parameters(options.parameters)};
-  if (options.step_time) job.parameters[python::step_time_parameter] = fmt::format("{}", *options.step_time);
+  job.parameters.merge(script_parameters(options));
   fuzz::Target target = make_target(options, job);
   if (options.ranks.empty() && options.ranks_per_node.empty()) {
     if (const auto ranks = python::spawned_ranks(job, script_settings(options)))
@@ -142,6 +155,7 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                    .exhaustive = options.exhaustive,
                                    .jobs = options.jobs,
                                    .shard = parse_shard(options.shard),
+                                   .resume = options.resume,
                                    .disabled_kinds = disabled_kinds(options)}};
   target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes = parse_world_sizes(options, target.loop);
@@ -155,6 +169,11 @@ fuzz::Target make_target(const Options& options, const std::vector<std::string>&
     throw BadInput{
         fmt::format("'{}' needs a TARGET: a loop's name, a script, or -m and a module", options.command)};
   if (python::is_script(words.front())) return make_script_target(options, words);
+  // A suite may hold scripts too.
+  if (const Parameters given = script_parameters(options); !given.empty() && options.command != "suite") {
+    throw BadInput{
+        fmt::format("--{} is for scripts; a C++ loop takes --set KEY=VALUE", given.begin()->first)};
+  }
   fuzz::Target target = make_target(options, Job{.target = words.front(),
                                                  .arguments = {words.begin() + 1, words.end()},
                                                  .nodes = options.nodes,

@@ -1,8 +1,6 @@
 find_package(rapidcheck REQUIRED)
 
 hangfuzz_folder(fuzz
-  boundary_plans.cpp campaign.cpp case_store.cpp child.cpp exhaustive.cpp explorer.cpp findings.cpp interrupt.cpp journal.cpp
-  random_plans.cpp shrink.cpp single_run.cpp space.cpp worker.cpp
-  boundary_plans.cpp campaign.cpp case_store.cpp child.cpp explorer.cpp findings.cpp interrupt.cpp journal.cpp
-  random_plans.cpp reordering.cpp shrink.cpp single_run.cpp space.cpp worker.cpp
+  boundary_plans.cpp campaign.cpp case_store.cpp child.cpp exhaustive.cpp explorer.cpp findings.cpp interrupt.cpp
+  journal.cpp random_plans.cpp reordering.cpp shrink.cpp single_run.cpp space.cpp totals.cpp worker.cpp
   USES trace loop sim LINKS rapidcheck fmt::fmt nlohmann_json::nlohmann_json)

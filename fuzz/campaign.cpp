@@ -40,7 +40,7 @@ class Campaign {
       : target_(target),
         settings_(target.settings),
         pace_(target.loop.external ? frugal : quick),
-        result_{.command = "fuzz", .job = target.job, .seed = settings_.seed},
+        result_{.command = "fuzz", .job = target.job, .seed = settings_.seed, .shard = settings_.shard},
         store_(settings_.cases, target.job, result_.notes),
         sizes_(settings_.world_sizes) {
     const std::uint64_t declared = target.loop.options.runs;

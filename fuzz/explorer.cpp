@@ -56,6 +56,8 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
   judge_observations(plan, outcome);
   if (outcome.finding) outcome.finding->first_run = number;
   if (number != 0) count(number, outcome);
+  // Only the first shard counts the plain runs, but each must know what they ran.
+  if (number != 0 || plan.choices.empty()) tell_extent(outcome);
   return outcome;
 }
 
@@ -102,6 +104,15 @@ void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
   journal_->trace_hash += hash_share(number, outcome.hash);
   journal_->calls.store(journal_->calls + outcome.calls, std::memory_order_relaxed);
   journal_->runs.store(journal_->runs + 1, std::memory_order_relaxed);
+}
+
+void Explorer::tell_extent(const sim::Outcome& outcome) {
+  for (const std::string& what : outcome.cut) {
+    if (told_cuts_.insert(what).second) listener_->on_cut(what);
+  }
+  for (const sim::LineReport& report : outcome.lines) {
+    if (told_lines_.emplace(to_string(report.line.site), report.ran).second) listener_->on_line(report);
+  }
 }
 
 Space Explorer::space_of(Plan plan, std::vector<sim::PointVisits> points) const {

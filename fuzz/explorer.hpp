@@ -30,6 +30,8 @@ class Listener {
   virtual ~Listener() = default;
   virtual void on_point(const sim::PointInfo& point) = 0;
   virtual void on_note(const std::string& note) = 0;
+  virtual void on_cut(const std::string& what) = 0;
+  virtual void on_line(const sim::LineReport& report) = 0;
   virtual void on_handled_error(const std::string& error) = 0;
   virtual void on_finding(const Finding& finding, bool endless) = 0;
 };
@@ -57,6 +59,7 @@ class Explorer {
   const PlainRun& plain_run(int world_size);
   void judge_observations(const Plan& plan, sim::Outcome& outcome);
   void count(std::uint64_t number, const sim::Outcome& outcome);
+  void tell_extent(const sim::Outcome& outcome);
   [[nodiscard]] Space space_of(Plan plan, std::vector<sim::PointVisits> points) const;
   void prepare(const Block& block);
   void tell(const sim::Outcome& outcome);
@@ -68,6 +71,8 @@ class Explorer {
   std::map<int, PlainRun> plain_runs_;
   std::unordered_map<const sim::PointInfo*, std::size_t> point_numbers_;
   std::set<std::string> told_notes_;
+  std::set<std::string> told_cuts_;
+  std::set<std::pair<std::string, bool>> told_lines_;  // With whether it ran.
   std::set<Identity> told_findings_;
   bool told_handled_error_ = false;
 

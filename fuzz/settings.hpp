@@ -22,11 +22,6 @@ struct Progress {
   bool shrinking = false;
 };
 
-struct Shard {
-  std::uint64_t index = 0;
-  std::uint64_t count = 1;
-};
-
 struct Settings {
   // For every run.
   std::filesystem::path cases = ".hangfuzz/cases";  // Empty: cases are neither saved nor tried.
@@ -44,6 +39,7 @@ struct Settings {
   std::optional<int> exhaustive{};  // Enumerate all with up to this many faults, instead of searching.
   int jobs = 1;
   Shard shard{};
+  bool resume = false;  // Go on from where the same campaign was interrupted, if it was.
   std::set<std::string, std::less<>> disabled_kinds{};
   std::function<void(const Progress&)> on_progress{};
 };

@@ -52,6 +52,11 @@ class Messenger final : public Listener {
     send({{"point", point.name}, {"kind", point.kind}, {"file", point.site.file}, {"line", point.site.line}});
   }
   void on_note(const std::string& note) override { send({{"note", note}}); }
+  void on_cut(const std::string& what) override { send({{"cut", what}}); }
+  void on_line(const sim::LineReport& report) override {
+    const auto& [site, holds] = report.line;
+    send({{"holds", holds}, {"ran", report.ran}, {"file", site.file}, {"line", site.line}});
+  }
   void on_handled_error(const std::string& error) override { send({{"handled", error}}); }
   void on_finding(const Finding& finding, bool endless) override {
     send({{"found", true}, {"finding", finding}, {"applied", finding.choices}, {"endless", endless}});
@@ -72,6 +77,10 @@ class Messenger final : public Listener {
   const Target* target_;
   Channel* channel_;
 };
+
+Site site_in(const Json& message) {
+  return {intern(message["file"].get<std::string>()), message["line"].get<std::uint32_t>()};
+}
 
 Report read_report(const Json& message) {
   Report report{.endless = message.value("endless", false),
@@ -162,12 +171,16 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
     if (message.contains("bad_input")) throw BadInput{message["bad_input"].get<std::string>()};
     if (message.contains("point")) {
       const std::string& name = point_names_.emplace_back(message["point"].get<std::string>());
-      const Site site{intern(message["file"].get<std::string>()), message["line"].get<std::uint32_t>()};
-      totals_->points.try_emplace(name, PointCoverage{name, message["kind"].get<std::string>(), site});
+      totals_->points.try_emplace(name,
+                                  PointCoverage{name, message["kind"].get<std::string>(), site_in(message)});
+    } else if (message.contains("holds")) {
+      totals_->watch({site_in(message), message["holds"].get<std::string>()}, message["ran"].get<bool>());
+    } else if (message.contains("cut")) {
+      totals_->cut.insert(message["cut"].get<std::string>());
     } else if (message.contains("note")) {
       totals_->notes.insert(message["note"].get<std::string>());
     } else if (message.contains("handled")) {
-      if (totals_->handled_example.empty()) totals_->handled_example = message["handled"].get<std::string>();
+      if (totals_->handled.example.empty()) totals_->handled.example = message["handled"].get<std::string>();
     } else if (message.contains("found")) {
       findings.push_back(read_report(message));
     } else {
@@ -183,7 +196,7 @@ void Worker::harvest() {
   totals_->runs += journal_->runs.exchange(0);
   totals_->calls += journal_->calls.exchange(0);
   totals_->trace_hash += std::exchange(journal_->trace_hash, 0);
-  totals_->handled_errors += std::exchange(journal_->handled_errors, 0);
+  totals_->handled.runs += std::exchange(journal_->handled_errors, 0);
   for (std::size_t number = 0; number < point_names_.size(); ++number) {
     const Journal::PointCounts counts = std::exchange(journal_->points.at(number), {});
     PointCoverage& point = totals_->points.at(point_names_[number]);
@@ -270,8 +283,8 @@ Report Worker::run(const Plan& plan, std::uint64_t number, bool record) {
       if (number != 0) {
         ++totals_->runs;
         totals_->trace_hash += hash_share(number, 0);
-        totals_->handled_errors += death->finding ? 0 : 1;
-        if (totals_->handled_example.empty()) totals_->handled_example = death->handled_error;
+        totals_->handled.runs += death->finding ? 0 : 1;
+        if (totals_->handled.example.empty()) totals_->handled.example = death->handled_error;
       }
       if (death->finding) death->finding->first_run = number;
       return *std::move(death);
@@ -334,19 +347,6 @@ void Worker::wait_for_any(std::span<const std::unique_ptr<Worker>> workers) {
 
 Progress Worker::recent() const {
   return child_ ? Progress{.runs = journal_->runs, .calls = journal_->calls} : Progress{};
-}
-
-void Totals::write_to(Result& result) const {
-  result.runs = runs;
-  result.calls = calls;
-  result.trace_hash = trace_hash;
-  for (const auto& entry : points) result.coverage.points.push_back(entry.second);
-  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
-  if (handled_errors != 0) {
-    result.notes.push_back(
-        fmt::format("{} run{} stopped with an error after an injected fault, which counts as handling it: {}",
-                    handled_errors, handled_errors == 1 ? "" : "s", handled_example));
-  }
 }
 
 }  // namespace hangfuzz::fuzz

@@ -11,21 +11,9 @@
 
 #include "hangfuzz/fuzz/child.hpp"
 #include "hangfuzz/fuzz/explorer.hpp"
+#include "hangfuzz/fuzz/totals.hpp"
 
 namespace hangfuzz::fuzz {
-
-// What the counted runs of a campaign add up to.
-struct Totals {
-  std::uint64_t runs = 0;
-  std::uint64_t calls = 0;
-  std::uint64_t trace_hash = 0;
-  std::uint64_t handled_errors = 0;
-  std::string handled_example{};
-  std::map<std::string, PointCoverage> points{};
-  std::set<std::string> notes{};
-
-  void write_to(Result& result) const;
-};
 
 // How one run went.
 struct Report {

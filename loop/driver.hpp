@@ -160,6 +160,11 @@ class Simulation {
   virtual void note(std::string text) = 0;
   // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
   virtual void doubt(std::string cause) = 0;
+  // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
+  // `what` tells the user what was left out.
+  virtual void cut(std::string what, const Site& site) = 0;
+  // A line that a clean result lists, unless some rank of some run says that it ran.
+  virtual void watch_line(const Site& site, std::string_view holds, bool ran) = 0;
   // The run has shown that the point cannot vary after all, so the search is not to hear of it.
   virtual void retract(std::string_view point) = 0;
   virtual void report_contribution(const Contribution& contribution) = 0;

@@ -129,9 +129,11 @@ WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, std::vector<st
 WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
                        std::vector<std::string> environment)
     : channel_(std::move(ends.first)), gpus_(gpus) {
+  std::string parameters;
+  for (const auto& [key, value] : job.parameters) parameters += fmt::format("{}={} ", key, value);
   std::vector<std::string> command = module_command("_sim.parent");
   command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
-                                 purpose == Purpose::probe ? "1" : "0", step_time_of(job), job.target});
+                                 purpose == Purpose::probe ? "1" : "0", parameters, job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
   process_ = start({.command = command, .environment = std::move(environment), .link = ends.second.number()});
 }

@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 #include <map>
@@ -29,6 +31,20 @@ constexpr std::int64_t other_hash_seeds = 2;
 bool hash_seed_is_fixed() {
   const char* seed = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
   return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
+}
+
+// They may come from a saved case.
+void check_parameters(const Job& job) {
+  constexpr std::array counts{"steps", "short-epochs", "shape-only", "shrink-model"};
+  for (const auto& [key, value] : job.parameters) {
+    const bool is_count = std::ranges::find(counts, key) != counts.end();
+    char* end = nullptr;
+    if ((key != "step-time" && !is_count) || !(std::strtod(value.c_str(), &end) > 0) || *end != '\0' ||
+        value.find_first_not_of(is_count ? "0123456789" : "0123456789.e+-") != std::string::npos) {
+      throw BadInput{
+          fmt::format("a script has no parameter {}={}; its arguments follow its name", key, value)};
+    }
+  }
 }
 
 // A script's processes: what lasts from run to run, and the run in progress.
@@ -87,6 +103,7 @@ WarmParent& Host::parent(std::int64_t seed) {
   if (const auto found = parents_.find(seed); found != parents_.end()) return found->second;
   std::vector<std::string> environment;
   if (sandbox_) environment.push_back(sandbox_->environment());
+  environment.push_back(fmt::format("HANGFUZZ_ALLOW_NETWORK={:d}", settings_.allow_network));
   if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
   return parents_.try_emplace(seed, job_, purpose_, gpus_, std::move(environment)).first->second;
 }
@@ -219,12 +236,13 @@ void check_target(const Job& job) {
 }
 
 std::string step_time_of(const Job& job) {
-  const auto found = job.parameters.find(step_time_parameter);
+  const auto found = job.parameters.find("step-time");
   return found == job.parameters.end() ? "" : found->second;
 }
 
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
   check_target(job);
+  check_parameters(job);
   try {
     return Host{job, settings, Purpose::probe}.spawned_ranks();
   } catch (const Death&) {
@@ -234,13 +252,7 @@ std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
 
 Loop script_loop(const Job& job, const Settings& settings) {
   check_target(job);
-  for (const auto& [key, value] : job.parameters) {
-    char* end = nullptr;
-    if (key != step_time_parameter || !(std::strtod(value.c_str(), &end) > 0) || *end != '\0') {
-      throw BadInput{
-          fmt::format("a script has no parameter {}={}; its arguments follow its name", key, value)};
-    }
-  }
+  check_parameters(job);
   // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
   auto body = [job, settings, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
     if (!host) host = std::make_shared<Host>(job, settings, Purpose::run);

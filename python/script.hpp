@@ -9,9 +9,6 @@
 
 namespace hangfuzz::python {
 
-// The key in Job::parameters that fixes how many seconds a training step takes.
-inline constexpr const char* step_time_parameter = "step-time";
-
 // A rank's call, or its error, at which Python's debugger is to start.
 struct Breakpoint {
   int rank = 0;
@@ -21,6 +18,7 @@ struct Breakpoint {
 // How a script is run. Unlike a Job, none of this comes from a saved case.
 struct Settings {
   bool sandbox = true;
+  bool allow_network = false;
   double patience = 600;  // Seconds that a rank may go without a call. 0 is for ever.
   std::optional<Breakpoint> breakpoint{};
   bool many_runs = false;  // And their output is not shown, so they may share one start-up.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/reports/terminal.hpp"
 #include "hangfuzz/reports/wording.hpp"
 
@@ -42,6 +43,25 @@ void write_coverage(Terminal& out, const Coverage& coverage) {
   out.line();
 }
 
+void write_never_run(Terminal& out, std::span<const WatchedLine> lines) {
+  constexpr std::size_t max_lines = 20;
+  if (lines.empty()) return;
+  out.line({{"Lines that never ran, and so were not checked", Ink::warning}});
+  Sources sources;
+  std::vector<Row> rows;
+  for (const auto& [site, holds] : lines.first(std::min(lines.size(), max_lines))) {
+    constexpr std::size_t max_width = 60;
+    std::string text = sources.line(site);
+    text.erase(0, text.find_first_not_of(" \t"));
+    if (text.size() > max_width) text = text.substr(0, text.rfind(' ', max_width)) + " ...";
+    rows.push_back({{to_string(site)}, {holds}, {text, Ink::faint}});
+  }
+  if (lines.size() > max_lines)
+    rows.push_back({{"and " + counted(lines.size() - max_lines, "more line"), Ink::faint}});
+  out.table(rows);
+  out.line();
+}
+
 Ink ink_of(Verdict verdict) {
   if (verdict == Verdict::ok) return Ink::good;
   return verdict == Verdict::inconclusive ? Ink::warning : Ink::error;
@@ -56,6 +76,8 @@ std::string to_text(const Result& result, const TextStyle& style) {
   }
   Terminal out{style.color};
   if (result.command == "fuzz") write_coverage(out, result.coverage);
+  if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
+  for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
   for (const std::string& note : result.notes) out.paragraph({"note: ", Ink::frame}, {note});
   out.line({{name_of(result.verdict()), ink_of(result.verdict())}, {": " + conclusion_of(result)}});
   return text + out.take();

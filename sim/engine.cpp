@@ -49,6 +49,8 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   store_waiters.clear();
   replicas.clear();
   notes.clear();
+  cuts.clear();
+  lines.clear();
   retracted.clear();
   contributions.clear();
   doubt.clear();
@@ -91,7 +93,9 @@ void Engine::run(const Plan& plan, const RunOptions& run_options) {
     if (matcher.finish_early()) continue;
     // A real host would have run on at once, so no time may pass first.
     if (loop.external && let_a_host_run_ahead()) continue;
-    const auto alarm = scheduler.next_alarm();
+    auto alarm = scheduler.next_alarm();
+    // Whoever waits for a rank that was cut would time out, or poll for ever.
+    if (!cuts.empty() && alarm > scheduler.now()) alarm.reset();
     if (races.release(alarm)) continue;
     if (!alarm || times_out_before(*alarm)) {
       if (let_a_host_run_ahead()) continue;  // A LibTorch rank settles too.

@@ -68,6 +68,8 @@ struct Engine {
   std::multimap<std::string, int, std::less<>> store_waiters;
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
+  std::vector<std::string> cuts;  // One for each rank that was cut.
+  std::vector<LineReport> lines;
   std::vector<std::string> retracted;
   std::vector<detail::Contribution> contributions;
   std::string doubt;

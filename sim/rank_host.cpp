@@ -92,6 +92,15 @@ void SimulatedRank::doubt(std::string cause) {
   if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
 }
 
+void SimulatedRank::cut(std::string what, const Site& site) {
+  engine_->cuts.push_back(std::move(what));
+  suspend_at({.site = &site}, HostState::running, {});
+}
+
+void SimulatedRank::watch_line(const Site& site, std::string_view holds, bool ran) {
+  engine_->lines.push_back({{site, std::string{holds}}, ran});
+}
+
 void SimulatedRank::retract(std::string_view point) { engine_->retracted.emplace_back(point); }
 
 void SimulatedRank::report_contribution(const detail::Contribution& contribution) {

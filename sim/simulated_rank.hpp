@@ -82,6 +82,8 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void set_exit(const Site& site, std::string detail) override;
   void note(std::string text) override;
   void doubt(std::string cause) override;
+  void cut(std::string what, const Site& site) override;
+  void watch_line(const Site& site, std::string_view holds, bool ran) override;
   void retract(std::string_view point) override;
   void report_contribution(const detail::Contribution& contribution) override;
 

@@ -67,6 +67,11 @@ struct RaceOffer {
   std::uint64_t occurrence = 0;
 };
 
+struct LineReport {
+  WatchedLine line{};
+  bool ran = false;
+};
+
 struct Outcome {
   std::optional<Finding> finding{};  // Its kind may be Verdict::inconclusive.
   // A rank's error that does not count, as it came after an injected fault and is not about communication.
@@ -83,6 +88,8 @@ struct Outcome {
   std::vector<Observation> observations{};
   std::vector<detail::Contribution> contributions{};
   std::vector<std::string> notes{};
+  std::vector<std::string> cut{};
+  std::vector<LineReport> lines{};
   std::shared_ptr<const Trace> trace{};
 };
 

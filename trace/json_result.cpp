@@ -77,11 +77,15 @@ Json coverage_json(const Coverage& coverage) {
         {"point", point.point}, {"kind", point.kind}, {"reached", point.reached}, {"varied", point.varied}});
     write_site(entry, point.site);
   }
+  Json never_run = Json::array();
+  for (const WatchedLine& line : coverage.never_run)
+    write_site(never_run.emplace_back(Json{{"holds", line.holds}}), line.site);
   return {{"points", std::move(points)},
           {"unreached_kinds", coverage.unreached_kinds},
           {"disabled_kinds", coverage.disabled_kinds},
           {"world_sizes", coverage.world_sizes},
-          {"exhaustive", coverage.exhaustive ? Json(*coverage.exhaustive) : Json()}};
+          {"exhaustive", coverage.exhaustive ? Json(*coverage.exhaustive) : Json()},
+          {"never_run", std::move(never_run)}};
 }
 
 Coverage coverage_from(const Json& json) {
@@ -100,6 +104,8 @@ Coverage coverage_from(const Json& json) {
   int faults = -1;
   read_if_present(json, "exhaustive", faults);
   if (faults >= 0) coverage.exhaustive = faults;
+  for (const Json& entry : list(json, "never_run"))
+    coverage.never_run.push_back({read_site(entry), convert<std::string>(required(entry, "holds"), "holds")});
   return coverage;
 }
 
@@ -192,6 +198,7 @@ void to_json(Json& json, const Result& result) {
   json = {{"format", result_format}, {"command", result.command}, {"program", result.program}};
   write_job(json, result.job);
   json["seed"] = result.seed;
+  if (result.shard.count > 1) json["shard"] = {{"index", result.shard.index}, {"count", result.shard.count}};
   json["verdict"] = name_of(result.verdict());
   json["runs"] = result.runs;
   json["calls"] = result.calls;
@@ -199,6 +206,9 @@ void to_json(Json& json, const Result& result) {
   json["findings"] = result.findings;
   json["inconclusive"] = result.inconclusive;
   json["coverage"] = coverage_json(result.coverage);
+  json["cut"] = result.cut;
+  if (result.handled.runs != 0)
+    json["handled"] = {{"runs", result.handled.runs}, {"example", result.handled.example}};
   json["notes"] = result.notes;
 }
 
@@ -209,6 +219,13 @@ void from_json(const Json& json, Result& result) {
   read_if_present(json, "command", result.command);
   read_if_present(json, "program", result.program);
   read_if_present(json, "seed", result.seed);
+  if (json.contains("shard")) {
+    read(json["shard"], "index", result.shard.index);
+    read(json["shard"], "count", result.shard.count);
+    if (result.shard.index >= result.shard.count || result.shard.count > limits::ranks)
+      throw BadInput{
+          fmt::format("a shard's 'index' must be below its 'count', and that at most {}", limits::ranks)};
+  }
   read(json, "runs", result.runs);
   read(json, "calls", result.calls);
   const auto hash = convert<std::string>(required(json, "trace_hash"), "trace_hash");
@@ -217,6 +234,11 @@ void from_json(const Json& json, Result& result) {
   }
   read_if_present(json, "inconclusive", result.inconclusive);
   if (json.contains("coverage")) result.coverage = coverage_from(json["coverage"]);
+  read_if_present(json, "cut", result.cut);
+  if (json.contains("handled")) {
+    read(json["handled"], "runs", result.handled.runs);
+    read(json["handled"], "example", result.handled.example);
+  }
   read_if_present(json, "notes", result.notes);
 }
 

@@ -39,12 +39,31 @@ struct PointCoverage {
   std::uint64_t varied = 0;   // Runs in which it took another value than the real one.
 };
 
+// A line of the user's on which a hang could turn.
+struct WatchedLine {
+  Site site = Site::unknown();
+  std::string holds{};  // Such as "a collective".
+};
+
 struct Coverage {
   std::vector<PointCoverage> points{};
   std::vector<std::string> unreached_kinds{};  // Switched on, but no run came to a point of the kind.
   std::vector<std::string> disabled_kinds{};
   std::vector<int> world_sizes{};
   std::optional<int> exhaustive{};  // Every combination of up to this many faults was run, and is clean.
+  std::vector<WatchedLine> never_run{};
+};
+
+// One of the equal parts into which a campaign is divided.
+struct Shard {
+  std::uint64_t index = 0;
+  std::uint64_t count = 1;
+};
+
+// Runs that stopped with an error of their own after an injected fault.
+struct HandledErrors {
+  std::uint64_t runs = 0;
+  std::string example{};
 };
 
 struct Result {
@@ -52,12 +71,15 @@ struct Result {
   std::string program = "hangfuzz";  // What to type in order to replay a case.
   Job job{};
   std::uint64_t seed = 1;
+  Shard shard{};
   std::uint64_t runs = 0;
   std::uint64_t calls = 0;
   std::uint64_t trace_hash = 0;
   std::vector<Finding> findings{};
   std::vector<Finding> inconclusive{};  // Runs that could not be judged, each with its reason as the summary.
   Coverage coverage{};
+  std::vector<std::string> cut{};  // What the runs left out of the job, as the user asked.
+  HandledErrors handled{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};  // Of a single run without a finding, if it was kept.
 

@@ -13,7 +13,7 @@ import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from .. import _gpu, _sandbox, _vary
+from .. import _gpu, _length, _outside, _sandbox, _size, _vary
 from .._script import failures, sources
 from .._script.ownership import shown
 from . import (
@@ -38,6 +38,8 @@ from .wire import Channel
 if TYPE_CHECKING:
     from .parent import Job
 
+_FOR_LARGE_JOBS = (_size, _length, _outside)
+
 
 def install(job: Job) -> None:
     """Prepares torch in the warm parent. All of it lies dormant until a process is born."""
@@ -45,6 +47,8 @@ def install(job: Job) -> None:
     warming.watch_gpu_count()
     for part in (clock, threads, sites, c10d, work, launcher, observations, _vary):
         part.install()
+    for package in _FOR_LARGE_JOBS:
+        package.install(job)
 
 
 def live(job: Job, birth: Birth) -> NoReturn:
@@ -117,6 +121,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     _wake(job, birth)
     c10d.before_first_group = lambda rank, size: _check_place(birth, rank, size)
     _vary.start(chooser.Chooser(), birth.rank, job.step_time)
+    for package in _FOR_LARGE_JOBS:
+        package.start(job)
     error = _run(program)
     engine.tell("imported", *warming.newly_imported())
     if error is not None and not failures.is_success(error):
@@ -125,6 +131,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     last_line = sources.tree_of(job.file).body[-1].end_lineno if sources.tree_of(job.file).body else 1
     site = sites.Site(shown(job.file), last_line or 1) if error is None else sites.describe_error(error)
     _vary.finish()
+    for package in _FOR_LARGE_JOBS:
+        package.finish()
     work.keep_promises()
     engine.ask("call.exit", engine.number_of(site._replace(origin="", frames="")))
     observations.report()

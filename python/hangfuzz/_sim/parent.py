@@ -9,6 +9,7 @@ import sys
 import traceback
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 from .._script import lifetime, ownership, sources
 from .._script.failures import BadInput
@@ -28,17 +29,26 @@ class Job:
     file: str
     gpus: int  # On each node of the first run; 0 under Gloo.
     is_probe: bool  # All that is wanted is how many ranks the script starts itself.
-    step_time: float | None
+    allow_network: bool
+    step_time: float | None = None
+    steps: int | None = None
+    short_epochs: int | None = None
+    shape_only: int | None = None  # Elements.
+    shrink_model: bool = False
 
 
 def _read_job() -> Job:
-    gpus, is_probe, step_time, *words = sys.argv[1:]
+    gpus, is_probe, parameters, *words = sys.argv[1:]
     target = Target.parse(words)
     target.enter_path()
     file = target.find_file()
     ownership.claim(file)
     sources.check_syntax(file)
-    return Job(target, file, int(gpus), is_probe == "1", float(step_time) if step_time else None)
+    given: dict[str, Any] = {}
+    for key, value in (assignment.split("=") for assignment in parameters.split()):
+        given[key.replace("-", "_")] = {"step-time": float, "shrink-model": bool}.get(key, int)(value)
+    allow_network = os.environ.pop("HANGFUZZ_ALLOW_NETWORK") == "1"
+    return Job(target, file, int(gpus), is_probe == "1", allow_network, **given)
 
 
 def _serve(channel: Channel) -> None:

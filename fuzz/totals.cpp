@@ -1,0 +1,65 @@
+#include "hangfuzz/fuzz/totals.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace hangfuzz::fuzz {
+namespace {
+
+std::string note_on(const HandledErrors& handled) {
+  return fmt::format(
+      "{} run{} stopped with an error after an injected fault, which counts as handling it: {}", handled.runs,
+      handled.runs == 1 ? "" : "s", handled.example);
+}
+
+}  // namespace
+
+void Totals::watch(const WatchedLine& line, bool ran) {
+  auto& unrun = lines_.try_emplace({line.site.file, line.site.line}, line).first->second;
+  if (ran) unrun.reset();
+}
+
+void Totals::add(const Result& part) {
+  // A result lists only the lines that it never ran, so it has run all the others.
+  const auto& never_run = part.coverage.never_run;
+  for (auto& [place, unrun] : lines_) {
+    const auto is_it = [&line = unrun](const WatchedLine& other) {
+      return same_line(other.site, line->site);
+    };
+    if (unrun && std::ranges::none_of(never_run, is_it)) unrun.reset();
+  }
+  if (runs == 0) {
+    for (const WatchedLine& line : never_run) watch(line, false);
+  }
+  runs += part.runs;
+  calls += part.calls;
+  trace_hash += part.trace_hash;
+  handled.runs += part.handled.runs;
+  if (handled.example.empty()) handled.example = part.handled.example;
+  for (const PointCoverage& point : part.coverage.points) {
+    if (const auto [known, is_new] = points.try_emplace(point.point, point); !is_new) {
+      known->second.reached += point.reached;
+      known->second.varied += point.varied;
+    }
+  }
+  notes.insert(part.notes.begin(), part.notes.end());
+  notes.erase(note_on(part.handled));
+  cut.insert(part.cut.begin(), part.cut.end());
+}
+
+void Totals::write_to(Result& result) const {
+  result.runs = runs;
+  result.calls = calls;
+  result.trace_hash = trace_hash;
+  result.handled = handled;
+  result.cut.assign(cut.begin(), cut.end());
+  for (const auto& entry : points) result.coverage.points.push_back(entry.second);
+  for (const auto& entry : lines_) {
+    if (entry.second) result.coverage.never_run.push_back(*entry.second);
+  }
+  result.notes.insert(result.notes.end(), notes.begin(), notes.end());
+  if (handled.runs != 0) result.notes.push_back(note_on(handled));
+}
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,20 @@
+"""Fits a long job into a short run."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .._sim.parent import Job
+
+
+def install(job: Job) -> None:
+    """In the warm parent, before the script's libraries are imported."""
+
+
+def start(job: Job) -> None:
+    """At a rank's birth."""
+
+
+def finish() -> None:
+    """As a rank ends."""
