@@ -8,7 +8,7 @@ HANGFUZZ := build/bin/hangfuzz
 # The C++ core alone: no PyTorch, no GPU.
 build:
 	scripts/install-packages core
-	test -f build/build.ninja || cmake --preset core
+	test -f build/build.ninja || cmake --preset release
 	cmake --build build -j $(JOBS) --target hangfuzz
 
 demo: build

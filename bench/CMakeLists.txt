@@ -6,7 +6,6 @@ function(hangfuzz_benchmark name)
   target_link_libraries(${name} PRIVATE ${arg_LINKS} fmt::fmt)
 endfunction()
 
-find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
 hangfuzz_benchmark(bench_calls calls.cpp LINKS hangfuzz::scenarios hangfuzz::sim Boost::fiber Boost::context)
 hangfuzz_benchmark(bench_search search.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz)
 

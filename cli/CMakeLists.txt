@@ -1,6 +1,3 @@
-find_package(CLI11 REQUIRED)
-find_package(tomlplusplus REQUIRED)
-
 hangfuzz_folder(cli
   arguments.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
   USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt)
@@ -29,7 +26,4 @@ if(HANGFUZZ_BUILD_PROGRAM)
   target_link_libraries(hangfuzz PRIVATE hangfuzz::scenarios hangfuzz::main)
   file(GLOB scenario_sources "${PROJECT_SOURCE_DIR}/scenarios/*.[ch]pp")
   hangfuzz_embed_sources(hangfuzz ${scenario_sources})
-  if(SKBUILD)
-    install(TARGETS hangfuzz DESTINATION hangfuzz/bin COMPONENT python)
-  endif()
 endif()

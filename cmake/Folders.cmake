@@ -12,6 +12,11 @@ function(hangfuzz_folder name)
   add_library(hangfuzz::${name} ALIAS hangfuzz_${name})
   hangfuzz_expose(hangfuzz_${name} "${CMAKE_CURRENT_SOURCE_DIR}" ${name})
   list(TRANSFORM arg_USES PREPEND hangfuzz::)
+  # These are only headers, which the user of an installed library does not need.
+  list(TRANSFORM arg_LINKS REPLACE "^(CLI11|nlohmann_json)::.+" "$<BUILD_INTERFACE:\\0>")
+  if(HANGFUZZ_SELF_CONTAINED)
+    list(TRANSFORM arg_LINKS REPLACE "^fmt::fmt$" "$<BUILD_INTERFACE:fmt::fmt-header-only>")
+  endif()
   target_link_libraries(hangfuzz_${name} PUBLIC ${arg_USES} PRIVATE ${arg_LINKS})
   hangfuzz_own_code(hangfuzz_${name})
 endfunction()
@@ -36,4 +41,6 @@ function(hangfuzz_own_code target)
   endif()
   # GCC 12 reports overlapping copies inside std::string that cannot happen.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+  # Clang blames us for what libstdc++ 12 itself calls in std::stable_sort.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()

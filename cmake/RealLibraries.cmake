@@ -7,6 +7,8 @@ option(HANGFUZZ_WITH_NCCL "Build the NCCL back end if NCCL is found" ON)
 option(HANGFUZZ_USE_CUDA_TOOLKIT "Prefer the CUDA Toolkit's NCCL to that of NVIDIA's Python packages" ON)
 set(HANGFUZZ_TORCH_DIR "" CACHE PATH "A LibTorch folder, with include/ and lib/. By default the torch package")
 
+include("${CMAKE_CURRENT_LIST_DIR}/LibTorch.cmake")
+
 # Asks Python where a package is, without importing it.
 function(hangfuzz_find_python_package result name)
   find_program(python NAMES python3 python NO_CACHE
@@ -35,20 +37,8 @@ function(hangfuzz_find_libtorch)
     return()
   endif()
   message(STATUS "hangfuzz: LibTorch in ${root}")
-  add_library(hangfuzz_libtorch_cpu INTERFACE)
-  target_include_directories(hangfuzz_libtorch_cpu SYSTEM INTERFACE
-                             "${root}/include" "${root}/include/torch/csrc/api/include")
-  target_link_libraries(hangfuzz_libtorch_cpu INTERFACE "${root}/lib/libtorch_cpu.so" "${root}/lib/libc10.so")
-  # The package's libraries find each other by themselves, at run time.
-  target_link_options(hangfuzz_libtorch_cpu INTERFACE "LINKER:--allow-shlib-undefined")
-
-  add_library(hangfuzz_libtorch INTERFACE)
-  target_link_libraries(hangfuzz_libtorch INTERFACE hangfuzz_libtorch_cpu)
-  if(EXISTS "${root}/lib/libtorch_cuda.so")
-    # Nothing refers to it: it registers its kernels as it is loaded.
-    target_link_libraries(hangfuzz_libtorch INTERFACE
-                          -Wl,--push-state,--no-as-needed "${root}/lib/libtorch_cuda.so" -Wl,--pop-state)
-  endif()
+  hangfuzz_import_libtorch("${root}")
+  set(hangfuzz_libtorch_folder "${root}" PARENT_SCOPE)
 
   # Some builds of torch leave out Gloo's headers. Ours touch no Gloo type but by pointer, so any copy serves.
   find_path(gloo_headers gloo/rendezvous/store.h HINTS "${root}/include" NO_CACHE)
@@ -114,6 +104,8 @@ function(hangfuzz_find_nccl)
   target_include_directories(hangfuzz_nccl_headers SYSTEM INTERFACE ${nccl_headers})
   add_library(hangfuzz_libnccl INTERFACE)
   target_link_libraries(hangfuzz_libnccl INTERFACE ${nccl_libraries} ${CMAKE_DL_LIBS})
+  list(TRANSFORM nccl_libraries REPLACE "/[^/]+$" "" OUTPUT_VARIABLE folders)
+  set(hangfuzz_nccl_folders "${folders}" PARENT_SCOPE)
 endfunction()
 
 if(HANGFUZZ_WITH_TORCH)

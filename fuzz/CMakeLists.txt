@@ -1,5 +1,3 @@
-find_package(rapidcheck REQUIRED)
-
 hangfuzz_folder(fuzz
   boundary_plans.cpp campaign.cpp case_store.cpp child.cpp exhaustive.cpp explorer.cpp findings.cpp interrupt.cpp
   journal.cpp random_plans.cpp reordering.cpp shrink.cpp single_run.cpp space.cpp totals.cpp worker.cpp

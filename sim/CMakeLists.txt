@@ -1,5 +1,3 @@
-find_package(Boost 1.74 REQUIRED COMPONENTS fiber context)
-
 hangfuzz_folder(sim
   chooser.cpp early_finish.cpp engine.cpp fiber.cpp groups.cpp matcher.cpp memory.cpp movement.cpp
   rank_calls.cpp rank_host.cpp scheduler.cpp simulator.cpp snapshot.cpp stacks.cpp streams.cpp

@@ -2,4 +2,4 @@
 add_library(hangfuzz_torch STATIC relay.cpp torch.cpp)
 add_library(hangfuzz::torch ALIAS hangfuzz_torch)
 hangfuzz_own_code(hangfuzz_torch)
-target_link_libraries(hangfuzz_torch PUBLIC hangfuzz::loop hangfuzz_libtorch PRIVATE Threads::Threads)
+target_link_libraries(hangfuzz_torch PUBLIC hangfuzz::loop $<BUILD_INTERFACE:hangfuzz_libtorch> PRIVATE Threads::Threads)
