@@ -1,8 +1,10 @@
 JOBS ?= $(shell nproc)
 PYTHON ?= python3
 HANGFUZZ := build/bin/hangfuzz
+OLDEST_TORCH := 2.7.1
 
-.PHONY: build demo setup test test-long lint test-cpp test-sanitized test-python bench gpu-bundle gpu-check clean
+.PHONY: build demo setup test lint test-cpp test-sanitized test-python test-long test-slow test-clang
+.PHONY: test-oldest-torch dist bench gpu-bundle gpu-check clean
 .NOTPARALLEL:
 
 # The C++ core alone: no PyTorch, no GPU.
@@ -34,23 +36,36 @@ lint:
 	scripts/lint
 
 test-cpp:
-	ctest --test-dir build -j $(JOBS) --output-on-failure --label-exclude long
+	ctest --preset dev -j $(JOBS)
 
 test-sanitized:
 	cmake --preset sanitize
-	cmake --build build-sanitize -j $(JOBS) --target core_tests
-	ctest --test-dir build-sanitize -j $(JOBS) --output-on-failure --label-regex core
+	cmake --build --preset sanitize -j $(JOBS)
+	ctest --preset sanitize -j $(JOBS)
 
 test-python:
 	.venv/bin/python -m pytest -q -m "not long"
 
-test-long: setup
-	scripts/install-packages bench
+test-long: setup test-slow test-clang test-oldest-torch
+
+# The tests marked long, among them every way of installing.
+test-slow:
+	scripts/install-packages long
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
 	.venv/bin/python -m pytest -q -m long
-	cmake -S examples/own-loop -B build-own-loop -G Ninja -DCMAKE_UNITY_BUILD=ON
-	cmake --build build-own-loop -j $(JOBS)
-	ctest --test-dir build-own-loop --output-on-failure
+
+test-clang:
+	scripts/install-packages long
+	cmake --preset clang
+	cmake --build --preset clang -j $(JOBS)
+	ctest --preset clang -j $(JOBS)
+
+test-oldest-torch:
+	scripts/test-with-torch $(OLDEST_TORCH)
+
+dist:
+	scripts/install-packages wheel
+	PYTHON=$(PYTHON) scripts/build-dist
 
 bench: setup
 	scripts/install-packages bench
@@ -67,4 +82,4 @@ gpu-check:
 	build-gpu/gpu_check build-gpu-bundle $(ONLY)
 
 clean:
-	rm -rf build build-sanitize build-own-loop build-gpu build-gpu-bundle
+	rm -rf build build-sanitize build-clang build-gpu build-gpu-bundle dist

@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
 project(own_loop LANGUAGES CXX)
 
-# In a project of your own, take hangfuzz with FetchContent, or add your copy of it like this.
-set(HANGFUZZ_DIR "${CMAKE_CURRENT_SOURCE_DIR}/../.." CACHE PATH "A checkout of hangfuzz")
+# An installed hangfuzz, or else the checkout that this example is in. docs/installing.md shows FetchContent.
 if(NOT TARGET hangfuzz::main)
-  add_subdirectory("${HANGFUZZ_DIR}" hangfuzz EXCLUDE_FROM_ALL)
+  find_package(hangfuzz 0.1 QUIET COMPONENTS main gtest)
+endif()
+if(NOT TARGET hangfuzz::main)
+  add_subdirectory(../.. hangfuzz EXCLUDE_FROM_ALL)
 endif()
 
 # An OBJECT library, because the linker would drop loops that nothing refers to from a static one.
