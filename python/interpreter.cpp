@@ -19,10 +19,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// The folder above this program's own.
+fs::path prefix() {
+  std::error_code error;
+  return fs::read_symlink("/proc/self/exe", error).parent_path().parent_path();
+}
+
 // The checkout whose build folder holds this program, if there is one.
 fs::path checkout() {
   std::error_code error;
-  fs::path folder = fs::read_symlink("/proc/self/exe", error).parent_path().parent_path().parent_path();
+  fs::path folder = prefix().parent_path();
   return fs::exists(folder / "python/hangfuzz/_sim", error) ? folder : fs::path{};
 }
 
@@ -47,7 +53,7 @@ std::vector<std::string> module_command(std::string_view module) {
   // The first entry of sys.path is the working folder, where a file of the user's could pass for ours.
   const std::string code = fmt::format(
       "import sys; sys.path[:1] = [sys.argv.pop(1)]; from hangfuzz.{} import main; main()", module);
-  return {program, "-c", code, root.empty() ? "/nonexistent" : root / "python"};
+  return {program, "-c", code, root.empty() ? prefix() / "share/hangfuzz/python" : root / "python"};
 }
 
 pid_t start(const Startup& startup) {

@@ -47,6 +47,7 @@ class Child {
   // The file that holds the payloads of its calls.
   [[nodiscard]] int payloads() const { return payloads_.number(); }
 
+  void send(const Message& message) { channel_.send(message); }
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
   Message receive();
 

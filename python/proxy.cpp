@@ -106,7 +106,7 @@ void Proxy::send(std::string_view kind, const Message& values) {
   Message message = Message::of(kind, driver_.now(), count);
   message.append(completed);
   message.append(values);
-  process_.channel().send(message);
+  process_.send(message);
 }
 
 void Proxy::interrupt(std::string_view kind, const Message& values) {
@@ -134,6 +134,7 @@ Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
   if (verb == "fail") fail(request);
   if (verb.starts_with("store.")) return handle_store(verb, request);
   if (verb.starts_with("call.")) return handle_call(verb, request);
+  if (verb.starts_with("job.")) return run_.handle_job(rank_, process_, verb, read_site(request), request);
   take_notice(verb, request);
   return std::nullopt;
 }

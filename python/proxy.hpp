@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -25,6 +26,8 @@ struct RunState {
   std::unordered_map<std::string, Decision> decisions{};
   std::set<std::string> imported{};  // Library modules that were not warm.
   bool joined_a_group = false;
+  // Answers the requests that are about the job's processes and files, which the script's host knows.
+  std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
 };
 
 class Proxy {

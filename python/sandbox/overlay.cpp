@@ -64,6 +64,14 @@ std::string Overlay::path_of(const std::string& real) const {
   return real;
 }
 
+std::vector<std::string> Overlay::own_files() const {
+  std::vector<std::string> files;
+  for (const auto& [path, entry] : changes_) {
+    if (entry.type == S_IFREG) files.push_back(path);
+  }
+  return files;
+}
+
 Entry Overlay::root() const {
   const auto changed = changes_.find("/");
   return changed == changes_.end() ? Entry{"/", "/", "/", S_IFDIR} : changed->second;

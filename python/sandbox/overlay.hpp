@@ -8,6 +8,7 @@
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
+#include <vector>
 
 namespace hangfuzz::sandbox {
 
@@ -20,6 +21,7 @@ struct Entry {
 
   [[nodiscard]] bool exists() const { return type != 0; }
   [[nodiscard]] bool is_directory() const { return type == S_IFDIR; }
+  bool operator==(const Entry&) const = default;
 };
 
 // The file system as one run sees it: the user's files, with the run's changes on top.
@@ -39,6 +41,9 @@ class Overlay {
   // The path by which the run knows what the kernel calls `real`.
   [[nodiscard]] std::string path_of(const std::string& real) const;
 
+  // The paths of the regular files that the run has made or changed.
+  [[nodiscard]] std::vector<std::string> own_files() const;
+
   [[nodiscard]] Entry root() const;
   [[nodiscard]] Entry child(const Entry& directory, std::string_view name);
 
@@ -53,6 +58,7 @@ class Overlay {
   void rename(const Entry& old_parent, const Entry& from, const Entry& new_parent, const Entry& to);
 
  private:
+  friend class Image;
   using Changes = std::map<std::string, Entry>;
   using Names = std::unordered_map<std::string, mode_t>;
 

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "hangfuzz/sandbox/overlay.hpp"
@@ -22,6 +24,7 @@ struct Run {
   Overlay overlay;
   Paths paths{overlay};
   std::optional<std::string> unsupported;
+  std::map<pid_t, std::set<std::string>> written;  // By thread: see Supervisor::take_written.
 };
 
 // A system call's result, or nothing if the kernel may serve the call as it is.

@@ -15,6 +15,7 @@
 #include <unordered_map>
 
 #include "hangfuzz/sandbox/filter.hpp"
+#include "hangfuzz/sandbox/image.hpp"
 #include "hangfuzz/sandbox/scratch.hpp"
 #include "hangfuzz/sandbox/syscalls.hpp"
 
@@ -84,7 +85,7 @@ void serve_one_call(Run& run, int listener) {
 class Supervisor::Server {
  public:
   Server() {
-    begin_run();
+    begin_run(false);
     watch(stop_);
     watch(door_);
     sigset_t all;
@@ -103,9 +104,9 @@ class Supervisor::Server {
 
   [[nodiscard]] const std::string& name() const { return name_; }
 
-  void begin_run() {
+  void begin_run(bool keep_processes) {
     const std::scoped_lock lock{mutex_};
-    while (!listeners_.empty()) drop(listeners_, listeners_.begin()->first);
+    while (!keep_processes && !listeners_.empty()) drop(listeners_, listeners_.begin()->first);
     run_.reset();
     run_.emplace(joined(scratch_.path(), "run"));
   }
@@ -113,6 +114,12 @@ class Supervisor::Server {
   [[nodiscard]] std::optional<std::string> unsupported() {
     const std::scoped_lock lock{mutex_};
     return run_ ? run_->unsupported : std::nullopt;
+  }
+
+  template <typename Use>
+  auto with_run(Use use) {
+    const std::scoped_lock lock{mutex_};
+    return use(run_.value());
   }
 
  private:
@@ -200,8 +207,33 @@ Supervisor::~Supervisor() = default;
 
 std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->name(); }
 
-void Supervisor::begin_run() { server_->begin_run(); }
+void Supervisor::begin_run(bool keep_processes) { server_->begin_run(keep_processes); }
 
 std::optional<std::string> Supervisor::unsupported() const { return server_->unsupported(); }
+
+std::set<std::string> Supervisor::take_written(pid_t thread) {
+  return server_->with_run([&](Run& run) { return std::exchange(run.written[thread], {}); });
+}
+
+std::vector<std::string> Supervisor::own_files() const {
+  return server_->with_run([](const Run& run) { return run.overlay.own_files(); });
+}
+
+std::shared_ptr<const Image> Supervisor::image(const std::shared_ptr<const Image>& earlier) const {
+  try {
+    return server_->with_run([&](const Run& run) { return Image::of(run.overlay, earlier); });
+  } catch (const std::system_error&) {
+    return nullptr;
+  }
+}
+
+bool Supervisor::restore(const Image& wanted, const Image& present) {
+  try {
+    server_->with_run([&](Run& run) { wanted.restore(run.overlay, present); });
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
 
 }  // namespace hangfuzz::sandbox

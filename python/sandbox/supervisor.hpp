@@ -1,11 +1,17 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 namespace hangfuzz::sandbox {
+
+class Image;
 
 // This machine cannot keep a run from changing the user's files.
 class Unavailable : public std::runtime_error {
@@ -29,10 +35,20 @@ class Supervisor {
 
   // "NAME=value", by which `enter()` finds this supervisor.
   [[nodiscard]] std::string environment() const;
-  // Forgets every change so far, and cuts off the processes that made them.
-  void begin_run();
+  // Forgets every change so far. The processes that made them are cut off, or else join the new run.
+  void begin_run(bool keep_processes = false);
   // The first thing that this run was refused although it would have worked outside the sandbox.
   [[nodiscard]] std::optional<std::string> unsupported() const;
+
+  // The paths that a thread has written, other than by appending, or moved a file to, since the last call.
+  [[nodiscard]] std::set<std::string> take_written(pid_t thread);
+  // The paths of the regular files that the run has made or changed.
+  [[nodiscard]] std::vector<std::string> own_files() const;
+
+  // A copy of the run's changes: `earlier` itself if they are the same, and null if none can be made.
+  [[nodiscard]] std::shared_ptr<const Image> image(const std::shared_ptr<const Image>& earlier) const;
+  // Makes the run's files, which are as in `present`, as in `wanted`. Returns false if that failed.
+  [[nodiscard]] bool restore(const Image& wanted, const Image& present);
 
  private:
   class Server;

@@ -136,6 +136,7 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
       find(run, caller, {directory, path, must_be_new || (flags & O_NOFOLLOW) != 0 ? no_follow : 0});
   const auto give = [&](const Descriptor& file) { return caller.give(file, (flags & O_CLOEXEC) != 0); };
   if (creates && found.names_directory) fail(EISDIR);
+  if (writes && (flags & O_APPEND) == 0) run.written[caller.thread()].insert(found.entry.path);
   if (must_be_new || (creates && !found.entry.exists()))
     return give(create_file(run, caller, found, flags, mode));
 
@@ -198,6 +199,7 @@ Reply serve_rename(Run& run, const Caller& caller, const Name& from, const Name&
   if (!source.existing().is_directory() && target.names_directory) fail(ENOTDIR);
   if (flags != 0 && target.entry.exists()) fail(EEXIST);
   run.overlay.rename(source.parent, source.entry, target.parent, target.entry);
+  run.written[caller.thread()].insert(target.entry.path);
   return 0;
 }
 
