@@ -27,6 +27,13 @@ class Survey:
     variables_set: set[str] = field(default_factory=set)
     may_spawn: bool = False
     uses_sets: bool = False
+    variables_indexed: set[str] = field(default_factory=set)
+    names_tested: set[object] = field(default_factory=set)  # Given to `in`, `get` or `getenv`.
+
+    @property
+    def variables_required(self) -> set[str]:
+        """The environment variables that the script reads without ever asking whether they are set."""
+        return self.variables_indexed - self.names_tested
 
 
 @functools.cache
@@ -67,6 +74,7 @@ def check_syntax(file: str) -> None:
         raise BadInput(f"{shown(file)} is not Python source: {error}") from None
 
 
+@functools.cache
 def survey(script: str) -> Survey:
     found = Survey()
     files = [script]
@@ -120,6 +128,8 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
         called = _name_of(node.func)
         found.may_spawn |= called in _STARTS_PROCESSES
         found.uses_sets |= called in _ORDERED_BY_HASH
+        if called in ("get", "getenv"):
+            found.names_tested.update(map(_name_of, node.args[:1]))
         if (
             isinstance(node.func, ast.Attribute)
             and _name_of(node.func.value) == "environ"
@@ -127,9 +137,12 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
         ):
             words = [getattr(part, "arg", None) or _name_of(part) for part in ast.walk(node)]
             found.variables_set.update(word for word in words if isinstance(word, str))
-    elif isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store):
+    elif isinstance(node, ast.Subscript):
         if _name_of(node.value) == "environ" and isinstance(node.slice, ast.Constant):
-            found.variables_set.add(str(node.slice.value))
+            is_set = isinstance(node.ctx, ast.Store)
+            (found.variables_set if is_set else found.variables_indexed).add(str(node.slice.value))
+    elif isinstance(node, ast.Compare):
+        found.names_tested.add(_name_of(node.left))
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
         found.may_spawn |= node.value.startswith("ddp_") and node.value in _STARTS_PROCESSES
     elif isinstance(node, (ast.Set, ast.SetComp)):

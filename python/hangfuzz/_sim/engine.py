@@ -89,7 +89,10 @@ def here() -> int:
     """The number by which the engine knows the current line of the user's."""
     key = sites.stack_key()
     number = _site_numbers.get(key)
-    return _add_site(key, sites.describe_stack()) if number is None else number
+    if number is None:
+        sites.keep_stack()
+        number = _add_site(key, sites.describe_stack())
+    return number
 
 
 def number_of(site: sites.Site) -> int:

@@ -25,6 +25,7 @@ class Birth:
     socket: int
     payloads: int
     log: int
+    restarts: int = 0
 
 
 def serve(channel: Channel, locate: Callable[[str], tuple[str, int]]) -> Birth | list[str]:

@@ -23,10 +23,12 @@ from . import (
     console,
     endings,
     engine,
+    environment,
     launcher,
     observations,
     operations,
     payloads,
+    rehearsal,
     sites,
     threads,
     warming,
@@ -44,6 +46,7 @@ _FOR_LARGE_JOBS = (_size, _length, _outside)
 def install(job: Job) -> None:
     """Prepares torch in the warm parent. All of it lies dormant until a process is born."""
     _gpu.install(job.gpus)
+    rehearsal.rehearse()
     warming.watch_gpu_count()
     for part in (clock, threads, sites, c10d, work, launcher, observations, _vary):
         part.install()
@@ -61,7 +64,7 @@ def live(job: Job, birth: Birth) -> NoReturn:
         _sandbox.enter()
         if birth.is_launcher:
             _live_as_launcher(job, birth)
-        os.environ.update(_torchrun_variables(birth))
+        os.environ.update(environment.variables_for(birth, sources.survey(job.file).variables_required))
         _live_as_rank(job, birth, job.target.run)
     except Exception:
         engine.unsupported(f"hangfuzz itself failed:\n{traceback.format_exc()}")
@@ -75,26 +78,6 @@ def _volunteer_for_memory_kill() -> None:
             score.write("1000")
     except OSError:
         pass
-
-
-def _torchrun_variables(birth: Birth) -> dict[str, str]:
-    variables = {
-        "RANK": birth.rank,
-        "WORLD_SIZE": birth.world_size,
-        "LOCAL_RANK": birth.local_rank,
-        "LOCAL_WORLD_SIZE": birth.local_size,
-        "GROUP_RANK": birth.rank // birth.local_size,
-        "GROUP_WORLD_SIZE": birth.world_size // birth.local_size,
-        "ROLE_NAME": "default",
-        "ROLE_RANK": birth.rank,
-        "ROLE_WORLD_SIZE": birth.world_size,
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": 29500,
-        "TORCHELASTIC_RUN_ID": "none",
-        "TORCHELASTIC_RESTART_COUNT": 0,
-        "TORCHELASTIC_MAX_RESTARTS": 0,
-    }
-    return {name: str(value) for name, value in variables.items()}
 
 
 def _wake(job: Job, birth: Birth) -> None:

@@ -15,7 +15,7 @@ from .._script import lifetime, ownership, sources
 from .._script.failures import BadInput
 from .._script.requirements import import_torch
 from .._script.target import Target
-from . import forking, warming
+from . import environment, forking, warming
 from .wire import Channel
 
 _LINK = 3
@@ -61,22 +61,26 @@ def _serve(channel: Channel) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(1, 2)
     import_torch()
-    from . import life, observations, sites
+    from . import life, observations, rehearsal, sites
 
     life.install(job)
     if survey.uses_sets:
         observations.watch_contributions()
     imports = [*((name, []) for name in _ALWAYS_NEEDED), *survey.libraries]
+    tried: set[str] = set()
     while True:
-        warming.warm(imports, survey.variables_set)
-        gc.freeze()
+        if imports:
+            warming.warm(imports, survey.variables_set)
+            gc.freeze()
+            rehearsal.gather_heap()
         lifetime.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
         channel.send(survey.may_spawn, survey.uses_sets, warming.counted_gpus)
         request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
         if isinstance(request, forking.Birth):
             life.live(job, request)
         forking.end_descendants()
-        imports = [(name, []) for name in request[1:]]
+        imports = [(name, []) for name in request[1:] if name not in tried]
+        tried.update(request[1:])
 
 
 def main() -> None:
@@ -85,6 +89,7 @@ def main() -> None:
         os.setsid()  # Ctrl-C is for the engine alone.
     lifetime.adopt_orphans()
     gc.disable()
+    environment.forget_outer_launcher()
     # As torchrun does. A process with a pool of threads cannot be forked safely.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)

@@ -29,7 +29,7 @@ class Frame(NamedTuple):
     function: str
 
 
-_codes: dict[int, CodeType] = {}  # Kept alive, so that their addresses stay theirs.
+_codes: list[CodeType] = []  # Kept alive, so that their addresses stay theirs.
 _forward_has_gradients = True
 
 
@@ -38,12 +38,14 @@ def stack_key() -> object:
     key: list[object] = [_forward_has_gradients]
     frame: FrameType | None = sys._getframe(2)
     while frame is not None:
-        code = frame.f_code
-        key.append(id(code))
-        key.append(frame.f_lasti)
-        _codes[id(code)] = code
+        key += id(frame.f_code), frame.f_lasti
         frame = frame.f_back
     return tuple(key)
+
+
+def keep_stack() -> None:
+    """Call it when a key is kept."""
+    _codes.extend(frame.f_code for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def describe_stack() -> Site:

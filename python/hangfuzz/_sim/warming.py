@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import itertools
 import os
 import sys
 from collections.abc import Iterable
@@ -23,7 +24,6 @@ _RANK_ZERO_ONLY = {
 }
 
 _cold = set(os.environ.pop(_COLD, "").split())
-_known: set[str] = set()
 _known_count = 0
 counted_gpus = False  # Whether a library has asked for their number.
 
@@ -46,6 +46,7 @@ def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> N
     If a package turns out to read a variable that differs between this process and a rank, the
     process starts afresh, and leaves that package for each rank to import.
     """
+    global _known_count
     watched = _RANK_VARIABLES | variables_set
     readers: set[str] = set()
     environment = type(os.environ)
@@ -69,7 +70,7 @@ def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> N
                     )
     finally:
         environment.__getitem__ = read  # type: ignore[method-assign]
-    _note_known()
+    _known_count = len(sys.modules)
 
 
 def _import(module: str, names: list[str]) -> None:
@@ -92,22 +93,15 @@ def _must_be_cold(reader: str) -> bool:
     return reader not in _RANK_ZERO_ONLY and reader.partition(".")[0] != "torch"
 
 
-def _note_known() -> None:
-    global _known_count
-    _known.update(sys.modules)
-    _known_count = len(sys.modules)
-
-
 def newly_imported() -> list[str]:
     """The library modules that this rank has had to import since it was last asked."""
-    if len(sys.modules) == _known_count:
+    global _known_count
+    added, _known_count = len(sys.modules) - _known_count, len(sys.modules)
+    if added <= 0:
         return []
-    specs = [
-        getattr(module, "__dict__", {}).get("__spec__")
-        for name, module in list(sys.modules.items())
-        if name not in _known
-    ]
-    _note_known()
+    # They are the last ones. To touch the others would copy from the parent each page that holds one.
+    latest = list(itertools.islice(reversed(sys.modules.values()), added))
+    specs = [getattr(module, "__dict__", {}).get("__spec__") for module in latest]
     return [spec.name for spec in specs if spec and spec.has_location and _is_installed(spec.origin)]
 
 

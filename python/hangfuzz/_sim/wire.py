@@ -20,10 +20,11 @@ class Channel:
 
     def post(self, *fields: object) -> None:
         """Queues a message that has no answer. It leaves with the next one that is sent."""
-        texts = [
-            str(int(field)) if type(field) is bool else str(field).replace("\0", " ") for field in fields
-        ]
-        body = ("\0".join(texts) + "\0").encode(errors="backslashreplace")
+        texts = ["1" if field is True else "0" if field is False else f"{field}" for field in fields]
+        text = "\0".join(texts)
+        if text.count("\0") >= len(texts):
+            text = "\0".join(part.replace("\0", " ") for part in texts)
+        body = (text + "\0").encode(errors="backslashreplace")
         self._unsent.append(_LENGTH.pack(len(body)) + body)
 
     def send(self, *fields: object) -> None:

@@ -1,0 +1,60 @@
+"""The job that scripts.py times: a small classifier under DDP, on a GPU if it sees one."""
+
+import argparse
+import os
+import random
+from collections import Counter
+
+import torch
+import torch.distributed as dist
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+BATCH = 16
+FEATURES = 32
+
+
+def count_words(documents: int) -> Counter[str]:
+    """Real set-up work: makes a corpus, and builds its vocabulary."""
+    source = random.Random(0)
+    counts: Counter[str] = Counter()
+    for _ in range(documents):
+        counts.update("".join(source.choices("abcdefgh ", k=1000)).split())
+    return counts
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--documents", type=int, default=0)
+    options = parser.parse_args()
+    device = torch.device("cpu")
+    if torch.cuda.is_available():
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    torch.manual_seed(0)
+
+    frequent = count_words(options.documents).most_common(FEATURES)
+    features = torch.randn(options.steps * BATCH * dist.get_world_size(), FEATURES)
+    for column, (word, _) in enumerate(frequent):
+        features[:, column] *= len(word)
+    dataset = TensorDataset(features, features[:, :4].argmax(dim=1))
+    loader = DataLoader(dataset, batch_size=BATCH, sampler=DistributedSampler(dataset))
+    layers = nn.Sequential(nn.Linear(FEATURES, 64), nn.ReLU(), nn.Linear(64, 4))
+    model = DistributedDataParallel(layers.to(device))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    for inputs, labels in loader:
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(inputs.to(device)), labels.to(device))
+        loss.backward()
+        optimizer.step()
+    if dist.get_rank() == 0:
+        print(f"loss {loss.item():.4f}")
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
