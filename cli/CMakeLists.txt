@@ -1,5 +1,5 @@
 hangfuzz_folder(cli
-  arguments.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
+  arguments.cpp cluster.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
   USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt)
 target_sources(hangfuzz_cli PRIVATE project.cpp scripts.cpp)
 target_link_libraries(hangfuzz_cli PUBLIC hangfuzz::python)

@@ -1,9 +1,22 @@
 #include "hangfuzz/cli/recorded.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
 #include "hangfuzz/cli/output.hpp"
+#include "hangfuzz/fuzz/merge.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
 
 namespace hangfuzz::cli {
+namespace {
+
+std::pair<Identity, std::uint64_t> origin_of(const Finding& finding) {
+  return {identity_of(finding), finding.first_run};
+}
+
+}  // namespace
 
 int diagnose_command(const Options& options) {
   using reports::dumps::Clocks;
@@ -17,6 +30,38 @@ int diagnose_command(const Options& options) {
 int report_command(const Options& options) {
   if (options.operands.size() != 1) throw BadInput{"'report' takes one RESULT file, as --json writes it"};
   return deliver(reports::read_reports(options.operands.front()), options);
+}
+
+int merge_command(const Options& options) {
+  if (options.operands.empty()) throw BadInput{"'merge' takes the RESULT files of a campaign's shards"};
+  std::vector<std::vector<reports::Report>> files;
+  for (const std::string& path : options.operands) {
+    files.push_back(reports::read_reports(path));
+    if (files.back().size() != files.front().size() || is_suite(files.back()) != is_suite(files.front()))
+      throw BadInput{fmt::format("{} and {} are not of one suite", options.operands.front(), path)};
+  }
+  std::vector<reports::Report> merged;
+  for (std::size_t entry = 0; entry < files.front().size(); ++entry) {
+    std::vector<fuzz::ShardResult> shards;
+    reports::Report report{.expected = files.front()[entry].expected};
+    std::map<std::pair<Identity, std::uint64_t>, reports::Timeline> timelines;
+    for (std::size_t file = 0; file < files.size(); ++file) {
+      const reports::Report& part = files[file][entry];
+      // Every shard of a suite makes the whole search for a finding that is expected.
+      if (file > 0 && part.expected && part.result.shard.count == 1) continue;
+      shards.push_back({options.operands[file], part.result});
+      report.seconds = std::max(report.seconds, part.seconds);
+      for (std::size_t at = 0; at < std::min(part.timelines.size(), part.result.findings.size()); ++at)
+        timelines.try_emplace(origin_of(part.result.findings[at]), part.timelines[at]);
+    }
+    const bool expects_none = report.expected.value_or(Verdict::ok) == Verdict::ok;
+    report.result = fuzz::merge_shards(shards, expects_none ? options.cases : "");
+    report.result.program = options.program;
+    for (const Finding& finding : report.result.findings)
+      report.timelines.push_back(timelines[origin_of(finding)]);
+    merged.push_back(std::move(report));
+  }
+  return deliver(merged, options);
 }
 
 }  // namespace hangfuzz::cli

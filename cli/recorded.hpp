@@ -7,5 +7,6 @@ namespace hangfuzz::cli {
 
 int diagnose_command(const Options& options);
 int report_command(const Options& options);
+int merge_command(const Options& options);
 
 }  // namespace hangfuzz::cli

@@ -67,8 +67,10 @@ bool gives(const Options& options, const std::string& flag) {
 }  // namespace
 
 python::Settings script_settings(const Options& options) {
-  return {
-      .sandbox = !options.no_sandbox, .allow_network = options.allow_network, .patience = options.patience};
+  return {.sandbox = !options.no_sandbox,
+          .allow_network = options.allow_network,
+          .patience = options.patience,
+          .many_runs = options.command == "fuzz" || options.command == "suite"};
 }
 
 Options with_settings(const Options& options, std::span<const Setting> settings) {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <deque>
 #include <limits>
 
+#include "hangfuzz/fuzz/bookmark.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/findings.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
@@ -28,7 +28,7 @@ constexpr Pace frugal{.block_size = 10, .default_runs = 1000, .shrink_probes = 1
 constexpr double default_seconds = 60;
 // Each takes many seconds to be sure of.
 constexpr int most_endless_runs = 3;
-constexpr std::size_t most_reported = 20;
+constexpr double seconds_between_bookmarks = 2;
 
 constexpr const char* leftover_advice =
     "simulated ranks share globals, statics and rand(), and these outlive a run; keep state in the loop's "
@@ -42,6 +42,7 @@ class Campaign {
         pace_(target.loop.external ? frugal : quick),
         result_{.command = "fuzz", .job = target.job, .seed = settings_.seed, .shard = settings_.shard},
         store_(settings_.cases, target.job, result_.notes),
+        bookmark_(target),
         sizes_(settings_.world_sizes) {
     const std::uint64_t declared = target.loop.options.runs;
     if (settings_.runs) {
@@ -54,6 +55,8 @@ class Campaign {
     }
     if (settings_.seconds) seconds_ = *settings_.seconds;
     if (settings_.disabled_kinds.contains("ranks")) sizes_.resize(1);
+    blocks_ = {
+        .shard = settings_.shard, .size = pace_.block_size, .plain_runs = sizes_.size(), .runs = runs_};
     for (int job = 0; job < settings_.jobs; ++job)
       workers_.push_back(std::make_unique<Worker>(target, totals_));
   }
@@ -64,9 +67,11 @@ class Campaign {
     if (settings_.exhaustive) {
       exhaust(*settings_.exhaustive);
     } else if (!searched_sizes_.empty()) {
-      search();
+      if (settings_.resume && !interrupted()) resume();
+      if (!interrupted()) search();
     }
     finish_findings();
+    if (!interrupted()) bookmark_.remove();
     totals_.write_to(result_);
     describe_coverage();
     return std::move(result_);
@@ -75,7 +80,7 @@ class Campaign {
  private:
   Worker& first_worker() { return *workers_.front(); }
   [[nodiscard]] double elapsed() const {
-    return Seconds{std::chrono::steady_clock::now() - started_}.count();
+    return earlier_seconds_ + Seconds{std::chrono::steady_clock::now() - started_}.count();
   }
 
   void show_progress(bool shrinking) const {
@@ -95,7 +100,8 @@ class Campaign {
       for (const AppliedChoice& applied : report.applied) avoided_points_.insert(applied.choice.point);
     }
     Findings& kept = report.finding->kind == Verdict::inconclusive ? inconclusive_ : findings_;
-    if (kept.add(*report.finding) && kept.size() <= most_reported) store_.save_draft(*report.finding);
+    if (kept.add(*report.finding) && kept.size() <= Findings::most_reported)
+      store_.save_draft(*report.finding);
   }
 
   void try_saved_cases() {
@@ -121,6 +127,7 @@ class Campaign {
       const Plan plan{.world_size = sizes_[number - 1]};
       Report report = first_worker().run(plan, settings_.shard.index == 0 ? number : 0);
       result_.coverage.world_sizes.push_back(plan.world_size);
+      plain_hash_ += hash_share(number, report.hash);
       const bool judged =
           !report.killed_worker && !(report.finding && report.finding->kind == Verdict::inconclusive);
       // Processes share nothing that could outlive a run.
@@ -146,21 +153,46 @@ class Campaign {
     return finding;
   }
 
-  std::optional<Block> next_block() {
-    if (!unfinished_.empty()) {
-      Block block = std::move(unfinished_.front());
-      unfinished_.pop_front();
-      return block;
+  void resume() {
+    const std::optional<Bookmark> bookmark = bookmark_.load();
+    if (!bookmark) return;
+    if (bookmark->plain_hash != plain_hash_) {
+      result_.notes.emplace_back(
+          "the target has changed since it was interrupted, so the search began again");
+      return;
     }
-    const std::uint64_t index = settings_.shard.index + blocks_begun_ * settings_.shard.count;
-    const std::uint64_t before = sizes_.size() + index * pace_.block_size;
-    if (before >= runs_) return std::nullopt;
-    ++blocks_begun_;
-    return Block{.index = index,
-                 .first_run = before + 1,
-                 .first_plan = index * pace_.block_size,
-                 .end = std::min(pace_.block_size, runs_ - before),
-                 .world_sizes = searched_sizes_};
+    // They are run again, since an edit may have mended them.
+    for (const auto* findings : {&bookmark->so_far.findings, &bookmark->so_far.inconclusive}) {
+      for (const Finding& found : *findings) {
+        Report report = first_worker().run(plan_of(found.world_size, found.choices));
+        if (report.finding) report.finding->first_run = found.first_run;
+        take(report);
+      }
+    }
+    totals_.forget_counts();
+    totals_.add(bookmark->so_far);
+    earlier_seconds_ = bookmark->seconds;
+    blocks_.begun = bookmark->blocks_begun;
+    blocks_.unfinished = bookmark->open_blocks;
+    result_.notes.push_back(fmt::format("the search was resumed after {} runs", totals_.runs));
+  }
+
+  // A block that is under way will be run again from its start, so that resuming changes no result.
+  void save_bookmark() {
+    Bookmark bookmark{.so_far = {.command = "fuzz",
+                                 .job = target_.job,
+                                 .findings = findings_.distinct(),
+                                 .inconclusive = inconclusive_.distinct()},
+                      .plain_hash = plain_hash_,
+                      .seconds = elapsed(),
+                      .blocks_begun = blocks_.begun,
+                      .open_blocks = blocks_.unfinished};
+    totals_.write_to(bookmark.so_far);
+    for (const auto& worker : workers_) {
+      if (const auto& block = worker->block()) bookmark.open_blocks[block->index] = block->begin;
+    }
+    can_resume_ = bookmark_.save(bookmark);
+    bookmarked_at_ = elapsed();
   }
 
   void search() {
@@ -171,20 +203,22 @@ class Campaign {
         std::optional<Block> block = worker->block();
         const News news = worker->poll();
         for (const Report& report : news.findings) take(report);
-        if (block && news.stopped_at && *news.stopped_at < block->end) {
-          block->begin = *news.stopped_at;
-          unfinished_.push_back(*block);
-        }
+        if (block && news.stopped_at && *news.stopped_at < block->end)
+          blocks_.unfinished[block->index] = *news.stopped_at;
         if (stopping) worker->stop_after_this_run();
-        if (!stopping && !worker->block() && (block = next_block())) {
+        if (!stopping && !worker->block() && (block = blocks_.next())) {
+          block->world_sizes = searched_sizes_;
           block->avoided_points = avoided_points_;
           worker->start(*block);
         }
         busy |= worker->block().has_value();
       }
       show_progress(false);
+      if (elapsed() > bookmarked_at_ + seconds_between_bookmarks) save_bookmark();
       if (busy) Worker::wait_for_any(workers_);
     }
+    // Shrinking may be interrupted too.
+    if (interrupted() || findings_.size() != 0) save_bookmark();
     for (const auto& worker : workers_) {
       if (worker->block()) worker->retire();
     }
@@ -264,15 +298,8 @@ class Campaign {
   }
 
   void finish_findings() {
-    if (interrupted()) unfinished_business_ = fmt::format("interrupted after {} runs", totals_.runs);
-    std::vector<Finding> findings = findings_.distinct();
-    if (findings.size() > most_reported) {
-      result_.notes.push_back(
-          fmt::format("{} more findings are left out; fix these first", findings.size() - most_reported));
-      findings.resize(most_reported);
-    }
-    result_.inconclusive = inconclusive_.distinct();
-    result_.inconclusive.resize(std::min(result_.inconclusive.size(), most_reported));
+    const std::vector<Finding> findings = findings_.to_report(result_.notes);
+    result_.inconclusive = inconclusive_.to_report(result_.notes);
     for (const Finding& found : findings) {
       Finding finding = refine(found);
       (finding.kind == Verdict::inconclusive ? result_.inconclusive : result_.findings)
@@ -281,9 +308,13 @@ class Campaign {
     for (Finding& finding : result_.findings) store_.save(finding);
     for (Finding& finding : result_.inconclusive) store_.save(finding);
     store_.discard_drafts();
+    if (interrupted()) unfinished_business_ = fmt::format("interrupted after {} runs", totals_.runs);
     if (!unfinished_business_.empty()) {
       result_.inconclusive.push_back(
-          {.kind = Verdict::inconclusive, .backend = target_.job.backend, .summary = unfinished_business_});
+          {.kind = Verdict::inconclusive,
+           .backend = target_.job.backend,
+           .summary = unfinished_business_,
+           .hint = can_resume_ ? "the same command with --resume goes on from here" : ""});
     }
     for (const std::string& point : avoided_points_) {
       result_.notes.push_back(fmt::format("'{}' was not varied again after the run that never ended", point));
@@ -295,17 +326,9 @@ class Campaign {
       result_.notes.push_back(fmt::format(
           "this shard had nothing to run: shards take whole blocks of {} runs, and the budget has too few",
           pace_.block_size));
-      return;
     }
-    for (const VariationKind& kind : variation_kinds()) {
-      const auto& points = result_.coverage.points;
-      if (settings_.disabled_kinds.contains(kind.name)) {
-        result_.coverage.disabled_kinds.emplace_back(kind.name);
-      } else if (kind.name != "ranks" &&
-                 std::ranges::find(points, kind.name, &PointCoverage::kind) == points.end()) {
-        result_.coverage.unreached_kinds.emplace_back(kind.name);
-      }
-    }
+    describe_kinds(result_.coverage, settings_.disabled_kinds);
+    if (totals_.runs == 0) result_.coverage.unreached_kinds.clear();
   }
 
   const Target& target_;
@@ -313,6 +336,7 @@ class Campaign {
   Pace pace_;
   Result result_;
   CaseStore store_;
+  BookmarkFile bookmark_;
   std::vector<int> sizes_;
   std::vector<int> searched_sizes_;  // Those whose plain run could be judged.
   std::uint64_t runs_ = std::numeric_limits<std::uint64_t>::max();
@@ -321,8 +345,11 @@ class Campaign {
 
   Totals totals_;
   std::vector<std::unique_ptr<Worker>> workers_;
-  std::uint64_t blocks_begun_ = 0;
-  std::deque<Block> unfinished_;
+  Blocks blocks_;
+  std::uint64_t plain_hash_ = 0;
+  double earlier_seconds_ = 0;  // Before it was resumed.
+  double bookmarked_at_ = 0;
+  bool can_resume_ = false;
   Findings findings_;
   Findings inconclusive_;
   int endless_runs_ = 0;

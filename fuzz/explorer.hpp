@@ -7,22 +7,12 @@
 #include <unordered_map>
 #include <vector>
 
+#include "hangfuzz/fuzz/blocks.hpp"
 #include "hangfuzz/fuzz/journal.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/space.hpp"
 
 namespace hangfuzz::fuzz {
-
-// Runs with consecutive numbers, whose plans depend on no run outside them but the plain ones.
-struct Block {
-  std::uint64_t index = 0;
-  std::uint64_t first_run = 0;   // The number of the block's first run.
-  std::uint64_t first_plan = 0;  // That run's place among all those after the plain runs.
-  std::uint64_t begin = 0;       // From the block's start. Above 0 only after a worker has died in it.
-  std::uint64_t end = 0;
-  std::vector<int> world_sizes{};
-  std::set<std::string> avoided_points{};  // Varying them has made a run endless.
-};
 
 // What the runs show, beyond the journal's counts. Each thing is told once.
 class Listener {

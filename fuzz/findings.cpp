@@ -1,5 +1,7 @@
 #include "hangfuzz/fuzz/findings.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace hangfuzz::fuzz {
@@ -26,6 +28,16 @@ std::vector<Finding> Findings::distinct() const {
     if (std::ranges::none_of(by_identity_, explains)) findings.push_back(entry.second);
   }
   std::ranges::stable_sort(findings, {}, order_of);
+  return findings;
+}
+
+std::vector<Finding> Findings::to_report(std::vector<std::string>& notes) const {
+  std::vector<Finding> findings = distinct();
+  if (findings.size() <= most_reported) return findings;
+  notes.push_back(
+      fmt::format("{} more {} are left out; see to these first", findings.size() - most_reported,
+                  findings.front().kind == Verdict::inconclusive ? "inconclusive runs" : "findings"));
+  findings.resize(most_reported);
   return findings;
 }
 

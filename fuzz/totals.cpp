@@ -20,6 +20,11 @@ void Totals::watch(const WatchedLine& line, bool ran) {
   if (ran) unrun.reset();
 }
 
+void Totals::forget_counts() {
+  runs = calls = trace_hash = handled.runs = 0;
+  for (auto& entry : points) entry.second.reached = entry.second.varied = 0;
+}
+
 void Totals::add(const Result& part) {
   // A result lists only the lines that it never ran, so it has run all the others.
   const auto& never_run = part.coverage.never_run;
@@ -60,6 +65,17 @@ void Totals::write_to(Result& result) const {
   }
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   if (handled.runs != 0) result.notes.push_back(note_on(handled));
+}
+
+void describe_kinds(Coverage& coverage, const std::set<std::string, std::less<>>& disabled) {
+  for (const VariationKind& kind : variation_kinds()) {
+    if (disabled.contains(kind.name)) {
+      coverage.disabled_kinds.emplace_back(kind.name);
+    } else if (kind.name != "ranks" &&
+               std::ranges::find(coverage.points, kind.name, &PointCoverage::kind) == coverage.points.end()) {
+      coverage.unreached_kinds.emplace_back(kind.name);
+    }
+  }
 }
 
 }  // namespace hangfuzz::fuzz

@@ -22,6 +22,7 @@ struct Totals {
   std::set<std::string> cut{};
 
   void watch(const WatchedLine& line, bool ran);
+  void forget_counts();
   // Takes in other runs of the same campaign, as write_to left them.
   void add(const Result& part);
   void write_to(Result& result) const;
@@ -31,5 +32,8 @@ struct Totals {
   // Empty once the line has run.
   std::map<Place, std::optional<WatchedLine>> lines_{};
 };
+
+// Lists the kinds of variation that were switched off, and those that none of the points has.
+void describe_kinds(Coverage& coverage, const std::set<std::string, std::less<>>& disabled);
 
 }  // namespace hangfuzz::fuzz

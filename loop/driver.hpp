@@ -70,6 +70,12 @@ struct Contribution {
   std::uint64_t contents = 0;  // and of the same values sorted.
 };
 
+// Thrown by a simulated rank: all ranks are unwound, and the loop begins again within the same run.
+struct StartAgain {
+  // The job's second life, in which the choices made so far stand. If not, the first attempt is forgotten.
+  bool is_restart = false;
+};
+
 class Simulation;
 
 // One per rank, called from that rank alone.
@@ -160,9 +166,13 @@ class Simulation {
   virtual void note(std::string text) = 0;
   // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
   virtual void doubt(std::string cause) = 0;
+  // Whether the plan has no choices.
+  [[nodiscard]] virtual bool is_plain_run() const = 0;
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
-  // `what` tells the user what was left out.
+  // `what`, unless it is empty, goes to left_out.
   virtual void cut(std::string what, const Site& site) = 0;
+  // Tells the user of a part of the job that the run does not have.
+  virtual void left_out(std::string what) = 0;
   // A line that a clean result lists, unless some rank of some run says that it ran.
   virtual void watch_line(const Site& site, std::string_view holds, bool ran) = 0;
   // The run has shown that the point cannot vary after all, so the search is not to hear of it.

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
+#include <climits>
 
 #include "hangfuzz/real/link.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -108,7 +109,7 @@ Endpoint hub_of(const Variables& variables, const Launch& launch) {
 
 }  // namespace
 
-std::optional<Launch> find_launch(const Environment& environment) {
+std::optional<Launch> find_place(const Environment& environment) {
   const Variables variables{environment};
   for (const Convention& names : conventions) {
     if (!variables.has(names.rank) || !variables.has(names.world_size)) continue;
@@ -122,12 +123,34 @@ std::optional<Launch> find_launch(const Environment& environment) {
       launch.local_size = variables.number(names.local_size, 1, launch.world_size);
       launch.local_rank = variables.number(names.local_rank, 0, launch.local_size - 1);
     }
-    launch.hub = hub_of(variables, launch);
-    // Each machine's torchrun counts restarts by itself, so its variables differ between machines.
-    if (launch.launcher == "torchrun" && !launch.hub.host.empty()) launch.job = variables.text(names.job[0]);
     return launch;
   }
   return std::nullopt;
+}
+
+std::optional<Shard> find_array_task(const Environment& environment) {
+  const Variables variables{environment};
+  if (!variables.has("SLURM_ARRAY_TASK_ID")) return std::nullopt;
+  const auto number = [&](const char* name, int least) { return variables.number(name, least, INT_MAX); };
+  const int count = variables.number("SLURM_ARRAY_TASK_COUNT", 1, limits::ranks);
+  const int first = number("SLURM_ARRAY_TASK_MIN", 0);
+  const int last = number("SLURM_ARRAY_TASK_MAX", first);
+  const int step = variables.has("SLURM_ARRAY_TASK_STEP") ? number("SLURM_ARRAY_TASK_STEP", 1) : 1;
+  if ((last - first) / step != count - 1)
+    throw BadInput{"the job array's indices are not evenly spaced, so give --shard I/N"};
+  const int index = (variables.number("SLURM_ARRAY_TASK_ID", first, last) - first) / step;
+  return Shard{static_cast<std::uint64_t>(index), static_cast<std::uint64_t>(count)};
+}
+
+std::optional<Launch> find_launch(const Environment& environment) {
+  std::optional<Launch> launch = find_place(environment);
+  if (!launch) return std::nullopt;
+  const Variables variables{environment};
+  launch->hub = hub_of(variables, *launch);
+  // Each machine's torchrun counts restarts by itself, so its variables differ between machines.
+  if (launch->launcher == "torchrun" && !launch->hub.host.empty())
+    launch->job = variables.text("TORCHELASTIC_RUN_ID");
+  return launch;
 }
 
 }  // namespace hangfuzz::real

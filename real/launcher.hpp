@@ -7,6 +7,7 @@
 #include <string>
 
 #include "hangfuzz/real/socket.hpp"
+#include "hangfuzz/trace/result.hpp"
 
 namespace hangfuzz::real {
 
@@ -22,7 +23,11 @@ struct Launch {
 
 using Environment = std::function<const char*(const char*)>;
 
-// Empty if no launcher started this process. Throws BadInput, naming the variable at fault.
+// These are empty if no launcher started this process, and throw BadInput, naming the variable at fault.
+// Without the hub, for processes that need not talk to each other.
+std::optional<Launch> find_place(const Environment& environment = std::getenv);
+// This task's place in a Slurm job array.
+std::optional<Shard> find_array_task(const Environment& environment = std::getenv);
 std::optional<Launch> find_launch(const Environment& environment = std::getenv);
 
 }  // namespace hangfuzz::real

@@ -39,6 +39,12 @@ void Chooser::reset(const Plan& plan, bool survey) {
   applied_.clear();
 }
 
+void Chooser::repeat_shared_points() {
+  for (Tally* tally : reached_) {
+    if (tally->visits.scope == Scope::shared) std::ranges::fill(tally->counts, 0);
+  }
+}
+
 Chooser::Tally& Chooser::tally_for(const Point& point, const Site& site) {
   auto found = by_name_.find(point.name);
   if (found == by_name_.end()) {

@@ -27,7 +27,7 @@ Engine::Engine(Loop loop_to_run, const Job& job_to_run)
       parameters(detail::parameters_for(loop, job.parameters)),
       scheduler([this](int rank) { all_ranks[rank]->live(); }) {}
 
-void Engine::reset(const Plan& plan, const RunOptions& run_options) {
+void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_restart) {
   const int size = plan.world_size;
   if (size < 1 || size > limits::ranks) {
     throw BadInput{fmt::format("a job has from 1 to {} ranks, not {}", limits::ranks, size)};
@@ -39,7 +39,6 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   if (options.heartbeat == nullptr) options.heartbeat = &own_heartbeat_;
   if (options.max_calls == 0) options.max_calls = default_max_calls(size);
   options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
-  options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
   world_size = size;
   launch_queue = launch_queue_for(size);
   calls = idle_steps = 0;
@@ -48,12 +47,9 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   store.clear();
   store_waiters.clear();
   replicas.clear();
-  notes.clear();
-  cuts.clear();
-  lines.clear();
-  retracted.clear();
+  cut_ranks = 0;
   contributions.clear();
-  doubt.clear();
+  start_again.reset();
   given_up.reset();
   endless = futile_pause = false;
   // An outside process may race on files, which the engine does not see.
@@ -62,7 +58,17 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
   races.reset();
   bad_input = nullptr;
 
-  chooser.reset(plan, options.survey_points);
+  if (is_restart) {
+    chooser.repeat_shared_points();
+  } else {
+    chooser.reset(plan, options.survey_points);
+    options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
+    notes.clear();
+    left_out.clear();
+    lines.clear();
+    retracted.clear();
+    doubt.clear();
+  }
   const auto ask = [&](const Point& point, const Offer& offer) {
     return chooser.visit(point, 0, offer, Site::unknown(), 0);
   };
@@ -86,7 +92,16 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options) {
 }
 
 void Engine::run(const Plan& plan, const RunOptions& run_options) {
-  reset(plan, run_options);
+  reset(plan, run_options, false);
+  drive();
+  while (start_again) {
+    end();
+    reset(plan, run_options, start_again->is_restart);
+    drive();
+  }
+}
+
+void Engine::drive() {
   for (;;) {
     scheduler.run_until_idle();
     if (scheduler.halted()) return;
@@ -95,7 +110,7 @@ void Engine::run(const Plan& plan, const RunOptions& run_options) {
     if (loop.external && let_a_host_run_ahead()) continue;
     auto alarm = scheduler.next_alarm();
     // Whoever waits for a rank that was cut would time out, or poll for ever.
-    if (!cuts.empty() && alarm > scheduler.now()) alarm.reset();
+    if (cut_ranks != 0 && alarm > scheduler.now()) alarm.reset();
     if (races.release(alarm)) continue;
     if (!alarm || times_out_before(*alarm)) {
       if (let_a_host_run_ahead()) continue;  // A LibTorch rank settles too.

@@ -68,7 +68,8 @@ struct Engine {
   std::multimap<std::string, int, std::less<>> store_waiters;
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
-  std::vector<std::string> cuts;  // One for each rank that was cut.
+  std::size_t cut_ranks = 0;
+  std::vector<std::string> left_out;
   std::vector<LineReport> lines;
   std::vector<std::string> retracted;
   std::vector<detail::Contribution> contributions;
@@ -79,9 +80,11 @@ struct Engine {
   bool futile_pause = false;
   std::vector<RaceOffer> race_offers;
   std::exception_ptr bad_input;
+  std::optional<detail::StartAgain> start_again;
 
  private:
-  void reset(const Plan& plan, const RunOptions& run_options);
+  void reset(const Plan& plan, const RunOptions& run_options, bool is_restart);
+  void drive();
   void never_ends(int rank, const Site& site);
   bool let_a_host_run_ahead();
   bool times_out_before(double time);

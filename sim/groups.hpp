@@ -47,6 +47,7 @@ struct SharedGroup {
   const Rules* rules;
   Site site;
   bool rendezvous = false;
+  RankSet joined;                                                   // Of a group that is found by name.
   std::map<std::tuple<int, int, int>, Communicator> communicators;  // By number and, for a pair, its ranks.
   std::map<std::pair<int, std::uint64_t>, Split> splits;            // By communicator and sequence.
 };

@@ -27,8 +27,11 @@ SimulatedRank::Member& SimulatedRank::add_member(SharedGroup& group) {
 }
 
 detail::Membership& SimulatedRank::join_group(const detail::GroupSpec& spec, const Site& site) {
-  Member& member = add_member(engine_->groups.find_or_create(spec, site));
-  SharedGroup& group = *member.shared;
+  SharedGroup& group = engine_->groups.find_or_create(spec, site);
+  if (group.joined.contains(placement_.rank))
+    throw RankError{fmt::format("it joins the group '{}' twice", spec.name), site};
+  group.joined.insert(placement_.rank);
+  Member& member = add_member(group);
   if (!group.rules->connects_at_creation && !spec.bound_device) return member;
 
   const int device = group.rules->runs_on_streams ? spec.bound_device.value_or(host_device) : host_device;

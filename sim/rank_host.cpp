@@ -51,6 +51,9 @@ void SimulatedRank::live() noexcept {
     state_ = HostState::finished;
   } catch (const RunIsOver&) {
     return;
+  } catch (const detail::StartAgain& request) {
+    if (!engine_->scheduler.halted()) engine_->start_again = request;
+    engine_->scheduler.halt_after_this_rank();
   } catch (const BadInput&) {
     if (!engine_->scheduler.halted()) engine_->bad_input = std::current_exception();
     engine_->scheduler.halt_after_this_rank();
@@ -58,24 +61,25 @@ void SimulatedRank::live() noexcept {
     engine_->give_up(error.what(), placement_.rank, error.site);
     engine_->scheduler.halt_after_this_rank();
   } catch (const RankError& error) {
-    crash(error.what(), error.site, error.about == RankError::About::other);
+    crash(error.what(), error.site, error.about);
   } catch (const std::bad_alloc&) {
     engine_->give_up("the simulator ran out of memory; make large buffers shape-only", placement_.rank,
                      Site::unknown());
     engine_->scheduler.halt_after_this_rank();
   } catch (const std::exception& error) {
-    crash(error.what(), Site::unknown(), true);
+    crash(error.what(), Site::unknown(), RankError::About::other);
   } catch (...) {
-    crash("it threw something that is not a std::exception", Site::unknown(), true);
+    crash("it threw something that is not a std::exception", Site::unknown(), RankError::About::other);
   }
   place_ = {};
 }
 
-void SimulatedRank::crash(std::string error, const Site& site, bool may_be_handled) {
+void SimulatedRank::crash(std::string error, const Site& site, RankError::About about) {
   state_ = HostState::crashed;
   error_ = std::move(error);
   if (site.known()) exit_site_ = site;
-  handled_a_fault_ = may_be_handled && engine_->chooser.applied_a_fault();
+  handled_a_fault_ = about == RankError::About::expected ||
+                     (about == RankError::About::other && engine_->chooser.applied_a_fault());
 }
 
 void SimulatedRank::set_exit(const Site& site, std::string detail) {
@@ -92,10 +96,15 @@ void SimulatedRank::doubt(std::string cause) {
   if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
 }
 
+bool SimulatedRank::is_plain_run() const { return engine_->chooser.is_plain(); }
+
 void SimulatedRank::cut(std::string what, const Site& site) {
-  engine_->cuts.push_back(std::move(what));
+  ++engine_->cut_ranks;
+  if (!what.empty()) left_out(std::move(what));
   suspend_at({.site = &site}, HostState::running, {});
 }
+
+void SimulatedRank::left_out(std::string what) { engine_->left_out.push_back(std::move(what)); }
 
 void SimulatedRank::watch_line(const Site& site, std::string_view holds, bool ran) {
   engine_->lines.push_back({{site, std::string{holds}}, ran});

@@ -10,6 +10,7 @@
 
 #include "hangfuzz/loop/driver.hpp"
 #include "hangfuzz/sim/groups.hpp"
+#include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/record.hpp"
 
 namespace hangfuzz::sim {
@@ -82,7 +83,9 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void set_exit(const Site& site, std::string detail) override;
   void note(std::string text) override;
   void doubt(std::string cause) override;
+  [[nodiscard]] bool is_plain_run() const override;
   void cut(std::string what, const Site& site) override;
+  void left_out(std::string what) override;
   void watch_line(const Site& site, std::string_view holds, bool ran) override;
   void retract(std::string_view point) override;
   void report_contribution(const detail::Contribution& contribution) override;
@@ -136,7 +139,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   [[nodiscard]] bool is_polling() const;
   void pace_polling(const Site& site);
   bool count_poll(bool succeeded);
-  void crash(std::string error, const Site& site, bool may_be_handled);
+  void crash(std::string error, const Site& site, RankError::About about);
 
   Engine* engine_;
   detail::Placement placement_;

@@ -48,7 +48,7 @@ void compare_replicas(const Engine& engine, Outcome& outcome) {
 void explain_stop(const Engine& engine, const Trace& trace, Outcome& outcome) {
   outcome.finding = diagnose(trace);
   // The clock stopped at the cut, so a wait for a rank that could still move proves nothing.
-  if (!engine.cuts.empty() && (!outcome.finding || outcome.finding->kind == Verdict::timeout)) {
+  if (engine.cut_ranks != 0 && (!outcome.finding || outcome.finding->kind == Verdict::timeout)) {
     outcome.finding.reset();
     return;
   }
@@ -76,7 +76,7 @@ void judge(Engine& engine, Outcome& outcome) {
   const auto has_finished = [](const auto& rank) { return rank->state() == HostState::finished; };
   const bool finished =
       !proven && !engine.matcher.has_open_meetings() &&
-      (engine.cuts.size() == engine.world_size || std::ranges::all_of(engine.ranks(), has_finished));
+      (engine.cut_ranks == engine.world_size || std::ranges::all_of(engine.ranks(), has_finished));
   std::shared_ptr<const Trace> trace;
   if (!finished || engine.options.keep_trace) trace = std::make_shared<const Trace>(snapshot(engine));
   if (engine.options.keep_trace) outcome.trace = trace;
@@ -110,7 +110,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   outcome.futile_pause = engine.futile_pause;
   outcome.races = std::move(engine.race_offers);
   outcome.notes = std::move(engine.notes);
-  outcome.cut = std::move(engine.cuts);
+  outcome.cut = std::move(engine.left_out);
   outcome.lines = std::move(engine.lines);
   engine.chooser.enter_delays(most_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));

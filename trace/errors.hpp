@@ -27,6 +27,7 @@ class RankError : public std::runtime_error {
   enum class About : std::uint8_t {
     communication,  // A call was misused, or the ranks disagree. Always a finding.
     other,          // After an injected fault, stopping with such an error counts as handling the fault.
+    expected,       // The program refuses to go on, and is right to. Never a finding.
   };
 
   RankError(const std::string& message, Site where, About subject = About::communication)
