@@ -1,58 +1,139 @@
-// The simulator's speed beside a bare Boost.Fiber barrier (a mutex and a condition variable).
-#include <fmt/core.h>
-
-#include <algorithm>
+// The simulator's speed beside its peers, and how it grows with the job.
 #include <boost/fiber/barrier.hpp>
 #include <boost/fiber/fiber.hpp>
-#include <chrono>
-#include <functional>
+#include <hangfuzz/hangfuzz.hpp>
 #include <vector>
 
 #include "hangfuzz/sim/simulator.hpp"
+#include "measure.hpp"
 
+namespace hangfuzz::bench {
 namespace {
 
-// Calls per second.
-double rate_of(const std::function<std::uint64_t()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  const auto calls = static_cast<double>(work());
-  return calls / hangfuzz::Seconds{std::chrono::steady_clock::now() - start}.count();
-}
+constexpr double million = 1e6;
+constexpr double mebibyte = 1 << 20;
+constexpr std::uint64_t usual_calls = 4'000'000;
 
-std::uint64_t wait_at_barriers(int ranks, std::uint64_t steps) {
-  boost::fibers::barrier barrier{static_cast<std::size_t>(ranks)};
-  std::vector<boost::fibers::fiber> fibers;
-  fibers.reserve(ranks);
-  for (int rank = 0; rank < ranks; ++rank) {
-    fibers.emplace_back([&] {
-      for (std::uint64_t step = 0; step < steps; ++step) barrier.wait();
-    });
+HANGFUZZ_LOOP("many-groups", .parameters = {{"groups", "1"}})
+(Rank& rank) {
+  const Buffer value = rank.buffer({1.0});
+  std::vector<Group> groups;
+  for (std::int64_t left = rank.parameter("groups"); left > 0; --left)
+    groups.push_back(rank.new_group({0, 1, 2, 3, 4, 5, 6, 7}));
+  for (int step = 0; step < 100; ++step) {
+    for (const Group& group : groups) group.all_reduce(value, Reduction::max);
+    static_cast<void>(value.item<float>());
   }
-  for (auto& fiber : fibers) fiber.join();
-  return steps * ranks;
 }
 
-std::uint64_t simulate_all_reduces(int ranks, std::uint64_t steps) {
-  const auto loops = hangfuzz::registered_loops();
-  hangfuzz::sim::Simulator simulator{*std::ranges::find(loops, "all-reduce-loop", &hangfuzz::Loop::name),
-                                     {.parameters = {{"steps", std::to_string(steps)}}}};
-  return simulator.run({.world_size = ranks}).calls;
+fuzz::Target all_reduces(int ranks, std::uint64_t calls) {
+  return target_named("all-reduce-loop", {{"steps", std::to_string(calls / ranks)}}, ranks);
+}
+
+// One run as a campaign's worker makes it, with the start-up of its ranks.
+Work one_run(const fuzz::Target& target) {
+  return [target] {
+    // Never freed, so that its page tables are still there to be counted.
+    static sim::Simulator simulator{target.loop, target.job};
+    const auto outcome =
+        simulator.run({.world_size = target.settings.world_sizes.front()}, {.survey_points = true});
+    if (outcome.finding) throw std::runtime_error{outcome.finding->summary};
+    return outcome.calls;
+  };
+}
+
+Work campaign(fuzz::Target target, std::uint64_t runs, int jobs) {
+  target.settings.runs = runs;
+  target.settings.jobs = jobs;
+  return [target] { return fuzz::run_campaign(target).calls; };
+}
+
+Work fiber_barriers(int ranks, std::uint64_t calls) {
+  return [=] {
+    boost::fibers::barrier barrier{static_cast<std::size_t>(ranks)};
+    std::vector<boost::fibers::fiber> fibers;
+    fibers.reserve(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      fibers.emplace_back([&] {
+        for (std::uint64_t step = 0; step < calls / ranks; ++step) barrier.wait();
+      });
+    }
+    for (auto& fiber : fibers) fiber.join();
+    return calls / ranks * ranks;
+  };
+}
+
+Work on_smpi(const std::string& program, int ranks, std::uint64_t steps) {
+  const std::string command = fmt::format(
+      "smpirun -np {} -platform bench/smpi/cluster.xml --log=root.thres:error --cfg=smpi/privatization:no "
+      "--cfg=smpi/simulate-computation:no '{}' {}",
+      ranks, program, steps);
+  return [=] {
+    // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
+    if (std::system(command.c_str()) != 0) throw std::runtime_error{"smpirun failed"};
+    return steps * ranks;
+  };
+}
+
+void print_rates(std::string_view work, std::string_view peer, const std::pair<Cost, Cost>& costs,
+                 std::string_view target) {
+  print_row(work, peer, {costs.first.rate() / million, costs.second.rate() / million}, "million calls/s",
+            target);
+}
+
+void beside_peers(const char* smpi_program) {
+  for (const int ranks : {8, 64, 1024}) {
+    const std::string work = fmt::format("`all-reduce-loop`, {} ranks", ranks);
+    const auto costs = compare(one_run(all_reduces(ranks, usual_calls)), fiber_barriers(ranks, usual_calls));
+    print_rates(work, "a Boost.Fiber barrier", costs, "≥ 0.5");
+    if (smpi_program == nullptr) continue;
+    // SMPI's start-up is taken off its time.
+    auto [loop, start] =
+        compare(on_smpi(smpi_program, ranks, 1 + 65'536 / ranks), on_smpi(smpi_program, ranks, 1), 2);
+    print_rates(work, "SMPI", {costs.first, {loop.seconds - start.seconds, loop.calls - start.calls}},
+                "≥ 50");
+  }
+}
+
+void campaigns() {
+  const fuzz::Target brief = all_reduces(4, 100);
+  print_rates("A campaign of runs with 4 ranks and 100 calls", "one long run",
+              compare(campaign(brief, 100'000, 1), one_run(all_reduces(4, usual_calls))), "≥ 0.5");
+  constexpr std::uint64_t runs = 40'000;
+  const fuzz::Target usual = target_named("amp-skipped-step-fixed", {}, 4);
+  const auto [two, one] = compare(campaign(usual, runs, 2), campaign(usual, runs, 1), 3);
+  print_row("`amp-skipped-step-fixed`, `--jobs 2`", "`--jobs 1`",
+            {runs / 1e3 / two.seconds, runs / 1e3 / one.seconds}, "thousand runs/s", "≥ 1.8");
+}
+
+void growth() {
+  constexpr int many = 131'072;
+  const auto [huge, large] =
+      compare(one_run(all_reduces(many, 100UL * many)), one_run(all_reduces(1024, usual_calls)), 3);
+  print_row("131,072 ranks", "1,024 ranks", {1e9 / huge.rate(), 1e9 / large.rate()}, "ns a call", "≤ 5");
+  print_row("131,072 ranks", "the allowance", {huge.bytes / many / 1024, 32}, "KiB a rank", "≤ 1");
+
+  const auto [longer, usual] =
+      compare(one_run(all_reduces(8, 10 * usual_calls)), one_run(all_reduces(8, usual_calls)));
+  print_row("40 million calls", "4 million", {longer.seconds, usual.seconds}, "s", "≤ 11");
+  print_row("40 million calls", "4 million", {longer.bytes / mebibyte, usual.bytes / mebibyte}, "MiB", "1");
+
+  const auto with_groups = [](int groups) {
+    return one_run(target_named("many-groups", {{"groups", std::to_string(groups)}}, 8));
+  };
+  const auto [more, fewer] = compare(with_groups(1000), with_groups(100));
+  print_row("1,000 groups of 8 ranks, each used 100 times", "100 groups",
+            {more.seconds * 1e3, fewer.seconds * 1e3}, "ms", "≤ 11");
 }
 
 }  // namespace
+}  // namespace hangfuzz::bench
 
-int main() {
-  constexpr std::uint64_t calls = 4'000'000;
-  fmt::print("| Ranks | Simulated calls/s | Fiber barrier waits/s | Ratio |\n|---|---|---|---|\n");
-  for (const int ranks : {8, 64, 1024}) {
-    // The best of several tries in turn: whatever else the machine does can only slow one down.
-    double ours = 0;
-    double theirs = 0;
-    for (int attempt = 0; attempt < 5; ++attempt) {
-      ours = std::max(ours, rate_of([&] { return simulate_all_reduces(ranks, calls / ranks); }));
-      theirs = std::max(theirs, rate_of([&] { return wait_at_barriers(ranks, calls / ranks); }));
-    }
-    fmt::print("| {} | {:.1f} million | {:.1f} million | {:.2f} |\n", ranks, ours / 1e6, theirs / 1e6,
-               ours / theirs);
-  }
+// The argument, if any, is bench/smpi/all_reduce.c as smpicc built it.
+int main(int argc, char** argv) {
+  using namespace hangfuzz::bench;
+  print_heading();
+  beside_peers(argc > 1 ? argv[1] : nullptr);
+  campaigns();
+  growth();
 }
