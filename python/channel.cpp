@@ -13,6 +13,7 @@
 #include <system_error>
 #include <vector>
 
+#include "hangfuzz/python/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::python {
@@ -47,9 +48,9 @@ std::pair<Channel, Descriptor> Channel::open(double patience) {
   ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
   Descriptor near{ends[0], "a socket"};
   Descriptor far{ends[1], "a socket"};
-  const timeval limit{.tv_sec = static_cast<time_t>(std::ceil(patience)), .tv_usec = 0};
+  const timeval limit{.tv_sec = 0, .tv_usec = patience > 0 ? std::lround(memory_check_seconds * 1e6) : 0};
   ::setsockopt(near.number(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-  return {Channel{std::move(near)}, std::move(far)};
+  return {Channel{std::move(near), patience}, std::move(far)};
 }
 
 void Channel::send(const Message& message, std::span<const int> descriptors) const {
@@ -83,7 +84,7 @@ void Channel::send(const Message& message, std::span<const int> descriptors) con
 }
 
 std::optional<Message> Channel::receive() {
-  for (;;) {
+  for (double waited = 0;;) {
     Length length = 0;
     if (received_.size() >= sizeof length) std::memcpy(&length, received_.data(), sizeof length);
     if (received_.size() >= sizeof length + length) {
@@ -91,12 +92,14 @@ std::optional<Message> Channel::receive() {
       received_.erase(0, sizeof length + length);
       return message;
     }
+    if (const auto shortage = patience_ > 0 ? memory_shortage() : std::nullopt) throw Shortage{*shortage};
     std::array<char, 4096> bytes;  // NOLINT(*-member-init): filled by recv.
     const ssize_t count = ::recv(socket_.number(), bytes.data(), bytes.size(), 0);
     if (count > 0) {
       received_.append(bytes.data(), static_cast<std::size_t>(count));
     } else if (count < 0 && errno == EAGAIN) {
-      throw Silence{};
+      waited += memory_check_seconds;
+      if (waited >= patience_) throw Silence{};
     } else if (count == 0 || errno != EINTR) {
       return std::nullopt;
     }

@@ -77,6 +77,10 @@ class Channel {
  public:
   // Thrown by receive() when the other end has said nothing for as long as the channel's patience.
   struct Silence {};
+  // Thrown by receive(), on a channel with a patience, when memory is about to run out.
+  struct Shortage {
+    std::string what;
+  };
 
   // A channel, and the socket to hand to the other process. `patience` is in seconds.
   static std::pair<Channel, Descriptor> open(double patience);
@@ -88,9 +92,10 @@ class Channel {
   void close() const;
 
  private:
-  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+  Channel(Descriptor socket, double patience) : socket_(std::move(socket)), patience_(patience) {}
 
   Descriptor socket_;
+  double patience_;
   std::string received_;
 };
 

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "hangfuzz/python/interpreter.hpp"
+#include "hangfuzz/python/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::python {
@@ -89,6 +90,8 @@ Message Child::receive() {
     return *std::move(message);
   } catch (const Channel::Silence&) {
     explain_silence();
+  } catch (const Channel::Shortage& shortage) {
+    explain_shortage(shortage.what);
   }
 }
 
@@ -103,13 +106,22 @@ void Child::explain_death() {
   parent_->send(Message::of("status", process_));
   const int status = answer_of(*parent_).number();  // Negative for a signal.
   if (status == -SIGKILL && memory_kills() > earlier_memory_kills_) {
-    throw BadInput{fmt::format("{} ran out of memory. Use fewer ranks, or a smaller model or batch", name_)};
+    throw BadInput{fmt::format("{} ran out of memory. {}", name_, how_to_shrink)};
   }
   const std::string stack = log();
   const std::string how = status < 0
                               ? fmt::format("was killed by signal {} ({})", -status, sigdescr_np(-status))
                               : fmt::format("ended with status {}", status);
   throw Death{{"the process " + how, users_line(*parent_, stack), RankError::About::other}, stack};
+}
+
+void Child::explain_shortage(const std::string& shortage) {
+  ::kill(process_, SIGRTMAX);  // Asks for its stack.
+  std::this_thread::sleep_for(std::chrono::milliseconds{30});
+  ::kill(-process_, SIGKILL);
+  const Site site = users_line(*parent_, log());
+  const std::string place = site.line == 0 ? name_ : fmt::format("{} at {}:{}", name_, site.file, site.line);
+  throw BadInput{fmt::format("stopped {}, since {}. {}", place, shortage, how_to_shrink)};
 }
 
 void Child::explain_silence() {

@@ -57,6 +57,7 @@ class Child {
 
   [[noreturn]] void explain_death();
   [[noreturn]] void explain_silence();
+  [[noreturn]] void explain_shortage(const std::string& shortage);
   [[nodiscard]] std::string log() const;
 
   Channel* parent_;

@@ -15,8 +15,9 @@ import torch
 from torch import Tensor
 
 from .. import _gpu
+from .._size import parcels
+from .._size.parcels import Carrier
 from . import engine, threads
-from .payloads import Region
 
 HOST = -1
 FOR_EVER = -1.0
@@ -68,19 +69,20 @@ class Operation:
         self.ticket: Ticket
         self.arrival: _gpu.Arrival | None = None
         self.unfilled = 0
-        self._regions: list[Region] = []
-        self._results: list[tuple[Region, Sequence[Tensor]]] = []
+        self._regions: list[Carrier] = []
+        self._results: list[tuple[Carrier, Sequence[Tensor]]] = []
         self.fields = [field for call in calls for field in self._prepare(call)]
 
     def _prepare(self, call: Call) -> list[object]:
         sample = next(itertools.chain(call.inputs, call.outputs), None)
         dtype, width, parts = _wire_type(sample, call.reduction)
         sizes = [sum(tensor.nbytes for tensor in side) for side in (call.inputs, call.outputs)]
+        carry = parcels.carrier_of(call)
         if call.op in ("all_reduce", "broadcast"):
-            source = target = self._region(max(sizes))
+            source = target = self._keep(carry(max(sizes)))
             places = [source.offset, max(sizes) // width] * 2
         else:
-            source, target = self._region(sizes[0]), self._region(sizes[1])
+            source, target = self._keep(carry(sizes[0])), self._keep(carry(sizes[1]))
             places = [source.offset if call.inputs else -1, sizes[0] // width]
             places += [target.offset if call.outputs else -1, sizes[1] // width]
         if call.inputs:
@@ -91,11 +93,11 @@ class Operation:
         splits = [split * parts for split in call.splits]
         return [call.group, call.op, dtype, call.reduction, call.peer, call.tag, count, *places, *splits]
 
-    def _region(self, size: int) -> Region:
-        self._regions.append(Region(size))
-        return self._regions[-1]
+    def _keep(self, region: Carrier) -> Carrier:
+        self._regions.append(region)
+        return region
 
-    def _fill(self, region: Region, inputs: Sequence[Tensor]) -> None:
+    def _fill(self, region: Carrier, inputs: Sequence[Tensor]) -> None:
         if not _ahead:
             region.store(inputs)
             return
@@ -211,7 +213,10 @@ def in_flight() -> list[Operation]:
 def _complete(numbers: list[str]) -> None:
     with _gpu.suspended():
         for number in numbers:
-            _in_flight.pop(number).complete()
+            if " " in number:
+                parcels.receive(number)
+            else:
+                _in_flight.pop(number).complete()
 
 
 def _check_filled(values: list[str]) -> None:
