@@ -2,8 +2,7 @@ hangfuzz_folder(real
   hub.cpp injector.cpp join.cpp launcher.cpp link.cpp module.cpp rank_process.cpp rank_report.cpp
   real_driver.cpp recorder.cpp run.cpp signals.cpp socket.cpp switchboard.cpp verdict.cpp watchdog.cpp
   USES trace loop LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
-set_source_files_properties(module.cpp PROPERTIES
-  COMPILE_DEFINITIONS "HANGFUZZ_BUILT_MODULES=\"${PROJECT_BINARY_DIR}/lib\"")
+target_link_directories(hangfuzz_real INTERFACE "$<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/lib>")
 
 # hangfuzz_module(NAME SOURCES...): a back end that the program loads on demand. It exports one function.
 function(hangfuzz_module name)
