@@ -3,10 +3,15 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <iostream>
+#include <system_error>
 
 #include "hangfuzz/reports/advice.hpp"
 #include "hangfuzz/reports/text.hpp"
+#include "hangfuzz/reports/wording.hpp"
+#include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::cli {
 namespace {
@@ -17,12 +22,24 @@ void complete(Result& result, const Options& options) {
   for (Finding& finding : result.findings) advise(finding);
 }
 
+// Returns the problem, if there is one. A reader that has left, as `head` does, is none.
+std::string print_report(std::string_view text) {
+  const bool written =
+      std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (written || errno == EPIPE) return {};
+  const std::string cause = std::generic_category().message(errno);
+  std::cerr << text;
+  return "cannot write the report to standard output: " + cause;
+}
+
 }  // namespace
 
 int deliver(std::span<const reports::Report> all, const Options& options) {
   const reports::TextStyle style{.color = reports::wants_color(STDOUT_FILENO), .frames = options.frames};
-  std::cout << reports::to_text(all, style) << std::flush;
-  reports::write_outputs(options.outputs, all);
+  const std::string annotations = options.outputs.github ? reports::to_github(all) : "";
+  const std::string unprinted = print_report(reports::to_text(all, style) + annotations);
+  const std::string unwritten = reports::write_outputs(options.outputs, all);
+  if (!unprinted.empty() || !unwritten.empty()) throw BadInput{reports::join({unprinted, unwritten}, "; ")};
   const auto wrong = [](const reports::Report& report) {
     return !report.passed() && report.result.verdict() != Verdict::inconclusive;
   };

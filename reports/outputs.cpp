@@ -26,7 +26,7 @@ void export_dumps(std::span<const Report> reports, const std::string& folder) {
 
 }  // namespace
 
-void write_outputs(const Outputs& outputs, std::span<const Report> reports) {
+std::string write_outputs(const Outputs& outputs, std::span<const Report> reports) {
   std::vector<std::string> problems;
   const auto attempt = [&](const std::string& path, const std::function<void()>& write) {
     try {
@@ -44,11 +44,7 @@ void write_outputs(const Outputs& outputs, std::span<const Report> reports) {
   file(outputs.html, to_html);
   file(outputs.perfetto, to_perfetto);
   attempt(outputs.dumps, [&] { export_dumps(reports, outputs.dumps); });
-  if (outputs.github) {
-    const std::string annotations = to_github(reports);
-    static_cast<void>(std::fwrite(annotations.data(), 1, annotations.size(), stdout));
-  }
-  if (!problems.empty()) throw BadInput{join(problems, "; ")};
+  return join(problems, "; ");
 }
 
 std::vector<Report> read_reports(const std::string& path) {

@@ -22,8 +22,8 @@ struct Outputs {
   [[nodiscard]] bool draw_the_run() const { return !html.empty() || !perfetto.empty() || !dumps.empty(); }
 };
 
-// Writes every form that it can, and then throws BadInput for those that it could not.
-void write_outputs(const Outputs& outputs, std::span<const Report> reports);
+// Writes every file that it can. Returns why the others could not be written, or nothing.
+[[nodiscard]] std::string write_outputs(const Outputs& outputs, std::span<const Report> reports);
 
 // Reads what `--json` wrote. Throws BadInput, naming the file and the cause.
 std::vector<Report> read_reports(const std::string& path);

@@ -1,12 +1,13 @@
 #include "hangfuzz/trace/files.hpp"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <memory>
+#include <random>
 #include <system_error>
 
 #include "hangfuzz/trace/errors.hpp"
@@ -35,6 +36,62 @@ struct CloseFile {
   void operator()(std::FILE* file) const { static_cast<void>(std::fclose(file)); }
 };
 
+// Holds back the signals that would end the process while it has a partial file.
+class HeldSignals {
+ public:
+  HeldSignals() {
+    const sigset_t held = set_of({SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGXFSZ});
+    pthread_sigmask(SIG_BLOCK, &held, &before_);
+  }
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+  ~HeldSignals() {
+    // A write past `ulimit -f` has returned its error, so its signal is dropped.
+    const sigset_t too_large = set_of({SIGXFSZ});
+    const timespec at_once{};
+    sigtimedwait(&too_large, nullptr, &at_once);
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+ private:
+  static sigset_t set_of(std::initializer_list<int> signals) {
+    sigset_t set{};
+    sigemptyset(&set);
+    for (const int signal : signals) sigaddset(&set, signal);
+    return set;
+  }
+
+  sigset_t before_{};
+};
+
+bool is_system_name(const fs::path& path) {
+  return path.native().starts_with("/dev/") || path.native().starts_with("/proc/");
+}
+
+// Stops at a name such as /dev/stdout, whose file is already open and must be added to.
+fs::path follow_links(fs::path path) {
+  constexpr int most_links = 40;
+  std::error_code no_link;
+  for (int links = 0; links < most_links && !is_system_name(path); ++links) {
+    const fs::path target = fs::read_symlink(path, no_link);
+    if (no_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+std::error_code replace_file(const fs::path& path, fs::file_status before, std::string_view contents) {
+  // Not named by the process id, which shards on other machines that share the folder may have too.
+  const fs::path partial = path.parent_path() / fmt::format(".hangfuzz-{:08x}.tmp", std::random_device{}());
+  const HeldSignals held;
+  std::error_code ignored;
+  std::error_code error = write_directly(partial, contents, "wbx");
+  if (!error && fs::exists(before)) fs::permissions(partial, before.permissions(), ignored);
+  if (!error) fs::rename(partial, path, error);
+  if (error) fs::remove(partial, ignored);
+  return error;
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path, std::size_t max_bytes) {
@@ -60,22 +117,11 @@ void write_file(const fs::path& path, std::string_view contents) {
   if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
   if (error) fail("write", path, error);
 
-  // A link, a pipe or /dev/stdout must be written through, not replaced.
-  const auto status = fs::symlink_status(path, error);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    error = write_directly(path, contents, path.string().starts_with("/dev/") ? "ab" : "wb");
-    if (error) fail("write", path, error);
-    return;
-  }
-
-  const fs::path partial = fmt::format("{}.{}.tmp", path.string(), getpid());
-  error = write_directly(partial, contents, "wb");
-  if (!error) fs::rename(partial, path, error);
-  if (error) {
-    std::error_code ignored;
-    fs::remove(partial, ignored);
-    fail("write", path, error);
-  }
+  const fs::path file = follow_links(path);
+  const auto status = fs::symlink_status(file, error);
+  const bool is_stream = fs::exists(status) && !fs::is_regular_file(status);
+  error = is_stream ? write_directly(file, contents, "ab") : replace_file(file, status, contents);
+  if (error) fail("write", path, error);
 }
 
 }  // namespace hangfuzz

@@ -1,5 +1,7 @@
 // Text to JSON and back, and the fields that every format shares.
 #include <algorithm>
+#include <array>
+#include <cctype>
 #include <charconv>
 
 #include "hangfuzz/trace/files.hpp"
@@ -10,22 +12,70 @@
 namespace hangfuzz {
 namespace {
 
-// Checked before parsing: copying or printing a deep value would overflow the stack.
-void check_nesting(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
+std::string quoted_key(std::string_view key) {
+  constexpr std::size_t most_shown = 100;
+  return fmt::format("'{}{}'", key.substr(0, most_shown), key.size() > most_shown ? "..." : "");
+}
+
+[[noreturn]] void refuse_repeated(std::string_view key) {
+  throw BadInput{fmt::format("the key {} is given twice", quoted_key(key))};
+}
+
+// The library would silently keep the last of two equal keys.
+void check_distinct(std::span<std::string_view> keys) {
+  std::ranges::sort(keys);
+  if (const auto twice = std::ranges::adjacent_find(keys); twice != keys.end()) refuse_repeated(*twice);
+}
+
+// Before parsing: a deep value would overflow the stack, many keys take quadratic time, and many values take
+// several times the file's size.
+void check_shape(std::string_view text) {
+  std::vector<std::string_view> keys;  // Of the objects that are open.
+  std::vector<std::size_t> first_keys;
+  std::string_view last_string;
+  std::size_t values = 0;
   for (std::size_t at = 0; at < text.size(); ++at) {
     const char letter = text[at];
     if (letter == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      if (letter == '\\') ++at;
+      const std::size_t start = ++at;
+      while (at < text.size() && text[at] != '"') at += text[at] == '\\' ? 2 : 1;
+      last_string = text.substr(start, at - start);
+    } else if (letter == '[' || letter == '{') {
+      first_keys.push_back(keys.size());
+      if (std::ssize(first_keys) > limits::json_nesting) {
+        throw BadInput{fmt::format("it is nested deeper than the limit of {}", limits::json_nesting)};
+      }
+    } else if (first_keys.empty()) {
+      continue;
+    } else if (letter == ':') {
+      keys.push_back(last_string);
+      if (keys.size() - first_keys.back() > limits::json_keys) {
+        throw BadInput{fmt::format("an object has more keys than the limit of {}", limits::json_keys)};
+      }
     } else if (letter == ']' || letter == '}') {
-      --depth;
-    } else if ((letter == '[' || letter == '{') && ++depth > limits::json_nesting) {
-      throw BadInput{fmt::format("it is nested deeper than the limit of {}", limits::json_nesting)};
+      check_distinct(std::span{keys}.subspan(first_keys.back()));
+      keys.resize(first_keys.back());
+      first_keys.pop_back();
+    }
+    if ((letter == ',' || letter == '[' || letter == '{') && ++values > limits::json_values) {
+      throw BadInput{fmt::format("it holds more values than the limit of {}", limits::json_values)};
     }
   }
+}
+
+// The names under "parameters" are the user's own, and keep their letter case.
+void lower_keys(Json& json) {
+  if (json.is_array()) std::ranges::for_each(json.get_ref<Json::array_t&>(), lower_keys);
+  if (!json.is_object()) return;
+  Json lowered = Json::object();
+  for (auto& [written, value] : json.get_ref<Json::object_t&>()) {
+    std::string key = written;
+    for (char& letter : key) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (lowered.contains(key)) refuse_repeated(key);
+    if (key != "parameters") lower_keys(value);
+    lowered[key] = std::move(value);
+  }
+  json = std::move(lowered);
 }
 
 // Drops the library's "[json.exception.parse_error.101] ".
@@ -45,7 +95,7 @@ Json parse_json(std::string_view text) {
   if (text.empty()) throw BadInput{"it is empty"};
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     throw BadInput{"it is UTF-16; save it as UTF-8"};
-  check_nesting(text);
+  check_shape(text);
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
@@ -55,12 +105,14 @@ Json parse_json(std::string_view text) {
 
 void read_document(const std::filesystem::path& path, std::string_view what,
                    const std::function<void(const Json&)>& read) {
-  const std::string text = read_file(path, limits::document_bytes);
+  const std::string text = read_file(path, limits::edited_bytes);
   const auto refuse = [&](std::string_view cause) {
     throw BadInput{fmt::format("cannot read '{}' as {}: {}", path.string(), what, cause)};
   };
   try {
-    read(parse_json(text));
+    Json json = parse_json(text);
+    lower_keys(json);
+    read(json);
   } catch (const BadInput& error) {
     refuse(error.what());
   } catch (const Json::exception& error) {
@@ -85,8 +137,13 @@ const Json& required(const Json& object, const char* key) {
     throw BadInput{fmt::format("expected an object with the key '{}', found {}", key, object.type_name())};
   }
   const auto found = object.find(key);
-  if (found == object.end()) throw BadInput{fmt::format("the key '{}' is missing", key)};
-  return *found;
+  if (found != object.end()) return *found;
+  const std::array wanted{std::string{key}};
+  for (const auto& item : object.items()) {
+    if (did_you_mean(item.key(), wanted).empty()) continue;
+    throw BadInput{fmt::format("the key '{}' is missing; is {} meant for it?", key, quoted_key(item.key()))};
+  }
+  throw BadInput{fmt::format("the key '{}' is missing", key)};
 }
 
 void refuse_unknown_keys(const Json& object, std::initializer_list<const char*> known) {
@@ -94,7 +151,8 @@ void refuse_unknown_keys(const Json& object, std::initializer_list<const char*> 
   const std::vector<std::string> names{known.begin(), known.end()};
   for (const auto& item : object.items()) {
     if (std::ranges::find(names, item.key()) != names.end()) continue;
-    throw BadInput{fmt::format("the key '{}' is unknown{}", item.key(), did_you_mean(item.key(), names))};
+    throw BadInput{
+        fmt::format("the key {} is unknown{}", quoted_key(item.key()), did_you_mean(item.key(), names))};
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cctype>
 #include <charconv>
 #include <fstream>
 #include <nlohmann/json.hpp>
@@ -23,9 +24,10 @@ constexpr std::string_view digits = "0123456789";
 
 // A dump does not say whose it is. PyTorch ends the file's name with the rank.
 int rank_in(const fs::path& path) {
-  const std::string name = path.filename().string();
+  std::string name = path.filename().string();
+  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   auto start = name.rfind("rank");
-  if (start != std::string::npos) start = name.find_first_not_of("_-=.", start + 4);
+  if (start != std::string::npos) start = name.find_first_not_of("_-=. ", start + 4);
   if (start == std::string::npos || digits.find(name[start]) == std::string_view::npos) {
     const auto last = name.find_last_of(digits);
     if (last == std::string::npos) {
