@@ -30,11 +30,16 @@ std::string group_creation(const Pattern& pattern) {
   return "create every group on every rank, in the same order, also on the ranks that are not its members";
 }
 
+// In the simulator's words, and in NCCL's before and since 2.30.
+bool reports_a_shared_gpu(const Finding& finding) {
+  return any_of(std::array{"duplicate GPU", "Duplicate GPU", "Ranks are using the same GPU"},
+                [&](const char* words) { return finding.summary.find(words) != std::string::npos; });
+}
+
 std::string wrong_device(const Pattern& pattern) {
   const auto second = std::ranges::find_if(
       pattern.sides, [](auto& side) { return side.connecting && side.call.communicator > 0; });
-  if (second == pattern.sides.end() && pattern.finding.summary.find("Duplicate GPU") == std::string::npos)
-    return {};
+  if (second == pattern.sides.end() && !reports_a_shared_gpu(pattern.finding)) return {};
   const bool barrier = second != pattern.sides.end() && second->call.op == Op::barrier;
   return barrier ? "set the device that the barrier uses: pass device_id to init_process_group, or "
                    "device_ids to barrier"
@@ -204,11 +209,22 @@ std::string guarded_call(const Pattern& pattern) {
     return is_collective(side.call.op) && pattern.rank_guard(side);
   };
   if (std::ranges::count_if(pattern.sides, guarded) != 1) return {};
+  // Both branches make the call, so only its arguments can differ.
+  if (pattern.are_branches_of_one_test() && pattern.sides[0].call.op == pattern.sides[1].call.op) return {};
   const RankCall& side = *std::ranges::find_if(pattern.sides, guarded);
   const auto guard = pattern.rank_guard(side).value_or(SourceLine{});
   if (side.call.site.origin == std::string_view{origin::ddp_buffers}) {
     return "to run the model on only some ranks, call the inner module (model.module) and not the DDP "
            "wrapper";
+  }
+  if (side.call.op == Op::barrier) {
+    return fmt::format(
+        "only some ranks pass the test on line {}, but every rank must reach this barrier at the same place "
+        "among its "
+        "calls: move it out of the branch. If the others reach one later, so as to go first, they must make "
+        "no "
+        "collective call before it",
+        guard.number);
   }
   return fmt::format(
       "only some ranks pass the test on line {}, but every rank of the group must make this {}: move it out "
@@ -224,8 +240,9 @@ std::string skipped_module(const Pattern& pattern) {
 
 std::string different_arguments(const Pattern& pattern) {
   const Call& one = pattern.sides.front().call;
+  const bool in_branches = pattern.are_branches_of_one_test();
   const auto same_call = [&](auto& side) {
-    return side.call.op == one.op && same_line(side.call.site, one.site) &&
+    return side.call.op == one.op && (same_line(side.call.site, one.site) || in_branches) &&
            std::string_view{side.call.site.origin} == one.site.origin;
   };
   if (!one.site.known() || !all_of(pattern.sides, same_call)) return {};
@@ -313,10 +330,22 @@ std::string uneven_batches(const Pattern& pattern) {
 std::string own_point(const Pattern& pattern) {
   const AppliedChoice* choice = pattern.varied({"user"});
   if (choice == nullptr || choice->choice.rank == no_rank) return {};
+  const bool in_backward = pattern.only_some_from(origin::ddp_gradients) != nullptr &&
+                           any_of(pattern.sides, [](auto& side) { return side.call.op == Op::exit; });
   return fmt::format(
       "the calls depend on '{}', which can differ between ranks: agree on it first, or make the same calls "
-      "whatever it is",
-      choice->choice.point);
+      "whatever it is{}",
+      choice->choice.point,
+      in_backward ? ". If it leaves parameters unused, pass find_unused_parameters=True to DDP" : "");
+}
+
+std::string unaveraged_gradients(const Pattern& pattern) {
+  if (pattern.varied({"user", "routing"}) == nullptr || !pattern.uses("ddp.")) return {};
+  return "if a batch can leave parameters unused, pass find_unused_parameters=True: without it DDP does not "
+         "average "
+         "that step's gradients, and after the last step it raises no error. Otherwise, make sure that all "
+         "ranks "
+         "take the same optimizer steps";
 }
 
 using Rule = std::string (*)(const Pattern&);
@@ -334,7 +363,8 @@ std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
   if (finding.kind == Verdict::crash) return first_of(pattern, {wrong_device, unused_parameters});
   if (finding.kind == Verdict::divergence)
-    return first_of(pattern, {skipped_step, hash_order, local_value, unseeded_generator});
+    return first_of(pattern,
+                    {skipped_step, hash_order, local_value, unseeded_generator, unaveraged_gradients});
   if (pattern.sides.empty()) return {};
   return first_of(pattern, {group_creation,    wrong_device,   long_absence,        call_inside_join,
                             skipped_step,      hash_order,     model_parallel,      sends_in_a_cycle,

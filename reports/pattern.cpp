@@ -15,8 +15,9 @@ bool contains(std::string_view text, std::string_view part) {
 
 bool tests_the_rank(std::string_view line) {
   constexpr std::array tests{
-      "rank ==",        "rank() ==", ".id() ==", "RANK\"]) ==", "is_main_process", "is_local_main_process",
-      "is_global_zero", "is_master", "is_main:", "not rank:"};
+      "rank ==",   "rank() ==", ".id() ==",        "RANK\"]) ==",           "rank !=",
+      "rank() !=", ".id() !=",  "is_main_process", "is_local_main_process", "is_global_zero",
+      "is_master", "is_main:",  "not rank:"};
   const auto code = line.substr(indentation_of(line));
   return (code.starts_with("if") || code.starts_with("elif")) &&
          std::ranges::any_of(tests, [&](const char* test) { return contains(code, test); });
@@ -62,6 +63,25 @@ std::optional<SourceLine> Pattern::rank_guard(const RankCall& side) const {
   return std::nullopt;
 }
 
+bool Pattern::are_branches_of_one_test() const {
+  if (sides.size() != 2 || std::string_view{sides[0].call.site.file} != sides[1].call.site.file) return false;
+  const auto [first, second] =
+      std::minmax(sides[0].call.site, sides[1].call.site,
+                  [](const Site& left, const Site& right) { return left.line < right.line; });
+  Sources sources;
+  const auto tests = sources.enclosing(first);
+  const auto others = sources.enclosing(second);
+  if (tests.empty() || others.empty() || !tests_the_rank(tests.front().text)) return false;
+  const std::size_t depth = indentation_of(tests.front().text);
+  const std::string_view other = others.front().text;
+  // Nothing but the first branch's body may lie between the two.
+  for (Site between = first; between.line < others.front().number; ++between.line) {
+    const std::string line = sources.line(between);
+    if (indentation_of(line) <= depth && indentation_of(line) < line.size()) return false;
+  }
+  return indentation_of(other) == depth && contains(other, "else");
+}
+
 bool Pattern::others_call_too(const RankCall& side) const {
   if (!finding.trace || !side.call.site.known()) return false;
   return std::ranges::any_of(sides, [&](const RankCall& other) {
@@ -71,6 +91,13 @@ bool Pattern::others_call_too(const RankCall& side) const {
              same_line(event.call.site, side.call.site);
     });
   });
+}
+
+bool Pattern::uses(std::string_view origin_prefix) const {
+  return finding.trace && !finding.trace->ranks.empty() &&
+         std::ranges::any_of(finding.trace->ranks.front().events, [&](const Event& event) {
+           return std::string_view{event.call.site.origin}.starts_with(origin_prefix);
+         });
 }
 
 bool is_in_step(const RankCall& side) {

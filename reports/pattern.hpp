@@ -25,8 +25,12 @@ class Pattern {
   [[nodiscard]] bool all_from(std::string_view origin_prefix) const;
   // The branch on the rank's number around this side's line, if no other side is inside it too.
   [[nodiscard]] std::optional<SourceLine> rank_guard(const RankCall& side) const;
+  // Whether there are two sides, one under a test of the rank and the other under its `else`.
+  [[nodiscard]] bool are_branches_of_one_test() const;
   // Whether a rank of another side has made a call at this side's line before.
   [[nodiscard]] bool others_call_too(const RankCall& side) const;
+  // Whether the record holds a call that this library made.
+  [[nodiscard]] bool uses(std::string_view origin_prefix) const;
 };
 
 // Whether a library makes the call in every training step.

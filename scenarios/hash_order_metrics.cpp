@@ -9,7 +9,8 @@
 
 namespace hangfuzz::scenarios::hash_order_metrics {
 
-constexpr Point hash_seed{.name = "hash.seed", .story = "rank {rank}'s process has the hash seed {value}"};
+constexpr Point hash_seed{
+    .name = "hash.seed", .kind = "hash", .story = "rank {rank}'s process has the hash seed {value}"};
 
 using Metrics = std::vector<std::pair<std::string, Buffer>>;
 

@@ -34,6 +34,24 @@ TEST(Hints, PointAtTheTestOfTheRank) {
                   "the test on line 1"));
 }
 
+TEST(Hints, DoNotMoveACallThatBothBranchesMake) {
+  reports::provide_source("share.py",
+                          "if rank == 0:\n    dist.broadcast(a, 0)\nelse:\n    dist.broadcast(b, 0)\n");
+  EXPECT_TRUE(has(hint_of(2,
+                          [](Rank& rank) {
+                            rank.world().broadcast(rank.zeros(rank.id() + 1), 0,
+                                                   {"share.py", rank.id() == 0 ? 2U : 4U});
+                          }),
+                  "same size"));
+}
+
+TEST(Hints, SetTheDeviceWhenRanksShareAGpu) {
+  const Result result = result_of(Backend::nccl, 2, [](Rank& rank) {
+    rank.world().all_reduce(rank.zeros(1, DType::f32, Device::gpu(0)));
+  });
+  EXPECT_TRUE(has(result.findings.at(0).hint, "set_device"));
+}
+
 TEST(Hints, DoNotBlameAMetricThatAllRanksCompute) {
   const std::string hint = hint_of(2, [](Rank& rank) {
     for (int epoch = 0; epoch < 2; ++epoch) {

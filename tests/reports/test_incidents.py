@@ -1,6 +1,7 @@
 """For each incident, the report names the lines that disagree and the kind of fix."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,19 @@ def check(outcome, folder, codes, fix):
 @pytest.mark.parametrize(("name", "codes", "fix"), IN_CPP, ids=[row[0] for row in IN_CPP])
 def test_in_cpp(cli, name, codes, fix):
     check(cli("fuzz", "--runs", "30", name), ROOT, codes, fix)
+
+
+def test_every_finding_of_the_catalogue_has_a_hint(cli, program):
+    listed = subprocess.check_output([program, "list"], text=True)
+    faulty = [line.split()[0] for line in listed.splitlines() if line.split()[2] != "ok"]
+    results = cli("suite", "--runs", "200", *(name for name in faulty if name != "three-d-parallel")).result[
+        "results"
+    ]
+    hints = {result["target"]: [finding["hint"] for finding in result["findings"]] for result in results}
+    assert [name for name, own in hints.items() if not all(own)] == []
+    assert all("find_unused_parameters" in hint for hint in hints["unused-head"])
+    assert "sorted" in hints["hash-order-metrics"][0]
+    assert "this barrier at the same place" in hints["barrier-meets-all-reduce"][0]
 
 
 @pytest.mark.parametrize(
