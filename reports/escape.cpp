@@ -76,7 +76,7 @@ std::string escape_markup(std::string_view text) {
 
 std::string shell_quote(std::string_view word) {
   constexpr std::string_view plain =
-      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%";
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+.,/:@%=";
   if (!word.empty() && word.find_first_not_of(plain) == std::string_view::npos) return std::string{word};
   // Bytes that cannot be shown need the $'...' form, or the command that is shown would be another one.
   const bool showable = printable(word) == word;

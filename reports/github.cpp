@@ -10,6 +10,7 @@ namespace hangfuzz::reports {
 namespace {
 
 constexpr std::size_t max_notices = 3;
+constexpr std::size_t max_unchecked = 10;  // GitHub shows no more notices for a step.
 
 std::string encode(std::string_view text, std::string_view special) {
   std::string encoded;
@@ -50,8 +51,12 @@ std::string annotations_of(const Result& result, const Finding& finding) {
 std::string to_github(std::span<const Report> reports) {
   std::string text;
   for (const Report& report : reports) {
-    if (report.passed()) continue;
     const Result& result = report.result;
+    const std::vector<Unchecked> unchecked = unchecked_in(result);
+    for (const Unchecked& gap : first(unchecked, max_unchecked)) {
+      text += annotation("notice", gap.site, "did not check", printable(gap.text));
+    }
+    if (report.passed()) continue;
     if (result.verdict() == Verdict::ok)
       text += annotation("error", Site::unknown(), "suite",
                          missed_expectation(result, report.expected.value_or(Verdict::ok)));

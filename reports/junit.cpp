@@ -35,6 +35,7 @@ std::string message_of(const Report& report) {
 
 std::string to_junit(std::span<const Report> reports) {
   std::string cases;
+  std::string unchecked;  // Ant's schema allows no output inside a test.
   int failures = 0;
   int errors = 0;
   double seconds = 0;
@@ -42,6 +43,9 @@ std::string to_junit(std::span<const Report> reports) {
     const Result& result = report.result;
     seconds += report.seconds;
     const std::string name = describe(result.job);
+    for (const auto& [text, site] : unchecked_in(result)) {
+      unchecked += attribute(join({name, to_string(site), text}, ": ")) + '\n';
+    }
     cases += fmt::format(R"(    <testcase classname="hangfuzz" name="{}" time="{:.3f}")",
                          attribute(name.empty() ? result.command : name), report.seconds);
     if (report.passed()) {
@@ -58,12 +62,12 @@ std::string to_junit(std::span<const Report> reports) {
 <testsuites>
   <testsuite name="hangfuzz" package="hangfuzz" id="0" hostname="localhost" timestamp="{}" tests="{}" failures="{}" errors="{}" skipped="0" time="{:.3f}">
     <properties/>
-{}    <system-out/>
+{}    <system-out>{}</system-out>
     <system-err/>
   </testsuite>
 </testsuites>
 )",
-                     now(), reports.size(), failures, errors, seconds, cases);
+                     now(), reports.size(), failures, errors, seconds, cases, unchecked);
 }
 
 }  // namespace hangfuzz::reports

@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <nlohmann/json.hpp>
 
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/wording.hpp"
+#include "hangfuzz/trace/json.hpp"
 
 namespace hangfuzz::reports {
 namespace {
@@ -15,15 +17,7 @@ namespace {
 // A simulated call may take no time, and a slice needs some to be seen.
 constexpr double shortest_microseconds = 1;
 
-// Printable text needs no other escapes in JSON.
-std::string json_string(std::string_view text) {
-  std::string json = "\"";
-  for (const char byte : printable(text)) {
-    if (byte == '"' || byte == '\\') json += '\\';
-    json += byte;
-  }
-  return json + '"';
-}
+std::string json_string(std::string_view text) { return hangfuzz::to_text(Json(printable(text))); }
 
 struct Slice {
   const Cell* cell = nullptr;

@@ -113,19 +113,25 @@ std::string to_sarif(std::span<const Report> reports) {
   Sources sources;
   Json results = Json::array();
   Json notifications = Json::array();
+  bool successful = true;
   const auto notify = [&](std::string_view text) {
+    successful = false;
     notifications.push_back({{"level", "error"}, {"message", message(text)}});
   };
   for (const Report& report : reports) {
-    if (report.passed()) continue;
     const Result& result = report.result;
+    for (const auto& [text, site] : unchecked_in(result)) {
+      notifications.push_back(
+          {{"level", "warning"}, {"message", message(describe(result.job) + ": " + text)}});
+      if (site.known()) notifications.back()["locations"].push_back(location(site, text));
+    }
+    if (report.passed()) continue;
     if (result.verdict() == Verdict::ok)
       notify(missed_expectation(result, report.expected.value_or(Verdict::ok)));
     for (const Finding& finding : result.findings) results.push_back(result_json(result, finding, sources));
     for (const Finding& run : result.inconclusive) notify("inconclusive: " + brief_of(result, run));
   }
-  const Json invocation{{"executionSuccessful", notifications.empty()},
-                        {"toolExecutionNotifications", notifications}};
+  const Json invocation{{"executionSuccessful", successful}, {"toolExecutionNotifications", notifications}};
   const Json run{{"tool", {{"driver", driver_json()}}},
                  {"invocations", Json::array({invocation})},
                  {"results", std::move(results)}};

@@ -102,7 +102,11 @@ std::string reason_for(const Site& site) {
   return fmt::format("made by {}, inside {}", package, outermost.substr(outermost.rfind(' ') + 1));
 }
 
-std::string describe(const Job& job) { return join({job.target, join(job.arguments, " ")}, " "); }
+std::string describe(const Job& job) {
+  std::string command = job.target;
+  for (const std::string& argument : job.arguments) command += ' ' + shell_quote(argument);
+  return command;
+}
 
 std::string describe(const AppliedChoice& applied) {
   if (!applied.story.empty()) return applied.story;
@@ -157,6 +161,15 @@ std::vector<std::string> remarks_on(const Coverage& coverage) {
   if (!coverage.disabled_kinds.empty())
     remarks.push_back("switched off: " + join(coverage.disabled_kinds, ", "));
   return remarks;
+}
+
+std::vector<Unchecked> unchecked_in(const Result& result) {
+  std::vector<Unchecked> all;
+  for (const std::string& what : result.cut) all.push_back({"cut: " + what});
+  if (result.verdict() != Verdict::ok) return all;
+  for (const auto& [site, holds] : result.coverage.never_run)
+    all.push_back({"never ran: a line with " + holds, site});
+  return all;
 }
 
 std::string label_of(const Finding& finding, const RankCall& side) {

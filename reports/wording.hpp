@@ -29,7 +29,7 @@ std::string describe(const RankCall& side);
 std::string describe(const Finding& finding, const RankCall& side);
 // Why a library made the call at this site; empty if the user's own line did.
 std::string reason_for(const Site& site);
-// "train.py --epochs 3".
+// "train.py --epochs 3", with the arguments quoted as for a shell.
 std::string describe(const Job& job);
 // "rank 1's gradients overflow at step 3".
 std::string describe(const AppliedChoice& applied);
@@ -45,6 +45,13 @@ std::string conclusion_of(const Result& result);
 std::string missed_expectation(const Result& result, Verdict expected);
 // Sentences on the rank counts searched, and the kinds of variation that were not.
 std::vector<std::string> remarks_on(const Coverage& coverage);
+// What a result does not cover: what was cut from the job and, if nothing was found, the lines that never
+// ran.
+struct Unchecked {
+  std::string text{};
+  Site site = Site::unknown();
+};
+std::vector<Unchecked> unchecked_in(const Result& result);
 // The summary, the choices, the sides, the hint and the replay command, a line each: for a CI service.
 std::string brief_of(const Result& result, const Finding& finding);
 // "rank 0: broadcast f32[8] from rank 0 (DDP broadcasts buffers in forward)".

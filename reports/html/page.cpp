@@ -100,6 +100,7 @@ class PageWriter {
       write_timeline(timeline(0), {});
       body_ += "</section>\n";
     }
+    write_unchecked(unchecked_in(result));
     write_coverage(result);
     if (result.notes.empty()) return;
     body_ += "<section><h2>Notes</h2>";
@@ -178,6 +179,14 @@ class PageWriter {
     if (timeline == nullptr || timeline->lanes.empty()) return false;
     body_ += "<h3>Timeline</h3>" + lanes_table(*timeline, waits, max_cells_, snippets_);
     return true;
+  }
+
+  void write_unchecked(const std::vector<Unchecked>& all) {
+    if (all.empty()) return;
+    body_ += R"(<section class="unchecked"><h2>What was not checked</h2><ul>)";
+    for (const auto& [text, site] : all)
+      body_ += fmt::format("<li>{} {}</li>", escape_markup(text), snippets_.link(site));
+    body_ += "</ul></section>\n";
   }
 
   void write_coverage(const Result& result) {

@@ -99,6 +99,28 @@ def test_an_inconclusive_result_is_an_error_in_junit(cli, tmp_path):
     assert ET.parse(tmp_path / "junit.xml").find(".//testcase/error").get("type") == "inconclusive"
 
 
+def test_what_was_not_checked_shows_in_every_form_of_a_clean_result(cli, tmp_path):
+    (tmp_path / "train.py").write_text("if stop:\n    dist.barrier()\n")
+    result = cli("run", "all-reduce-loop").result | {"cut": ["after 5 <steps>"]}
+    result["coverage"]["never_run"] = [{"site": "train.py:2", "holds": "a collective"}]
+    (tmp_path / "clean.json").write_text(json.dumps(result))
+    outcome = cli("report", "clean.json", "--github", *FILES)
+    files = contents(tmp_path)
+
+    assert outcome.status == 0
+    assert "::notice file=train.py,line=2," in outcome.text
+    assert ET.fromstring(files["junit.xml"]).find(".//system-out").text.splitlines() == [
+        "all-reduce-loop: cut: after 5 <steps>",
+        "all-reduce-loop: train.py:2: never ran: a line with a collective",
+    ]
+    invocation = json.loads(files["out.sarif"])["runs"][0]["invocations"][0]
+    assert invocation["executionSuccessful"]
+    cut, line = invocation["toolExecutionNotifications"]
+    assert "after 5 <steps>" in cut["message"]["text"]
+    assert line["locations"][0]["physicalLocation"]["region"]["startLine"] == 2
+    assert all(text in files["page.html"] for text in ["after 5 &#60;steps", "dist.barrier()"])
+
+
 def test_perfetto_has_a_track_of_disjoint_slices_for_each_lane(cli, tmp_path):
     cli("run", "-n", "8", "rank0-eval-ddp", *FILES)
     events = json.loads(contents(tmp_path)["trace.json"])["traceEvents"]
