@@ -51,8 +51,30 @@ def confuses_a_subgroup(rank, last_call):
     dist.all_reduce(value)
 
 
+def sends_in_a_ring(rank, last_call):
+    """After every kind of call, none of which may be taken for the cause."""
+    one, parts = torch.ones(2), [torch.ones(2) for _ in range(3)]
+    dist.reduce(one, dst=1)
+    dist.all_gather(parts, one)
+    dist.gather(one, parts if rank == 1 else None, dst=1)
+    dist.scatter(one, parts if rank == 2 else None, src=2)
+    dist.reduce_scatter_tensor(one, torch.ones(6))
+    dist.all_to_all_single(torch.ones(6), torch.ones(3 * (rank + 1)), [1, 2, 3], [rank + 1] * 3)
+    dist.all_gather_object([None] * 3, "x" * rank)
+    if rank > 0:
+        dist.send(one, 0)
+    else:
+        dist.recv(one)
+        dist.recv(one)
+    dist.barrier()
+    last_call()
+    dist.send(one, (rank + 1) % 3)  # sends first
+
+
 # Each job, with its number of ranks, the length of its ring buffers, and the ranks that end in no call.
 JOBS = [(evaluates_alone, 2, 2000, []), (stalls, 3, 8, [1]), (confuses_a_subgroup, 3, 2000, [])]
+if hasattr(c10d, "FlightRecorderHook"):  # Before it, Gloo's sends were not recorded.
+    JOBS.append((sends_in_a_ring, 3, 2000, []))
 
 
 def run_rank(job, rank, world_size, ring, idle, folder, all_dumped):

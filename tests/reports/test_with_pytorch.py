@@ -50,6 +50,14 @@ def test_a_real_hang(cli, dumps, form, job, cause, comments):
         assert sites == [f"{JOBS}:{line_of(comment)}" for comment in comments]
 
 
+def test_a_real_ring_of_sends_after_every_kind_of_call(cli, dumps):
+    if not (dumps / "sends_in_a_ring").exists():
+        pytest.skip("this PyTorch does not record Gloo's sends")
+    finding = cli("diagnose", dumps / "sends_in_a_ring/pickle").finding
+    assert {side["site"] for side in finding["cause"]} == {f"{JOBS}:{line_of('sends first')}"}
+    assert "batch_isend_irecv" in finding["hint"]
+
+
 def test_library_calls_in_a_real_dump_are_explained(cli, dumps):
     outcome = cli("diagnose", dumps / "evaluates_alone/pickle")
     assert "DDP broadcasts buffers in forward" in outcome.text
