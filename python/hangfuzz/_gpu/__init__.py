@@ -26,7 +26,7 @@ from .devices import current_device, device_count, physical_device
 from .eager import run_compiled_code_eagerly
 from .gaps import reached_real_gpu
 from .listening import Listener
-from .modes import active, observe, suspended
+from .modes import active, compute_with, observe, suspended
 from .native import may_run_ahead
 from .pending import Arrival, expect, is_pending, settle, when_ready
 from .streams import current_stream
@@ -35,6 +35,7 @@ __all__ = [
     "Arrival",
     "Listener",
     "active",
+    "compute_with",
     "current_device",
     "current_stream",
     "device_count",

@@ -3,14 +3,14 @@
 The function mode sees what Python calls, and is always on. Torch turns it off inside each call, so
 there every tensor is a plain CPU tensor. The operator mode sees what C++ calls too, and costs
 several times more; it is on only where C++ acts alone (backward, DDP's reducer, tensor
-subclasses) and while values are pending.
+subclasses), while values are pending, and when other code does the arithmetic.
 """
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from torch import _C
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from . import pending, places
+from . import arithmetic, pending, places
 from .patching import Function, wrap
 from .places import MIXED, NO_TENSORS, UNKNOWN, call
 
@@ -106,7 +106,7 @@ class _OperatorMode(TorchDispatchMode):
             elif wrapped:
                 result = self._run_subclass(func, args, kwargs)
             elif not pending.jobs:
-                result = func(*args, **kwargs)
+                result = arithmetic.run(func, args, kwargs)
             elif func.namespace in _COLLECTIVE_NAMESPACES:
                 with seeing_operators():  # These kernels copy their inputs before they send them.
                     result = func.redispatch(_CPU_KERNEL, *args, **kwargs)
@@ -198,6 +198,12 @@ def turn_on() -> None:
         _C._push_on_torch_function_stack(_function_mode)
 
 
+def compute_with(runner: arithmetic.Runner) -> None:
+    """Hands every operator to `runner` for good, in this thread and those started later."""
+    arithmetic.replace(runner)
+    _C._push_on_torch_dispatch_stack(_per_thread.operator_mode)
+
+
 def observe(observer: Observer | None) -> None:
     """Calls `observer(func, args, kwargs, result)` after each torch function; it gives the result.
 
@@ -210,7 +216,7 @@ def observe(observer: Observer | None) -> None:
 
 
 def _run_thread(original: Function, thread: threading.Thread) -> None:
-    with active():
+    with active(), seeing_operators() if arithmetic.is_replaced else nullcontext():
         original(thread)
 
 

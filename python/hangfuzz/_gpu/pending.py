@@ -15,7 +15,7 @@ import torch
 from torch import _C, Tensor
 from torch.utils._pytree import tree_map_only
 
-from . import listening, places, streams
+from . import arithmetic, listening, places, streams
 from .places import tensors_in
 
 # A real host blocks when about a thousand kernels are queued. One kernel can be many operators.
@@ -56,7 +56,7 @@ _replaying = False
 
 @contextmanager
 def _plain() -> Iterator[None]:
-    with _C.DisableTorchFunction(), _C._DisableTorchDispatch(), _C._DisableAutocast(), torch.no_grad():
+    with _C.DisableTorchFunction(), arithmetic.alone(), _C._DisableAutocast(), torch.no_grad():
         yield
 
 
@@ -194,12 +194,12 @@ def _result_depends_on_values(op: Any, args: Sequence[Any]) -> bool:
 def run_or_defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Runs an ATen operator now, or later if it touches a pending storage."""
     if op.is_view or torch.Tag.inplace_view in op.tags or op._opname in _READ_ONLY_THE_SHAPE:
-        return op(*args, **kwargs)
+        return arithmetic.run(op, args, kwargs)
     tensors = list(tensors_in((*args, *kwargs.values())))
     written = _written_by(op, args, kwargs)
     reads, writes = _keys(tensors), _keys(written)
     if not _clash(reads, writes, _readers, _writers):
-        return op(*args, **kwargs)
+        return arithmetic.run(op, args, kwargs)
 
     if len(jobs) >= _LAUNCH_QUEUE_DEPTH or _result_depends_on_values(op, args):
         read_on_host(tensors)
@@ -211,7 +211,7 @@ def run_or_defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
             except (RuntimeError, IndexError):
                 continue
     _settle(reads, writes)
-    return op(*args, **kwargs)
+    return arithmetic.run(op, args, kwargs)
 
 
 def _defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any], written: list[Tensor], filler: int) -> Any:

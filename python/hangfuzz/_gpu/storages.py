@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import devices, modes, pending, places
+from . import arithmetic, devices, modes, pending, places
 from .patching import Function, wrap
 
 _BEFORE_THE_CPU_TAGGER = 5
@@ -30,7 +30,7 @@ def _copy_to(storage: Any, place: int) -> Any:
     if max(storage.hangfuzz_place, places.HOST) == place:
         return storage
     _read(storage)
-    with modes.suspended():
+    with torch._C.DisableTorchFunction(), arithmetic.alone():
         copy = storage.clone()
     copy.hangfuzz_place = place
     return copy
@@ -41,6 +41,18 @@ def _to(original: Function, storage: Any, device: torch.device, non_blocking: bo
         return original(storage, device, non_blocking)
     gpu = devices.gpu_named(device)
     return _copy_to(storage, places.HOST if gpu is None else gpu)
+
+
+def _restore(storage: Any, location: str) -> Any:
+    """Nothing else holds a storage that is being loaded, so it moves without a copy."""
+    if (
+        not location.startswith("cuda")
+        or storage.device.type != "cpu"
+        or storage.hangfuzz_place != places.UNKNOWN
+    ):
+        return None
+    storage.hangfuzz_place = torch.serialization._validate_device(location, "cuda").index
+    return storage
 
 
 def _cpu(original: Function, storage: Any) -> Any:
@@ -54,7 +66,7 @@ def _from_numpy(original: Function, array: Any) -> Any:
 
 
 def install() -> None:
-    torch.serialization.register_package(_BEFORE_THE_CPU_TAGGER, _location, lambda *_: None)
+    torch.serialization.register_package(_BEFORE_THE_CPU_TAGGER, _location, _restore)
     wrap(torch.storage, "_to", _to)
     wrap(torch.UntypedStorage, "cpu", _cpu)
     wrap(torch.UntypedStorage, "resize_", pending.resize_storage)

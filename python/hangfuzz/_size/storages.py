@@ -16,7 +16,7 @@ import ctypes
 import itertools
 import mmap
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -24,6 +24,7 @@ from torch import Tensor
 
 from .._gpu import listening
 from .._gpu.patching import Function, define, wrap
+from .._sim import engine
 from . import summaries
 from .summaries import Piece, Summary
 
@@ -36,6 +37,8 @@ _ALIGNMENT = 64
 _CPU = torch.device("cpu")
 
 threshold = sys.maxsize  # A tensor with this many elements is large.
+
+on_first_use: Callable[[], None] | None = None
 
 _range: mmap.mmap
 _base = _starts = 0
@@ -61,6 +64,10 @@ def _reserve() -> None:
 def make(
     shape: Sequence[int], stride: Sequence[int], dtype: torch.dtype, size: int, summary: Summary
 ) -> Tensor:
+    global on_first_use
+    if on_first_use is not None and engine.is_rank():
+        on_first_use()
+        on_first_use = None
     if size > 3 * _starts:
         listening.listener.unsupported(f"a shape-only tensor of {size} bytes exceeds the address space")
     # Storages overlap, but begin apart: libraries tell shared weights by their addresses.

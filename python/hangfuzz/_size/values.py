@@ -9,12 +9,14 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import sys
 import zlib
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
+from .. import _gpu
 from . import storages, summaries
 from .summaries import INFINITE, NAN, USUAL, Piece, Summary
 
@@ -151,6 +153,21 @@ def write_back(target: Tensor, real: Tensor) -> None:
         storages.write(target, [Piece(0, target.nbytes, 0, summary, bytes_of(real))])
     else:
         storages.write(target, summary)
+
+
+def amplify(tensor: Tensor, factor: float) -> None:
+    """Makes all that is made up from this tensor larger. It may be called with the modes on."""
+
+    def raise_level(tensors: Sequence[Tensor]) -> None:
+        with _gpu.suspended():
+            if storages.is_shape_only(tensors[0]):
+                digest, level, _ = summary_of(tensors[0])
+                storages.write(tensors[0], Summary(digest, max(level, factor)))
+            else:
+                storages.tag(tensors[0], max(storages.holds(tensors[0]) or 0, factor))
+
+    if storages.threshold != sys.maxsize:
+        _gpu.when_ready([tensor], raise_level)
 
 
 def assign(target: Tensor, pieces: list[Piece]) -> None:

@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 
 from .. import _gpu
+from .._size import storages, values
+from .._size.summaries import INFINITE
 
 _SAMPLE_BYTES = 1 << 16
 
@@ -55,6 +57,8 @@ def is_plain(tensor: Tensor) -> bool:
 
 
 def _bytes_of(tensor: Tensor, most: int | None) -> bytes:
+    if storages.is_shape_only(tensor):
+        return str(values.summary_of(tensor).digest).encode()
     flat = tensor.detach().contiguous()
     return ctypes.string_at(flat.data_ptr(), min(flat.nbytes, most or flat.nbytes))
 
@@ -66,14 +70,20 @@ def _number(parts: Iterable[bytes]) -> int:
     return int.from_bytes(digest.digest(), "big")
 
 
+def _comparable_bytes(tensor: Tensor) -> bytes:
+    if storages.is_shape_only(tensor):
+        digest, level, _ = values.summary_of(tensor)
+        return b"not finite" if level >= INFINITE else str(digest).encode()
+    if tensor.is_floating_point():
+        tensor = tensor.detach().float().nan_to_num(1e30, 2e30, -2e30) + 0.0
+    return _bytes_of(tensor, None)
+
+
 def digest_of(tensors: Iterable[Tensor]) -> int:
     """Of all the values that this rank holds, with NaN equal to NaN. Call it with the GPUs suspended."""
     local = (getattr(tensor, "_local_tensor", tensor) for tensor in tensors)
     held = (tensor for tensor in local if is_plain(tensor) and tensor.untyped_storage().nbytes())
-    same = (
-        t.detach().float().nan_to_num(1e30, 2e30, -2e30) + 0.0 if t.is_floating_point() else t for t in held
-    )
-    return _number(_bytes_of(tensor, None) for tensor in same)
+    return _number(map(_comparable_bytes, held))
 
 
 def fingerprint(batch: object) -> Callable[[], str]:

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from .._script.ownership import users_frames
+from .._size.values import amplify
 from . import handlers, loaders, points, timing
 from .contents import fingerprint, is_plain
 from .points import Point
@@ -39,7 +40,9 @@ _worsened: dict[object, int] = {}  # By the user's stack: how many of its evalua
 def _add_noise(strength: float, activations: Tensor) -> Tensor:
     values = activations.detach().float()
     # The sine draws on no generator, so the script's own random numbers stay as they were.
-    return activations + (strength * values * torch.sin(values * 1e4)).to(activations.dtype)
+    noisy = activations + (strength * values * torch.sin(values * 1e4)).to(activations.dtype)
+    amplify(noisy, strength)
+    return noisy
 
 
 def _run_out_of_memory(activations: Tensor) -> NoReturn:

@@ -1,0 +1,84 @@
+"""Where values leave torch's operators: lists, arrays, pickles and checkpoints."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _gpu
+from .._gpu import pending, places
+from .._gpu.patching import Function, wrap
+from . import doubts, storages, summaries, values
+
+
+def _read_directly(original: Function, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
+    with _gpu.suspended():
+        held = storages.holds(tensor)
+        shape_only = storages.is_shape_only(tensor)
+    if held is not None:
+        doubts.note_read()
+    if shape_only:
+        pending.read_on_host([tensor])
+        with _gpu.suspended():
+            real = values.realised(tensor.detach()).requires_grad_(tensor.requires_grad)
+        places.set_place(real, places.place_of(tensor))
+        tensor = real
+    return original(tensor, *args, **kwargs)
+
+
+def rebuild(text: Tensor, shape: Any, stride: Any, dtype: torch.dtype, requires_grad: bool) -> Tensor:
+    """Makes a shape-only tensor again, on the device to which its description was loaded."""
+    with _gpu.suspended():
+        if text.is_meta:
+            return torch.empty_strided(shape, stride, dtype=dtype, device="meta", requires_grad=requires_grad)
+        pieces = summaries.unpack(values.bytes_of(text).decode())
+        tensor = storages.make(shape, stride, dtype, pieces[-1].end, pieces[0].summary)
+        storages.write(tensor.as_strided((pieces[-1].end // dtype.itemsize,), (1,)), pieces)
+        tensor.requires_grad_(requires_grad)
+    places.set_place(tensor, places.place_of(text))
+    return tensor
+
+
+def _reduce(original: Function, tensor: Tensor, protocol: int) -> Any:
+    """Saves a description of a shape-only tensor, and not gigabytes of zeros."""
+    with _gpu.suspended():
+        described = storages.is_shape_only(tensor) and tensor.numel() > 0
+        storages.settle_as_shared(tensor)
+    if not described:
+        return original(tensor, protocol)
+    pending.read_on_host([tensor])
+    with _gpu.suspended():
+        packed = summaries.pack(storages.pieces_of(tensor, storages.holds(tensor)))
+        text = torch.frombuffer(bytearray(packed.encode()), dtype=torch.uint8).clone()
+        layout = tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.requires_grad
+    places.set_place(text, places.place_of(tensor))
+    return rebuild, (text, *layout)
+
+
+def _load(original: Function, f: Any, *args: Any, **kwargs: Any) -> Any:
+    """Maps a real checkpoint, so that only the parts which are read take memory."""
+    if kwargs.get("mmap") is None and isinstance(f, (str, os.PathLike)) and os.path.isfile(f):
+        if os.path.getsize(f) >= _LEAST_MAPPED_BYTES and zipfile.is_zipfile(f) and not _is_scripted(f):
+            f, kwargs["mmap"] = os.fspath(f), True
+    return original(f, *args, **kwargs)
+
+
+# A smaller file may be the run's own, which it could overwrite while it is mapped.
+_LEAST_MAPPED_BYTES = 64 << 20
+
+
+def _is_scripted(path: Any) -> bool:
+    with zipfile.ZipFile(path) as archive:
+        return any(name.endswith("/constants.pkl") for name in archive.namelist())
+
+
+def install() -> None:
+    wrap(Tensor, "tolist", _read_directly)
+    wrap(Tensor, "numpy", _read_directly)
+    wrap(Tensor, "_reduce_ex_internal", _reduce)
+    wrap(torch, "load", _load)
+    torch.serialization.add_safe_globals([rebuild])
