@@ -67,6 +67,7 @@ struct Proxy::Submission {
   std::vector<detail::Request> requests{};
   std::deque<Buffer> buffers{};
   std::vector<std::int64_t> splits{};
+  std::vector<std::optional<std::int64_t>> parcels{};  // For each request.
 };
 
 Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings)
@@ -96,12 +97,17 @@ void Proxy::serve() {
   }
 }
 
-void Proxy::send(std::string_view kind, const Message& values) {
+void Proxy::send(std::string_view kind, const Message& values, std::int64_t before) {
+  parcels_.await_others([&](std::int64_t id) {
+    return id < before && simulation_.peek(std::ranges::find(in_flight_, id, &InFlight::id)->ticket);
+  });
   Message completed;
-  const std::size_t count = std::erase_if(in_flight_, [&](const InFlight& call) {
-    const bool done = simulation_.peek(call.ticket);
-    if (done) completed.add(call.id);
-    return done;
+  std::size_t count = 0;
+  std::erase_if(in_flight_, [&](const InFlight& call) {
+    if (!simulation_.peek(call.ticket) || (call.id >= before && parcels_.travel_with(call.id))) return false;
+    count += parcels_.deliver(call.id, completed) + 1;
+    completed.add(call.id);
+    return true;
   });
   Message message = Message::of(kind, driver_.now(), count);
   message.append(completed);
@@ -109,8 +115,8 @@ void Proxy::send(std::string_view kind, const Message& values) {
   process_.send(message);
 }
 
-void Proxy::interrupt(std::string_view kind, const Message& values) {
-  send(kind, values);
+void Proxy::interrupt(std::string_view kind, const Message& values, std::int64_t before) {
+  send(kind, values, before);
   for (Message notice = process_.receive();; notice = process_.receive()) {
     const std::string_view verb = notice.text();
     if (verb == "resume") return;
@@ -121,7 +127,7 @@ void Proxy::interrupt(std::string_view kind, const Message& values) {
 // Another rank's fiber may be running, which this rank's errors must not reach.
 void Proxy::fill(std::int64_t call) {
   try {
-    interrupt("fill", Message::of(call));
+    interrupt("fill", Message::of(call), call);
   } catch (const std::runtime_error& error) {
     simulation_.doubt(error.what());
   }
@@ -130,6 +136,7 @@ void Proxy::fill(std::int64_t call) {
 Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
   if (verb == "submit") return submit(request);
   if (verb == "vary") return vary(request);
+  if (verb == "varied") return Message::of(run_.varied);
   if (verb == "join") return join_group(request);
   if (verb == "fail") fail(request);
   if (verb.starts_with("store.")) return handle_store(verb, request);
@@ -153,6 +160,9 @@ void Proxy::take_notice(std::string_view verb, Message& notice) {
     if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
     segments_.push_back({offset, static_cast<std::int64_t>(bytes),
                          std::shared_ptr<void>{memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }}});
+  } else if (verb == "parcel") {
+    const auto number = notice.number<std::int64_t>();
+    parcels_.post(number, notice.text());
   } else if (verb == "imported") {
     while (!notice.at_end()) run_.imported.emplace(notice.text());
   } else if (verb == "replica") {
@@ -274,13 +284,19 @@ Message Proxy::submit(Message& request) {
   Submission submission{.site = site, .device = stream.device()};
   while (!request.at_end()) read_call(request, submission);
 
+  std::function<void()> fill_later;
   if (payload_is_late) {
     // The host ran ahead of the call that gives it this input, and can compute it only once that is done.
-    for (const detail::Request& call : submission.requests) {
-      if (call.input == nullptr) continue;
-      call.input->memory().fill = [self = std::weak_ptr{self_}, id] {
-        if (const auto proxy = self.lock()) (*proxy)->fill(id);
-      };
+    fill_later = [self = std::weak_ptr{self_}, id] {
+      if (const auto proxy = self.lock()) (*proxy)->fill(id);
+    };
+  }
+  for (std::size_t index = 0; index < submission.requests.size(); ++index) {
+    const detail::Request& call = submission.requests[index];
+    if (const auto parcel = submission.parcels[index]) {
+      parcels_.join(id, *parcel, call, fill_later);
+    } else if (call.input != nullptr) {
+      call.input->memory().fill = fill_later;
     }
   }
   const Ticket ticket =
@@ -304,8 +320,9 @@ void Proxy::read_call(Message& request, Submission& submission) {
                .tag = request.number(),
                .count = request.number<std::int64_t>(),
                .site = submission.site};
+  auto& parcel = submission.parcels.emplace_back();
   for (const Buffer** side : {&made.input, &made.output}) {
-    const Buffer& buffer = submission.buffers.emplace_back(read_buffer(request, made.call));
+    const Buffer& buffer = submission.buffers.emplace_back(read_buffer(request, made.call, parcel));
     if (buffer.defined()) *side = &buffer;
   }
   if (made.call.op == Op::all_reduce || made.call.op == Op::broadcast) made.output = made.input;
@@ -319,10 +336,16 @@ void Proxy::read_call(Message& request, Submission& submission) {
   if (settings_.breakpoint) offer_debugger(made.call, group);
 }
 
-Buffer Proxy::read_buffer(Message& request, const Call& call) {
+// The offset is -1 for no buffer, and -2 - N for a shape-only one with parcel N.
+Buffer Proxy::read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& parcel) {
   const auto offset = request.number<std::int64_t>();
   const auto count = request.number<std::int64_t>();
-  if (offset < 0) return {};
+  if (offset == -1) return {};
+  if (offset < 0) {
+    parcel = -2 - offset;
+    const auto bytes = static_cast<std::size_t>(count) * size_of(call.dtype);
+    return {driver_, driver_.allocate(bytes, call.device, true), count, call.dtype};
+  }
   const std::int64_t end = offset + count * static_cast<std::int64_t>(size_of(call.dtype));
   const auto segment = std::ranges::find_if(segments_, [&](const Segment& part) {
     return part.offset <= offset && end <= part.offset + part.bytes;
@@ -360,6 +383,7 @@ Message Proxy::vary(Message& request) {
   if (decided) point.owner = earlier->second.rank;
   Value value = driver_.vary(point, offer, site);
   if (!key.empty()) value = run_.decisions.try_emplace(key, rank_.id(), value).first->second.value;
+  run_.varied = run_.varied || value != offer.real;
   return std::visit([](auto held) { return Message::of(held); }, value);
 }
 

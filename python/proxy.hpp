@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <map>
 #include <memory>
 #include <set>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/python/parcels.hpp"
 #include "hangfuzz/python/processes.hpp"
 
 namespace hangfuzz::python {
@@ -25,7 +27,9 @@ struct RunState {
   // By point and contents, so that data which several ranks hold alike is varied alike.
   std::unordered_map<std::string, Decision> decisions{};
   std::set<std::string> imported{};  // Library modules that were not warm.
+  Parcels::Open parcels{};
   bool joined_a_group = false;
+  bool varied = false;  // Some point of the script's has got another value than its real one.
   // Answers the requests that are about the job's processes and files, which the script's host knows.
   std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
 };
@@ -52,6 +56,7 @@ class Proxy {
     detail::Ticket ticket;
   };
   struct Submission;
+  static constexpr std::int64_t any_call = std::numeric_limits<std::int64_t>::max();
 
   // Each returns its answer, or nothing if the process does not wait for one.
   using Answer = std::optional<Message>;
@@ -63,15 +68,16 @@ class Proxy {
   Message join_group(Message& request);
   Message submit(Message& request);
   void read_call(Message& request, Submission& submission);
-  Buffer read_buffer(Message& request, const Call& call);
+  Buffer read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& parcel);
   void offer_debugger(const Call& call, int group);
   Message vary(Message& request);
   [[noreturn]] void fail(Message& report);
 
   // Tells the process the time and which of its calls have completed.
-  void send(std::string_view kind, const Message& values);
+  // Calls with parcels are kept back from `before` on.
+  void send(std::string_view kind, const Message& values, std::int64_t before = any_call);
   // Has the process act while it waits for an answer.
-  void interrupt(std::string_view kind, const Message& values);
+  void interrupt(std::string_view kind, const Message& values, std::int64_t before = any_call);
   void fill(std::int64_t call);
   const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
 
@@ -81,6 +87,7 @@ class Proxy {
   Child& process_;
   RunState& run_;
   const Settings& settings_;
+  Parcels parcels_{run_.parcels, rank_.id()};
   std::vector<Site> sites_;
   std::vector<detail::Membership*> groups_;
   std::vector<Segment> segments_;

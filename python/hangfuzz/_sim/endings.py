@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import torch.distributed as dist
 
-from .. import _gpu
+from .. import _gpu, _size
 from .._script.failures import summary_of, traceback_of
 from .._script.ownership import OURS, is_users
 from . import c10d, console, engine, sites
@@ -47,11 +47,11 @@ def _is_our_fault(error: BaseException) -> bool:
 
 
 def reject_if_bad_input(error: BaseException) -> None:
-    if isinstance(error, (ImportError, SyntaxError)):
+    if isinstance(error, (ImportError, SyntaxError)) and not _gpu.reached_real_gpu(error):
         engine.reject(f"the script cannot be loaded:\n{traceback_of(error)}")
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         site = sites.describe_error(error)
-        engine.reject(f"{site.file}:{site.line}: out of memory. Use fewer ranks, or a smaller model or batch")
+        engine.reject(f"{site.file}:{site.line}: out of memory. {_size.HOW_TO_SHRINK}")
     if isinstance(error, SystemExit) and error.code == _ARGPARSE_STATUS and not c10d.initialised:
         frames = traceback.extract_tb(error.__traceback__)
         if not is_users[frames[-1].filename]:
@@ -74,5 +74,7 @@ def report(error: BaseException) -> NoReturn:
         engine.unsupported(f"hangfuzz itself failed:\n{''.join(traceback.format_exception(error))}", site)
     console.error_to_debug = error
     about_communication = any(map(_is_disagreement, _chain(error)))
+    if not about_communication:
+        _size.excuse(error, site)
     engine.ask("fail", engine.number_of(site), about_communication, summary_of(error), traceback_of(error))
     raise AssertionError("the engine does not answer a failure")
