@@ -133,9 +133,9 @@ class Collective {
     return sizes;
   }
 
-  // One part per member, or none if this rank has no such buffer.
+  // One part per member. Away from the root there are none.
   [[nodiscard]] std::vector<Tensors> parts_of(Elements elements) const {
-    if (elements.data == nullptr) return {};
+    if (has_root(transfer_.op) && transfer_.peer != group_->getRank()) return {};
     return {bytes_of(elements, transfer_.dtype).tensor_split(group_->getSize())};
   }
 

@@ -93,8 +93,12 @@ Event::~Event() {
 
 bool Event::reached() const {
   const cudaError_t status = cudaEventQuery(handle_);
-  if (status != cudaErrorNotReady) check(status, "cudaEventQuery");
-  return status == cudaSuccess;
+  if (status == cudaErrorNotReady) {
+    cudaGetLastError();  // Or LibTorch's check after its next kernel launch could take it for a failure.
+    return false;
+  }
+  check(status, "cudaEventQuery");
+  return true;
 }
 
 void Event::synchronize() const { check(cudaEventSynchronize(handle_), "cudaEventSynchronize"); }

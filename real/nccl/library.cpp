@@ -17,6 +17,8 @@ void require(ncclResult_t status, const char* call) {
 }
 
 ncclResult_t state_of(const Comm& comm) {
+  // Some versions hand over a split's child only after its parent is ready again.
+  if (comm.handle == nullptr) return ncclInProgress;
   ncclResult_t state = ncclSuccess;
   require(ncclCommGetAsyncError(comm.handle, &state), "ncclCommGetAsyncError");
   return state;
@@ -79,10 +81,10 @@ class Calls {
                        "ncclReduceScatter");
       // Sends and recvs make the rest, as in PyTorch: NCCL has had calls for them only since 2.28.
       case Op::gather:
-        transfer(Op::send, transfer_.input, root);
-        return with_each_member(Op::recv, transfer_.output, {});
+        if (comm_.index == root) with_each_member(Op::recv, transfer_.output, {});
+        return transfer(Op::send, transfer_.input, root);
       case Op::scatter:
-        with_each_member(Op::send, transfer_.input, {});
+        if (comm_.index == root) with_each_member(Op::send, transfer_.input, {});
         return transfer(Op::recv, transfer_.output, root);
       case Op::all_to_all:
         with_each_member(Op::send, transfer_.input, transfer_.input_splits);
@@ -101,8 +103,8 @@ class Calls {
     require(ncclRecv(elements.data, count, type_, peer, comm_.handle, stream_), "ncclRecv");
   }
 
+  // Empty parts too, whose address may be null: NCCL pairs them like any other.
   void with_each_member(Op op, Elements whole, std::span<const std::int64_t> splits) const {
-    if (whole.data == nullptr) return;  // Away from the root.
     std::byte* part = whole.data;
     for (int member = 0; member < comm_.size; ++member) {
       const std::int64_t count = splits.empty() ? whole.count / comm_.size : splits[member];

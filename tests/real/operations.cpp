@@ -216,6 +216,22 @@ void check_chain(Rank& rank) {
   world.all_reduce(rank.shape_only(1000));
 }
 
+// LibTorch gives an empty tensor a null address. Its rank must still meet the others.
+void check_empty_views(Rank& rank) {
+  const Group& world = rank.world();
+  const Buffer nothing = rank.view(nullptr, 0, DType::f32, rank.current_device(), nullptr);
+  const std::int64_t own = rank.id() == 0 ? 0 : 1;
+  Splits splits{.output = std::vector<std::int64_t>(world.size(), 1),
+                .input = std::vector<std::int64_t>(world.size(), own)};
+  splits.output.front() = 0;
+  const Buffer received = rank.zeros(world.size() - 1);
+  world.all_to_all(received, own == 0 ? nothing : rank.buffer(Values(world.size(), rank.id())), splits);
+  expect(received, tabulate(world.size() - 1, [](int from) { return from + 1; }));
+  world.all_gather(nothing, nothing);
+  world.gather(nothing, nothing, 0);
+  world.scatter(nothing, nothing, 0);
+}
+
 void check_store(Rank& rank) {
   const Store store = rank.store();
   const std::string bytes{"a\0\xff", 3};
@@ -231,6 +247,7 @@ Loop every_operation() {
     for (const DType dtype : {f16, bf16, f32, f64, i8, u8, i16, i32, i64, boolean})
       check_group(rank, rank.world(), dtype);
     check_chain(rank);
+    check_empty_views(rank);
     check_store(rank);
 
     std::vector<int> odd_or_last{rank.world_size() - 1};

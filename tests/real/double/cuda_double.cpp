@@ -2,6 +2,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <utility>
 
 #include "machine.hpp"
 
@@ -14,9 +15,15 @@ struct CUevent_st {
 
 namespace {
 
+cudaError_t& last_error() {
+  thread_local cudaError_t error = cudaSuccess;
+  return error;
+}
+
 Stream& ready_stream(cudaStream_t handle) {
   Stream& stream = stream_of(handle);
   if (stream.gpu != current_gpu()) reject("wrong current device: the stream is another GPU's");
+  if (last_error() != cudaSuccess) reject("an error is left for the next kernel launch's check to find");
   if (is_being_launched_on(stream)) reject("a stream is used while an NCCL call on it is in progress");
   return stream;
 }
@@ -41,6 +48,8 @@ extern "C" {
 const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorMemoryAllocation ? "out of memory" : "an error of the double";
 }
+
+cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }
 
 cudaError_t cudaDriverGetVersion(int* version) {
   *version = CUDART_VERSION;
@@ -115,7 +124,7 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t handle) {
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   const Lock held = lock();
-  if (!has_happened(recorded(event))) return cudaErrorNotReady;
+  if (!has_happened(recorded(event))) return last_error() = cudaErrorNotReady;
   learn(host_knowledge(), recorded(event));
   return cudaSuccess;
 }

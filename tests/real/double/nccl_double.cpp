@@ -7,6 +7,7 @@
 #include <list>
 #include <set>
 #include <sstream>
+#include <thread>
 #include <tuple>
 #include <utility>
 
@@ -205,7 +206,12 @@ ncclResult_t ncclCommSplit(ncclComm_t handle, int color, int key, ncclComm_t* ma
       child.size += its_color == color;
       child.rank += its_color == color && std::pair{its_key, member} < std::pair{key, parent.rank};
     }
-    *made = &child;
+    // PyTorch reports that the child can be handed over after its parent is ready.
+    std::thread{[made, &child] {
+      usleep(2000);
+      const Lock later = lock();
+      *made = &child;
+    }}.detach();
     return true;
   };
   return ncclInProgress;
