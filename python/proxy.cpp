@@ -87,6 +87,11 @@ Proxy::~Proxy() {
         "a background thread's distributed call was held back: it is made only while the main thread waits "
         "for that thread");
   }
+  if (run_.shortened_an_epoch && !has_epochs_) {
+    simulation_.doubt(fmt::format(
+        "--short-epochs shortened the epochs of other ranks, but rank {} has no loader: use --steps instead",
+        rank_.id()));
+  }
 }
 
 void Proxy::serve() {
@@ -177,6 +182,17 @@ void Proxy::take_notice(std::string_view verb, Message& notice) {
                                      .contents = notice.number<std::uint64_t>()});
   } else if (verb == "retract") {
     simulation_.retract(notice.text());
+  } else if (verb == "lines") {
+    while (!notice.at_end()) {
+      const Site site{intern(notice.text()), notice.number<std::uint32_t>()};
+      const std::string_view holds = notice.text();
+      simulation_.watch_line(site, holds, notice.flag());
+    }
+  } else if (verb == "epochs") {
+    has_epochs_ = true;
+  } else if (verb == "shortened") {
+    run_.shortened_an_epoch = true;
+    simulation_.left_out(std::string{notice.text()});
   } else if (verb == "note") {
     simulation_.note(std::string{notice.text()});
   } else if (verb == "doubt") {
@@ -224,6 +240,13 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
     driver_.sleep(request.number<double>(), site);
   } else if (verb == "call.elapse") {
     driver_.elapse(request.number<double>(), site);
+  } else if (verb == "call.first") {
+    const std::string key{request.text()};
+    return Message::of(run_.firsts.try_emplace(key, request.text()).first->second);
+  } else if (verb == "call.gather") {
+    return gather(request, site);
+  } else if (verb == "call.cut") {
+    simulation_.cut(std::string{request.text()}, site);
   } else if (verb == "call.exit") {
     simulation_.set_exit(site, "");
     driver_.drain();
@@ -385,6 +408,16 @@ Message Proxy::vary(Message& request) {
   if (!key.empty()) value = run_.decisions.try_emplace(key, rank_.id(), value).first->second.value;
   run_.varied = run_.varied || value != offer.real;
   return std::visit([](auto held) { return Message::of(held); }, value);
+}
+
+// The first rank to come back from its pause closes the gathering, so all who are in it get the same answer.
+Message Proxy::gather(Message& request, const Site& site) {
+  const std::string key{request.text()};
+  const auto values = run_.gatherings.try_emplace(key, std::make_shared<Message>()).first->second;
+  values->add(request.text());
+  simulation_.pause(site);
+  std::erase_if(run_.gatherings, [&](const auto& open) { return open.second == values; });
+  return *values;
 }
 
 void Proxy::fail(Message& report) {

@@ -28,10 +28,14 @@ struct RunState {
   std::unordered_map<std::string, Decision> decisions{};
   std::set<std::string> imported{};  // Library modules that were not warm.
   Parcels::Open parcels{};
+  // What the ranks tell each other behind the script's back, so that they are shortened alike.
+  std::unordered_map<std::string, std::string> firsts{};
+  std::unordered_map<std::string, std::shared_ptr<Message>> gatherings{};
   bool joined_a_group = false;
   bool varied = false;  // Some point of the script's has got another value than its real one.
   // Answers the requests that are about the job's processes and files, which the script's host knows.
   std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
+  bool shortened_an_epoch = false;
 };
 
 class Proxy {
@@ -71,6 +75,7 @@ class Proxy {
   Buffer read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& parcel);
   void offer_debugger(const Call& call, int group);
   Message vary(Message& request);
+  Message gather(Message& request, const Site& site);
   [[noreturn]] void fail(Message& report);
 
   // Tells the process the time and which of its calls have completed.
@@ -95,6 +100,7 @@ class Proxy {
   std::map<std::tuple<int, Op, int>, std::uint64_t> sequences_;  // Counted only to find a breakpoint.
   std::shared_ptr<Proxy*> self_;                                 // Calls in flight can outlive this.
   bool finished_ = false;
+  bool has_epochs_ = false;  // Whether --short-epochs has a hold on its data.
 };
 
 }  // namespace hangfuzz::python

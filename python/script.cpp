@@ -12,6 +12,7 @@
 #include <memory>
 
 #include "hangfuzz/python/proxy.hpp"
+#include "hangfuzz/sandbox/recording.hpp"
 #include "hangfuzz/sandbox/supervisor.hpp"
 
 namespace hangfuzz::python {
@@ -50,7 +51,7 @@ void check_parameters(const Job& job) {
 // A script's processes: what lasts from run to run, and the run in progress.
 class Host {
  public:
-  Host(Job job, const Settings& settings, Purpose purpose);
+  Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Recording* recording = nullptr);
 
   void run_rank(Rank& rank);
   // How many ranks the script starts itself, if it does.
@@ -70,6 +71,7 @@ class Host {
   Job job_;
   Settings settings_;
   Purpose purpose_;
+  const sandbox::Recording* recording_;  // With --allow-network.
   std::unique_ptr<sandbox::Supervisor> sandbox_;
   std::map<std::int64_t, WarmParent> parents_;  // By hash seed.
   int gpus_ = 2;                                // On each node.
@@ -82,8 +84,8 @@ class Host {
   bool rank_left_ = false;
 };
 
-Host::Host(Job job, const Settings& settings, Purpose purpose)
-    : job_(std::move(job)), settings_(settings), purpose_(purpose) {
+Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Recording* recording)
+    : job_(std::move(job)), settings_(settings), purpose_(purpose), recording_(recording) {
   // Each rank takes three descriptors.
   if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
@@ -103,6 +105,7 @@ WarmParent& Host::parent(std::int64_t seed) {
   if (const auto found = parents_.find(seed); found != parents_.end()) return found->second;
   std::vector<std::string> environment;
   if (sandbox_) environment.push_back(sandbox_->environment());
+  if (recording_ != nullptr) environment.push_back(recording_->environment());
   environment.push_back(fmt::format("HANGFUZZ_ALLOW_NETWORK={:d}", settings_.allow_network));
   if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
   return parents_.try_emplace(seed, job_, purpose_, gpus_, std::move(environment)).first->second;
@@ -124,6 +127,7 @@ void Host::reset() {
 
 void Host::begin_run(Rank& rank) {
   reset();
+  if (recording_ != nullptr) recording_->begin_run();
   gpus_ = rank.local_size();
   std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
   if (known_not_to_spawn_ || !parent(0).script_may_spawn()) return;
@@ -253,9 +257,10 @@ std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
 Loop script_loop(const Job& job, const Settings& settings) {
   check_target(job);
   check_parameters(job);
+  const auto recording = settings.allow_network ? std::make_shared<sandbox::Recording>() : nullptr;
   // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
-  auto body = [job, settings, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
-    if (!host) host = std::make_shared<Host>(job, settings, Purpose::run);
+  auto body = [job, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
+    if (!host) host = std::make_shared<Host>(job, settings, Purpose::run, recording.get());
     try {
       host->run_rank(rank);
     } catch (const Death& death) {

@@ -76,7 +76,7 @@ long proc_field(const std::string& file, std::string_view field, int radix) {
   std::ifstream lines{file};
   for (std::string line; std::getline(lines, line);) {
     if (line.starts_with(field) && line[field.size()] == ':') {
-      return std::stol(line.substr(field.size() + 1), nullptr, radix);
+      return static_cast<long>(std::stoul(line.substr(field.size() + 1), nullptr, radix));
     }
   }
   fail(ESRCH);

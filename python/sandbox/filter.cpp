@@ -63,10 +63,11 @@ std::vector<sock_filter> build_program() {
   program.load(offsetof(seccomp_data, nr));
   program.answer_if(BPF_JGT, last_known_syscall, SECCOMP_RET_ERRNO | ENOSYS);
   for (const Syscall& call : served_syscalls()) {
-    program.skip_unless(BPF_JEQ, static_cast<std::uint32_t>(call.number), call.fstat_flags ? 4 : 1);
-    if (call.fstat_flags) {
-      program.load(offsetof(seccomp_data, args) + (*call.fstat_flags * sizeof(std::uint64_t)));
-      program.answer_if(BPF_JSET, AT_EMPTY_PATH, SECCOMP_RET_ALLOW);
+    program.skip_unless(BPF_JEQ, static_cast<std::uint32_t>(call.number), call.exemption ? 4 : 1);
+    if (call.exemption) {
+      const auto& [argument, test, value] = *call.exemption;
+      program.load(offsetof(seccomp_data, args) + (argument * sizeof(std::uint64_t)));
+      program.answer_if(test == Exemption::Test::has_bit ? BPF_JSET : BPF_JEQ, value, SECCOMP_RET_ALLOW);
     }
     program.answer(SECCOMP_RET_USER_NOTIF);
   }

@@ -24,7 +24,8 @@ struct Run {
   Overlay overlay;
   Paths paths{overlay};
   std::optional<std::string> unsupported;
-  std::map<pid_t, std::set<std::string>> written;  // By thread: see Supervisor::take_written.
+  std::map<pid_t, std::set<std::string>> written;       // By thread: see Supervisor::take_written.
+  std::map<pid_t, std::set<std::string>> destinations;  // Beyond loopback, by the rank that is yet to ask.
 };
 
 // A system call's result, or nothing if the kernel may serve the call as it is.

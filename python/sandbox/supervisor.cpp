@@ -16,6 +16,7 @@
 
 #include "hangfuzz/sandbox/filter.hpp"
 #include "hangfuzz/sandbox/image.hpp"
+#include "hangfuzz/sandbox/network.hpp"
 #include "hangfuzz/sandbox/scratch.hpp"
 #include "hangfuzz/sandbox/syscalls.hpp"
 
@@ -37,30 +38,32 @@ Descriptor listen_at(const std::string& name) {
   return door;
 }
 
-bool is_same_user(const Descriptor& connection) {
+ucred peer_of(const Descriptor& connection) {
   ucred peer{};
   socklen_t size = sizeof peer;
-  return getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+  checked(getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size));
+  return peer;
 }
 
-Descriptor receive_descriptor(const Descriptor& connection) {
-  char byte = 0;
-  iovec data{&byte, 1};
+// A guest's words, and the descriptor that came with them, if one did.
+std::pair<std::string, std::optional<Descriptor>> receive_words(const Descriptor& connection) {
+  std::string words(256, '\0');
+  iovec data{words.data(), words.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{};
   message.msg_iov = &data;
   message.msg_iovlen = 1;
   message.msg_control = control.data();
   message.msg_controllen = control.size();
-  checked(recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC));
+  words.resize(static_cast<std::size_t>(checked(recvmsg(connection.get(), &message, MSG_CMSG_CLOEXEC))));
   const cmsghdr* header = CMSG_FIRSTHDR(&message);
-  if (header == nullptr || header->cmsg_type != SCM_RIGHTS) fail(EPROTO);
+  if (header == nullptr || header->cmsg_type != SCM_RIGHTS) return {words, std::nullopt};
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-  return Descriptor{fd};
+  return {words, Descriptor{fd}};
 }
 
-void serve_one_call(Run& run, int listener) {
+void serve_one_call(Run& run, const Perimeter& perimeter, int listener) {
   seccomp_notif request{};
   if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &request) < 0) return;  // The caller has given up.
   seccomp_notif_resp response{};
@@ -69,7 +72,9 @@ void serve_one_call(Run& run, int listener) {
     const auto calls = served_syscalls();
     const auto call = std::ranges::find(calls, request.data.nr, &Syscall::number);
     if (call == calls.end()) fail(ENOSYS);
-    const Reply reply = call->serve(run, Caller{listener, request});
+    const Caller caller{listener, request};
+    perimeter.check(run, caller, call->number);
+    const Reply reply = call->serve(run, caller);
     response.val = reply.value_or(0);
     response.flags = reply ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   } catch (const std::system_error& error) {
@@ -136,9 +141,9 @@ class Supervisor::Server {
         if (fd == door_.get()) {
           greet();
         } else if (guests_.contains(fd)) {
-          admit(drop(guests_, fd));
+          hear(drop(guests_, fd));
         } else if (listeners_.contains(fd) && (event.events & EPOLLIN) != 0 && run_) {
-          serve_one_call(*run_, fd);
+          serve_one_call(*run_, perimeter_, fd);
         } else if (listeners_.contains(fd)) {
           drop(listeners_, fd);
         }
@@ -151,13 +156,26 @@ class Supervisor::Server {
   // A guest is sent the filter, installs it, and sends back the filter's listener.
   void greet() {
     Descriptor guest{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
-    if (!is_same_user(guest)) return;
+    if (peer_of(guest).uid != geteuid()) return;
     checked(send(guest.get(), filter_program().data(), filter_program().size_bytes(), MSG_NOSIGNAL));
     keep(guests_, std::move(guest));
   }
 
-  void admit(const Descriptor& guest) {
-    Descriptor listener = receive_descriptor(guest);
+  // One that sends no listener is inside already, and asks where it has tried to connect.
+  void hear(const Descriptor& guest) {
+    auto [words, listener] = receive_words(guest);
+    if (listener) {
+      perimeter_ = Perimeter{words};
+      admit(guest, *std::move(listener));
+    } else if (words == "?" && run_) {
+      std::string lines;
+      for (const std::string& line : std::exchange(run_->destinations[peer_of(guest).pid], {}))
+        lines += line + '\n';
+      checked(send(guest.get(), lines.data(), lines.size(), MSG_NOSIGNAL));
+    }
+  }
+
+  void admit(const Descriptor& guest, Descriptor listener) {
     ioctl(listener.get(), set_listener_flags, wake_up_synchronously);
     keep(listeners_, std::move(listener));
     checked(send(guest.get(), "+", 1, MSG_NOSIGNAL));
@@ -187,8 +205,9 @@ class Supervisor::Server {
   Descriptor stop_{eventfd(0, EFD_CLOEXEC)};
   Descriptor door_ = listen_at(name_);
 
-  std::mutex mutex_;  // Guards the next three.
+  std::mutex mutex_;  // Guards the next four.
   std::optional<Run> run_;
+  Perimeter perimeter_;
   Descriptors guests_;
   Descriptors listeners_;
   std::thread thread_;

@@ -19,7 +19,8 @@ class Unavailable : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Gives each run a private view of the file system, in which it may change anything.
+// Gives each run a private view of the file system, in which it may change anything, and keeps it
+// from the network (see Perimeter).
 //
 // A process joins the current run by calling `hangfuzz._sandbox.enter()`. From then on the kernel
 // stops it, and its descendants, at every system call that names a file, and a thread of this

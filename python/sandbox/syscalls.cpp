@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <vector>
 
+#include "hangfuzz/sandbox/network.hpp"
 #include "hangfuzz/sandbox/sockets.hpp"
 
 namespace hangfuzz::sandbox {
@@ -268,6 +269,10 @@ Reply serve_execve(Run& run, const Caller& caller) {
   run.refuse("the run started a program that it wrote or moved, " + found.existing().path);
 }
 
+// These are stopped only for the perimeter to see where they go.
+Reply serve_send(Run& /*run*/, const Caller& /*caller*/) { return leave_to_kernel; }
+
+Exemption as_fstat(unsigned flags) { return {flags, Exemption::Test::has_bit, AT_EMPTY_PATH}; }
 Name at(const Caller& call, std::size_t first, int flags = 0) {
   return {call.as_int(first), call[first + 1], flags};
 }
@@ -284,8 +289,8 @@ mode_t mode_in(const Caller& call, std::size_t argument) { return static_cast<mo
 std::span<const Syscall> served_syscalls() {
   static const std::vector<Syscall> table{
       SERVE(openat,     serve_open(r, c, c.as_int(0), c[1], c.as_int(2), mode_in(c, 3))),
-      {SYS_newfstatat,  [](Run& r, const Caller& c) { return serve_stat(r, c, at(c, 0, c.as_int(3)), c[2]); }, 3},
-      {SYS_statx,       serve_statx, 2},
+      {SYS_newfstatat,  [](Run& r, const Caller& c) { return serve_stat(r, c, at(c, 0, c.as_int(3)), c[2]); }, as_fstat(3)},
+      {SYS_statx,       serve_statx, as_fstat(2)},
       SERVE(statfs,     describe<struct statfs>(r, c, plain(c, 0), c[1], statfs)),
       SERVE(faccessat,  serve_access(r, c, at(c, 0), c.as_int(2))),
       SERVE(faccessat2, serve_access(r, c, at(c, 0, c.as_int(3)), c.as_int(2))),
@@ -310,6 +315,9 @@ std::span<const Syscall> served_syscalls() {
       {SYS_execve,      serve_execve},
       {SYS_bind,        serve_bind},
       {SYS_connect,     serve_connect},
+      {SYS_sendto,      serve_send, Exemption{5, Exemption::Test::equals, 0}},  // With no address.
+      {SYS_sendmsg,     serve_send, Exemption{2, Exemption::Test::equals, handover_flags}},
+      {SYS_sendmmsg,    serve_send},
 #ifdef SYS_open  // Newer architectures have only the forms above.
       SERVE(open,       serve_open(r, c, AT_FDCWD, c[0], c.as_int(1), mode_in(c, 2))),
       SERVE(creat,      serve_open(r, c, AT_FDCWD, c[0], O_CREAT | O_WRONLY | O_TRUNC, mode_in(c, 1))),

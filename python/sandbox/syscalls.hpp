@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -8,12 +9,20 @@
 
 namespace hangfuzz::sandbox {
 
-// A system call that names or changes a file, and how the sandbox serves it.
+// A form of a call that the kernel may serve at once.
+struct Exemption {
+  enum class Test : std::uint8_t { has_bit, equals };
+
+  unsigned argument;
+  Test test;
+  std::uint32_t value;
+};
+
+// A system call that names a file or an address, or changes a file, and how the sandbox serves it.
 struct Syscall {
   int number;
   Reply (*serve)(Run& run, const Caller& caller);
-  // Where its flags are, if AT_EMPTY_PATH among them makes it a harmless fstat.
-  std::optional<unsigned> fstat_flags = std::nullopt;
+  std::optional<Exemption> exemption = std::nullopt;
 };
 
 [[nodiscard]] std::span<const Syscall> served_syscalls();

@@ -1,15 +1,35 @@
-"""Fits a long job into a short run."""
+"""Fits a long job into a short run, and says which of its lines the run never came to."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from . import epochs, lines, loaders, steps
+from .epochs import explain
+
 if TYPE_CHECKING:
     from .._sim.parent import Job
+
+__all__ = ["explain", "finish", "install", "shorten", "start"]
+
+
+def shorten(most_steps: int | None, most_batches: int | None) -> None:
+    """What real ranks need too. Call it before importing libraries."""
+    if most_steps is not None:
+        steps.install(most_steps)
+    if most_batches is not None:
+        epochs.batches = most_batches
+        loaders.install()
 
 
 def install(job: Job) -> None:
     """In the warm parent, before the script's libraries are imported."""
+    from .. import _outside, _vary
+    from .._sim import chooser
+
+    shorten(job.steps, job.short_epochs)
+    lines.install()
+    chooser.before_cut += [_vary.finish, lines.report, _outside.finish]
 
 
 def start(job: Job) -> None:
@@ -18,3 +38,4 @@ def start(job: Job) -> None:
 
 def finish() -> None:
     """As a rank ends."""
+    lines.report()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import errno
 import os
@@ -9,9 +10,10 @@ import platform
 import resource
 import signal
 import socket
+from collections.abc import Iterable
 from typing import Any
 
-__all__ = ["enter"]
+__all__ = ["enter", "take_destinations", "watch_network"]
 
 _ADDRESS_VARIABLE = "HANGFUZZ_SANDBOX"
 _SYS_SECCOMP = {"x86_64": 317, "aarch64": 277}
@@ -22,8 +24,11 @@ _NEW_LISTENER = 1 << 3
 _WAIT_KILLABLE = 1 << 5  # Linux 5.19: a signal cannot make a call that was served run twice.
 _INSTRUCTION_BYTES = 8
 _LONGEST_PROGRAM = 4096 * _INSTRUCTION_BYTES
+_HANDOVER = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL  # As in sandbox/network.hpp.
 
 _libc = ctypes.CDLL(None, use_errno=True)
+_address = ""
+_perimeter = b"+"
 
 
 class _Program(ctypes.Structure):
@@ -66,16 +71,36 @@ def _restart_calls_when_a_child_ends() -> None:
     signal.signal = set_restarting_handler
 
 
+def watch_network(refuse: bool, signalnum: int, proxy_ports: Iterable[int]) -> None:
+    """Call it before `enter`. A rank gets the signal when it, or a descendant, reaches beyond loopback."""
+    global _perimeter
+    _perimeter = " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))).encode()
+
+
+def take_destinations() -> list[tuple[str, int]]:
+    """The addresses and ports for which this rank has had the signal since it last asked."""
+    if not _address:
+        return []
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
+        supervisor.connect(f"\0{_address}")
+        supervisor.recv(_LONGEST_PROGRAM)
+        supervisor.send(b"?")
+        lines = supervisor.recv(1 << 16).decode().splitlines()
+    return [(host, int(port)) for host, port in map(str.split, lines)]
+
+
 def enter() -> None:
     """Joins the current run, with all future children. Does nothing if there is no sandbox to join."""
-    address = os.environ.pop(_ADDRESS_VARIABLE, None)  # Children are inside already.
-    if address is None:
+    global _address
+    if _ADDRESS_VARIABLE not in os.environ:
         return
+    _address = os.environ.pop(_ADDRESS_VARIABLE)  # Children are inside already.
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
-        supervisor.connect(f"\0{address}")
+        supervisor.connect(f"\0{_address}")
         listener = _install_filter(supervisor.recv(_LONGEST_PROGRAM))
         try:
-            socket.send_fds(supervisor, [b"+"], [listener])
+            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener])
+            supervisor.sendmsg([_perimeter], [rights], _HANDOVER)
         finally:
             os.close(listener)
         if not supervisor.recv(1):

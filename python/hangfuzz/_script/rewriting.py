@@ -1,8 +1,9 @@
-"""Puts a decorator on some of the user's functions as their files are compiled. No line moves."""
+"""Changes the user's files as they are compiled, such as by decorating some functions. No line moves."""
 
 from __future__ import annotations
 
 import ast
+import functools
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from types import CodeType
@@ -11,6 +12,7 @@ from typing import Any
 from .ownership import is_users
 from .sources import functions_of, parse
 
+changes: list[Callable[[ast.Module, str], None]] = []  # Each is made to every file.
 decorator: Callable[[Any], Any]
 _is_wanted: Callable[[ast.FunctionDef], bool] = lambda function: False  # noqa: E731
 _load = SourceFileLoader.get_code
@@ -27,11 +29,12 @@ def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
     # Rewritten code must neither come from the bytecode cache nor go into it.
     return (
         compile_file(file)
-        if is_users[file] and any(map(_is_wanted, functions_of(file)))
+        if is_users[file] and (changes or any(map(_is_wanted, functions_of(file))))
         else _load(loader, name)
     )
 
 
+@functools.cache
 def compile_file(file: str) -> CodeType:
     tree = parse(file)
     if any(map(_is_wanted, functions_of(file))):
@@ -39,4 +42,6 @@ def compile_file(file: str) -> CodeType:
             if isinstance(node, ast.FunctionDef) and _is_wanted(node):
                 ours = ast.parse(f"__import__({__name__!r}, fromlist=['_']).decorator", mode="eval").body
                 node.decorator_list.append(ast.increment_lineno(ours, node.lineno - 1))
+    for change in changes:
+        change(tree, file)
     return compile(tree, file, "exec", dont_inherit=True)

@@ -24,6 +24,7 @@ class Survey:
 
     # Modules, and the names taken from them, that are imported as the user's files load.
     libraries: list[tuple[str, list[str]]] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
     variables_set: set[str] = field(default_factory=set)
     may_spawn: bool = False
     uses_sets: bool = False
@@ -76,8 +77,8 @@ def check_syntax(file: str) -> None:
 
 @functools.cache
 def survey(script: str) -> Survey:
-    found = Survey()
     files = [script]
+    found = Survey(files=files)
     for file in files:
         tree = tree_of(file)
         try_statements(file)  # Both are found now, so that no rank has to.

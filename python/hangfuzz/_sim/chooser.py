@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
 from .._vary import points
 from .._vary.points import Number, Point
 from . import engine, operations, warming
+
+before_cut: list[Callable[[], None]] = []  # What a rank reports as it ends.
 
 
 class Chooser(points.Chooser):
@@ -44,3 +48,20 @@ class Chooser(points.Chooser):
 
     def elapse(self, seconds: float) -> None:
         engine.ask("call.elapse", engine.here(), seconds)
+
+    def first(self, key: str, value: str) -> str:
+        return engine.ask("call.first", engine.here(), key, value)[0]
+
+    def gather(self, key: str, value: str) -> list[str]:
+        return engine.ask("call.gather", engine.here(), key, value)
+
+    def tell(self, verb: str, *fields: object) -> None:
+        engine.tell(verb, *fields)
+
+    def cut(self, what: str) -> None:
+        for act in before_cut:
+            act()
+        for stream in (sys.stdout, sys.stderr):
+            with contextlib.suppress(OSError, ValueError, AttributeError):
+                stream.flush()
+        engine.ask("call.cut", engine.here(), what)

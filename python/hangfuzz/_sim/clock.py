@@ -62,6 +62,8 @@ def _sleep(seconds: float) -> None:
     global _own_seconds
     if not _is_virtual or not threads.on_main() or not 0 <= seconds < math.inf:
         clocks.real.sleep(seconds)
+    elif points.is_off_the_record:
+        _give_helpers_time(seconds)
     elif engine.is_rank():
         _give_helpers_time(seconds)
         engine.ask("call.sleep", engine.here(), float(seconds))

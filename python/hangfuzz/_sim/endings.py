@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import torch.distributed as dist
 
-from .. import _gpu, _size
+from .. import _gpu, _length, _outside, _size
 from .._script.failures import summary_of, traceback_of
 from .._script.ownership import OURS, is_users
 from . import c10d, console, engine, sites
@@ -65,8 +65,10 @@ def _argparse_message(error: BaseException) -> str:
 
 
 def report(error: BaseException) -> NoReturn:
-    reject_if_bad_input(error)
     site = sites.describe_error(error)
+    if not any(map(_is_disagreement, _chain(error))):
+        _outside.end_if_to_blame(list(_chain(error)), site)
+    reject_if_bad_input(error)
     bypassed = not isinstance(error, dist.DistError) and any(text in str(error) for text in _BYPASSES)
     if bypassed or _gpu.reached_real_gpu(error):
         engine.unsupported(f"the script needs something that is not simulated: {summary_of(error)}", site)
@@ -75,6 +77,7 @@ def report(error: BaseException) -> NoReturn:
     console.error_to_debug = error
     about_communication = any(map(_is_disagreement, _chain(error)))
     if not about_communication:
+        _length.explain(error)
         _size.excuse(error, site)
     engine.ask("fail", engine.number_of(site), about_communication, summary_of(error), traceback_of(error))
     raise AssertionError("the engine does not answer a failure")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import signal
@@ -11,7 +12,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-from .._script import lifetime, ownership, sources
+from .._script import lifetime, ownership, rewriting, sources
 from .._script.failures import BadInput
 from .._script.requirements import import_torch
 from .._script.target import Target
@@ -64,6 +65,9 @@ def _serve(channel: Channel) -> None:
     from . import life, observations, rehearsal, sites
 
     life.install(job)
+    for file in survey.files:  # Now, so that no rank has to. A rank that imports a bad one reports it.
+        with contextlib.suppress(OSError, SyntaxError, ValueError):
+            rewriting.compile_file(file)
     if survey.uses_sets:
         observations.watch_contributions()
     imports = [*((name, []) for name in _ALWAYS_NEEDED), *survey.libraries]

@@ -11,6 +11,10 @@ from .._script.ownership import users_frames
 from .._script.sources import try_statements
 
 
+def is_caught(error: type[BaseException], frame: FrameType) -> bool:
+    return any(_catches(handler.type, error, frame) for handler in _handlers_at(frame))
+
+
 def would_survive(error: type[BaseException], within: FrameType | None = None) -> bool:
     """`within` limits the search to the frames that it has called."""
     for frame in users_frames():

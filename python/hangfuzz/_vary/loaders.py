@@ -32,6 +32,8 @@ _LOWEST_SAMPLE, _ONE_TOKEN = 1, 3
 
 passes = 0  # Over any loader.
 _fetching: FrameType | None = None
+# Gives the next batch of a loader's iterator, which the fetch reads, or ends its pass sooner.
+shorten_pass: Callable[[Any, streams.Fetch], Any] = lambda iterator, fetch: fetch()  # noqa: E731
 
 
 def _extreme_sample(batch: object, highest: bool) -> int:
@@ -80,7 +82,8 @@ def _next_batch(original: Function, iterator: Any) -> Any:
     if iterator._num_yielded == 0 or not hasattr(iterator, "_hangfuzz_pass"):
         passes += 1
         iterator._hangfuzz_pass = streams.pass_over(iterator._dataset)
-    fetch, stream = functools.partial(original, iterator), iterator._hangfuzz_pass
+    fetch = functools.partial(shorten_pass, iterator, functools.partial(original, iterator))
+    stream = iterator._hangfuzz_pass
     outer, _fetching = _fetching, sys._getframe()
     try:
         batch = fetch() if stream is None else stream.next(fetch)
@@ -89,6 +92,10 @@ def _next_batch(original: Function, iterator: Any) -> Any:
     if handlers.would_survive(OSError) and points.happens(UNREADABLE):
         raise _read_error()
     return maybe_uniform(batch, fingerprint(batch))
+
+
+def is_fetching() -> bool:
+    return _fetching is not None
 
 
 def _read_error() -> OSError:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -44,18 +45,44 @@ class Chooser:
     def elapse(self, seconds: float) -> None:
         """The rank's own work takes this long."""
 
+    def first(self, key: str, value: str) -> str:
+        """The value that the first rank to use this key gave."""
+        return value
+
+    def gather(self, key: str, value: str) -> list[str]:
+        """The values of all the ranks that can come here, with this key, while this one waits."""
+        return [value]
+
+    def tell(self, verb: str, *fields: object) -> None:
+        """Something for the result: see Proxy::take_notice."""
+
+    def cut(self, what: str) -> None:
+        """Ends the rank here, and what waits for it is no finding. `what` goes in the result."""
+
 
 chooser = Chooser()
+is_off_the_record = False
+
+
+@contextmanager
+def off_the_record() -> Iterator[None]:
+    """For work that hangfuzz has the script do and then discards: nothing varies, and it takes no time."""
+    global is_off_the_record
+    outer, is_off_the_record = is_off_the_record, True
+    try:
+        yield
+    finally:
+        is_off_the_record = outer
 
 
 def is_active() -> bool:
-    return chooser.is_active()
+    return not is_off_the_record and chooser.is_active()
 
 
 def choose(
     point: Point, real: Number, low: Number, high: Number, contents: Callable[[], str] | None = None
 ) -> Number:
-    return chooser.choose(point, real, low, high, contents) if chooser.is_active() else real
+    return chooser.choose(point, real, low, high, contents) if is_active() else real
 
 
 def happens(point: Point, contents: Callable[[], str] | None = None) -> bool:

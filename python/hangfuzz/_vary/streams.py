@@ -15,7 +15,15 @@ from . import points, timing
 from .contents import fingerprint
 from .points import Point
 
+Fetch = Callable[[], Any]
+
 _seen_to_end: dict[Point, bool] = {}
+# Given how to fetch from one pass of a generator, and its name, gives a fetch that may end sooner.
+shorten_generator: Callable[[Fetch, str], Fetch] = lambda fetch, name: fetch  # noqa: E731
+
+
+class CutShort(StopIteration):
+    """hangfuzz has ended a stream which, for all that it knows, has no end."""
 
 
 class Pass:
@@ -26,15 +34,15 @@ class Pass:
         self._end = Point(f"stream.end:{name}", "stream", story, f"{name} can end early on one rank")
         self._cut = False
 
-    def next(self, fetch: Callable[[], Any], counts: Callable[[], bool] = lambda: True) -> Any:
+    def next(self, fetch: Fetch, counts: Callable[[], bool] = lambda: True) -> Any:
         """`counts` says, at the stream's own end, whether it was one that may be cut."""
         if self._cut:
             raise StopIteration
         calls = points.chooser.calls
         try:
             item = fetch()
-        except StopIteration:
-            if points.chooser.calls == calls and counts():
+        except StopIteration as end:
+            if points.chooser.calls == calls and counts() and not isinstance(end, CutShort):
                 _seen_to_end[self._end] = True
             raise
         # A stream that talks to the other ranks may be agreeing with them on its end.
@@ -85,11 +93,12 @@ def _length_depends_on_data(function: ast.FunctionDef) -> bool:
 def _watch(function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
     @functools.wraps(function)
     def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        items, this_pass, steps = function(*args, **kwargs), Pass(f"{function.__name__}()"), timing.steps
+        name, steps = f"{function.__name__}()", timing.steps
+        fetch, this_pass = shorten_generator(function(*args, **kwargs).__next__, name), Pass(name)
         while True:
             try:
                 # One that is read to its end before any training is not a stream.
-                item = this_pass.next(items.__next__, lambda: timing.steps > steps)
+                item = this_pass.next(fetch, lambda: timing.steps > steps)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
             yield item

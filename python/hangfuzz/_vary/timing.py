@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,6 +27,7 @@ _USUAL_STEP, _SHORTEST_STEP, _LONGEST_STEP = 1.0, 0.01, 600.0
 _CLOCK_PRECISION = 7e-7
 
 steps = 0  # Backward passes.
+before_step: list[Callable[[], None]] = []
 _fixed_step_time: float | None = None
 _step_time = _USUAL_STEP
 _added = 0.0  # Only the clocks show this time: the guess must not trip a timeout.
@@ -41,6 +43,8 @@ def start(step_time: float | None) -> None:
 def _backward(original: Function, *args: Any, **kwargs: Any) -> Any:
     global steps, _step_time, _added
     if points.is_active() and kwargs.get("accumulate_grad") and torch._C._current_graph_task_id() == -1:
+        for act in before_step:
+            act()
         steps += 1
         _readings_this_step.clear()
         if _fixed_step_time is not None:

@@ -1,0 +1,82 @@
+"""--short-epochs: how many batches an epoch keeps.
+
+Invariant: ranks whose epochs are equally long keep equally many, and a rank with more keeps more.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+from .._script.failures import summary_of
+from .._vary import points
+
+batches = 0
+_was_shortened = False
+_kept: dict[int, int] = {}  # By length.
+
+
+def keep_of(length: int, epoch: str) -> int:
+    """For an epoch of known length. `epoch` names it alike on all ranks.
+
+    The first rank to ask sets the standard, since it may ask long before the others do.
+    """
+    if length not in _kept:
+        usual = min(length, max(batches, 2))  # With one batch, no other rank could have fewer.
+        known = points.chooser.first(f"epoch {epoch}", f"{length} {usual}")
+        standard, kept = map(int, known.split())
+        wanted = min(length, max(1, kept + min(length - standard, batches)))
+        _kept[length] = int(points.chooser.first(f"length {length}", str(wanted)))
+    return _kept[length]
+
+
+def note_length(length: int, epoch: str) -> None:
+    """Sets the standard for a new epoch by a length that has been met before."""
+    points.chooser.first(f"epoch {epoch}", f"{length} {keep_of(length, epoch)}")
+
+
+def surplus(own: tuple[int, bool], everyones: Sequence[tuple[int, bool]]) -> int:
+    """How many more batches than the shortest a stream keeps.
+
+    Each rank gives how many it has read, and whether that was all.
+    """
+    ends = [count for count, has_ended in everyones if has_ended]
+    if not ends or any(count <= max(ends) for count, has_ended in everyones if not has_ended):
+        return 0
+    return min(own[0] - min(ends), batches) if own[1] else batches
+
+
+@functools.cache
+def note_reading() -> None:
+    points.chooser.tell("epochs")
+
+
+@functools.cache
+def note_shortened(name: str) -> None:
+    global _was_shortened
+    _was_shortened = True
+    about = f"about {batches} batch{'es' * (batches != 1)}"
+    points.chooser.tell("shortened", f"each epoch of {name} was cut to {about} (--short-epochs)")
+
+
+@functools.cache
+def note_left_whole(name: str, reason: str) -> None:
+    points.chooser.tell("note", f"--short-epochs left {name} whole, since {reason}")
+
+
+@functools.cache
+def note_uneven(name: str) -> None:
+    text = f"{name} is longer on some ranks, and --short-epochs kept it so"
+    points.chooser.tell("note", f"{text}. A job that always leaves it before its end would not notice")
+
+
+def explain(error: BaseException) -> None:
+    """Called for the error that ends a rank, which a script that counts on whole epochs may raise."""
+    if not _was_shortened:
+        return
+    if isinstance(error, StopIteration) or isinstance(error.__cause__, StopIteration):
+        points.chooser.cut("the job was stopped where it asked for more data than --short-epochs had kept")
+    points.chooser.tell(
+        "doubt",
+        f"the script failed, perhaps because of --short-epochs (try a larger one): {summary_of(error)}",
+    )

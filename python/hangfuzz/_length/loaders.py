@@ -1,0 +1,151 @@
+"""Puts --short-epochs on data loaders, and on generators that stand in for one."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from torch.utils.data import DataLoader, IterableDataset
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from .._gpu.patching import Function, wrap
+from .._script.ownership import shown, users_frames
+from .._vary import loaders, points, streams, timing
+from . import epochs
+from .streams import ShortPass
+
+_MOST_SKIPPED = 200_000  # Batches of indices. A sampler may claim a length that stands for "endless".
+
+_loaders_made: Counter[str] = Counter()
+_real_length = DataLoader.__len__
+
+
+@dataclass
+class _Identity:
+    """The same for the loaders that the ranks make alike."""
+
+    name: str
+    key: str
+    passes: int = 0
+
+    @property
+    def epoch(self) -> str:
+        return f"{self.key} {self.passes}"
+
+
+@dataclass
+class _Skip:
+    """A pass that drops the indices of its batches between the first few and the last."""
+
+    name: str
+    before: int
+    count: int
+
+
+def _identity(loader: Any) -> _Identity:
+    if "_hangfuzz_identity" not in vars(loader):
+        stack = [f"{shown(frame.f_code.co_filename)}:{frame.f_lineno}" for frame in users_frames()]
+        key = " ".join(stack)
+        _loaders_made[key] += 1
+        name = f"the loader made at {stack[0]}" if stack else "a loader"
+        vars(loader)["_hangfuzz_identity"] = _Identity(name, f"{key} {_loaders_made[key]}")
+    identity: _Identity = vars(loader)["_hangfuzz_identity"]
+    return identity
+
+
+def _set_attribute(original: Function, loader: Any, name: str, value: Any) -> None:
+    original(loader, name, value)
+    if name == "dataset":  # Not every subclass calls the constructor.
+        _identity(loader)
+        if points.chooser.is_active():
+            epochs.note_reading()
+
+
+def _length(original: Function, loader: Any) -> int:
+    length: int = original(loader)
+    return epochs.keep_of(length, _identity(loader).epoch) if points.chooser.is_active() else length
+
+
+def _plan(iterator: Any, loader: Any) -> None:
+    iterator._hangfuzz_plan = iterator._hangfuzz_length = None
+    if not points.chooser.is_active():
+        return
+    identity = _identity(loader)
+    epochs.note_reading()
+    try:
+        length = _real_length(loader)
+    except (TypeError, NotImplementedError):
+        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, epochs.batches)
+        return
+    epochs.note_length(length, identity.epoch)
+    keep = iterator._hangfuzz_length = epochs.keep_of(length, identity.epoch)
+    identity.passes += 1
+    if keep == length:
+        return
+    if isinstance(loader.dataset, IterableDataset):
+        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, keep, claimed=length)
+    else:
+        iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, length - keep)
+
+
+def _make_iterator(original: Function, iterator: Any, loader: Any) -> None:
+    original(iterator, loader)
+    _plan(iterator, loader)
+
+
+def _reset(original: Function, iterator: Any, loader: Any, first_iter: bool = False) -> None:
+    original(iterator, loader, first_iter)
+    if not first_iter:  # Persistent workers begin another pass.
+        _plan(iterator, loader)
+
+
+def _next_index(original: Function, iterator: Any) -> Any:
+    skip = getattr(iterator, "_hangfuzz_plan", None)
+    if not isinstance(skip, _Skip):
+        return original(iterator)
+    skip.before -= 1
+    if skip.before == -1:
+        epochs.note_shortened(skip.name)
+        for _ in range(skip.count if skip.count <= _MOST_SKIPPED else 0):
+            original(iterator)
+    elif skip.before < -1 and skip.count > _MOST_SKIPPED:
+        raise StopIteration
+    return original(iterator)
+
+
+def _iterators_length(original: Function, iterator: Any) -> Any:
+    return getattr(iterator, "_hangfuzz_length", None) or original(iterator)
+
+
+def _next_batch(iterator: Any, fetch: streams.Fetch) -> Any:
+    plan = getattr(iterator, "_hangfuzz_plan", None)
+    return plan.next(fetch) if isinstance(plan, ShortPass) else fetch()
+
+
+def _shorten_generator(fetch: streams.Fetch, name: str) -> streams.Fetch:
+    """Its items are batches only if each is followed by a step, and no loader has a part in making them."""
+    short, steps, passes = ShortPass(name, None, max(epochs.batches, 2)), timing.steps, loaders.passes
+
+    def next_item() -> Any:
+        nonlocal steps, gives_batches
+        if short.read == 1:
+            gives_batches &= timing.steps == steps + 1 and loaders.passes == passes
+            if gives_batches:
+                epochs.note_reading()
+        steps = timing.steps
+        return short.next(fetch) if gives_batches else fetch()
+
+    gives_batches = points.is_active() and not loaders.is_fetching()
+    return next_item
+
+
+def install() -> None:
+    wrap(DataLoader, "__setattr__", _set_attribute)
+    wrap(DataLoader, "__len__", _length)
+    wrap(_BaseDataLoaderIter, "__init__", _make_iterator)
+    wrap(_BaseDataLoaderIter, "_reset", _reset)
+    wrap(_BaseDataLoaderIter, "_next_index", _next_index)
+    wrap(_BaseDataLoaderIter, "__len__", _iterators_length)
+    loaders.shorten_pass = _next_batch
+    streams.shorten_generator = _shorten_generator

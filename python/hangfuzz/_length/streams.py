@@ -1,0 +1,92 @@
+"""Shortens an epoch whose length shows only at its end.
+
+At the last batch that it would keep, a rank reads on to the end, and compares what it found with the others.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+from .._vary import points
+from .._vary.contents import leaves_of
+from .._vary.streams import CutShort, Fetch
+from . import epochs, readers
+
+# Of reading on. They are no time limit, so that a run goes the same way on any machine.
+_MOST_BATCHES = 1000
+_MOST_BYTES = 16 << 20
+
+_too_long: set[str] = set()
+
+
+class ShortPass:
+    """One pass over a stream. `claimed` is the length that it gives itself, if it gives one."""
+
+    def __init__(self, name: str, stream: object, keep: int, claimed: int = 0) -> None:
+        self._name, self._stream, self._keep, self._claimed = name, stream, keep, claimed
+        self.read = 0
+        self._talks = False
+        self._rest: deque[Any] | None = None
+        self._end = StopIteration
+
+    def next(self, fetch: Fetch) -> Any:
+        if self._rest is not None:
+            if not self._rest:
+                raise self._end
+            return self._rest.popleft()
+        calls = points.chooser.calls
+        batch = fetch()
+        self.read += 1
+        self._talks |= points.chooser.calls != calls
+        if self.read != self._keep:
+            return batch
+        if self._talks:
+            epochs.note_left_whole(self._name, "it makes distributed calls of its own")
+        elif not readers.expects_an_end():
+            epochs.note_left_whole(self._name, "the script does not expect it to end")
+        else:
+            self._rest = self._choose_rest(batch, fetch)
+            return self._rest.popleft()
+        return batch
+
+    def _choose_rest(self, batch: Any, fetch: Fetch) -> deque[Any]:
+        following, last, more, has_ended = self._read_on(fetch)
+        own = self.read + more - self._claimed, has_ended
+        answers = points.chooser.gather(self._name, f"{own[0]} {has_ended:d}")
+        everyones = [(int(count), ended == "1") for count, ended in map(str.split, answers)]
+        surplus = epochs.surplus(own, everyones)
+        rest = deque([batch, *following[:surplus]])
+        if has_ended and surplus >= more:
+            return rest
+        epochs.note_shortened(self._name)
+        if surplus:
+            epochs.note_uneven(self._name)
+        if has_ended:
+            rest[-1] = last  # It may be smaller than the others, and by another amount on each rank.
+        else:
+            self._end = StopIteration if readers.must_end(self._stream) else CutShort
+            points.chooser.tell(
+                "note", f"{self._name} is too long to read to its end, where the ranks may differ"
+            )
+        return rest
+
+    def _read_on(self, fetch: Fetch) -> tuple[list[Any], Any, int, bool]:
+        """The first batches that follow, the last one, their number, and whether the stream has ended."""
+        following: list[Any] = []
+        last, count, size = None, 0, 0
+        most = 0 if self._name in _too_long else _MOST_BATCHES
+        with points.off_the_record():
+            try:
+                while count < epochs.batches or (count < most and size < _MOST_BYTES):
+                    last = fetch()
+                    count += 1
+                    size += sum(getattr(leaf, "nbytes", 0) for leaf in leaves_of(last))
+                    if count <= epochs.batches:
+                        following.append(last)
+                _too_long.add(self._name)
+            except StopIteration:
+                return following, last, count, True
+            except Exception:
+                pass  # The script may never read this far.
+        return following, last, count, False
