@@ -1,8 +1,7 @@
 hangfuzz_folder(cli
-  arguments.cpp cluster.cpp commands.cpp output.cpp progress.cpp real_command.cpp recorded.cpp target.cpp
-  USES trace loop sim fuzz real reports LINKS CLI11::CLI11 fmt::fmt)
-target_sources(hangfuzz_cli PRIVATE project.cpp scripts.cpp)
-target_link_libraries(hangfuzz_cli PUBLIC hangfuzz::python)
+  arguments.cpp cluster.cpp commands.cpp completion.cpp doctor.cpp output.cpp progress.cpp project.cpp
+  real_command.cpp recorded.cpp scripts.cpp target.cpp toml_file.cpp
+  USES trace loop sim fuzz real reports python LINKS CLI11::CLI11 fmt::fmt)
 # Only its headers, so that the program needs no library of it at run time.
 target_include_directories(hangfuzz_cli SYSTEM PRIVATE
   $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)

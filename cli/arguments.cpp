@@ -8,7 +8,9 @@
 #include <charconv>
 #include <cmath>
 
+#include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/options.hpp"
+#include "hangfuzz/cli/syntax.hpp"
 #include "hangfuzz/python/script.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -41,7 +43,11 @@ CLI::Option* add_seconds(CLI::App& command, const std::string& name, auto& field
   return add_number<double>(command, name, field, 0.001, 1e9, help)->type_name("SECONDS");
 }
 
+// The heading in --help of the options that are added next.
+void begin_group(CLI::App& command, const std::string& heading) { command.option_defaults()->group(heading); }
+
 void add_job_options(CLI::App& command, Options& options, bool several_counts) {
+  begin_group(command, "The job");
   const char* forms = several_counts ? "Rank counts: 4, 2,3,8 or 2-8" : "Ranks";
   auto* ranks =
       command.add_option("-n", options.ranks, fmt::format("{} (default: the loop's own, else 2)", forms))
@@ -52,7 +58,8 @@ void add_job_options(CLI::App& command, Options& options, bool several_counts) {
       ->type_name("N")
       ->excludes(ranks);
   add_number(command, "--nnodes", options.nodes, 1, 1 << 20, "Nodes that the ranks are spread over");
-  command.add_option("--backend", options.backend, "Whose rules apply: nccl or gloo")->type_name("NAME");
+  command.add_option("--backend", options.backend, "Whose rules apply (default: the loop's own, else nccl)")
+      ->type_name("nccl|gloo");
   command.add_option("--set", options.parameters, "A parameter of a C++ loop")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
@@ -62,6 +69,7 @@ void add_job_options(CLI::App& command, Options& options, bool several_counts) {
 }
 
 void add_cutting_options(CLI::App& command, Options& options) {
+  begin_group(command, "Large or long scripts");
   add_count(command, "--steps", options.steps, "Stop a script after this many training steps");
   add_count(command, "--short-epochs", options.short_epochs, "Keep about this many batches of each epoch");
   command.add_flag("--shrink-model", options.shrink_model,
@@ -70,11 +78,16 @@ void add_cutting_options(CLI::App& command, Options& options) {
       ->type_name("ELEMENTS");
 }
 
-void add_simulation_options(CLI::App& command, Options& options) {
-  add_number<std::uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX,
-                            "Seed of the search (default: 1)");
+void add_cases_option(CLI::App& command, Options& options) {
   command.add_option("--cases", options.cases, "Where cases are saved (default: .hangfuzz/cases)")
       ->type_name("FOLDER");
+}
+
+void add_simulation_options(CLI::App& command, Options& options) {
+  begin_group(command, "The simulation");
+  add_number<std::uint64_t>(command, "--seed", options.seed, 0, UINT64_MAX,
+                            "Seed of the search (default: 1)");
+  add_cases_option(command, options);
   add_count(command, "--max-calls", options.max_calls,
             "A run with more calls never ends (default: 250 million)");
   add_seconds(command, "--stall-limit", options.stall_seconds,
@@ -86,6 +99,7 @@ void add_simulation_options(CLI::App& command, Options& options) {
 }
 
 void add_search_options(CLI::App& command, Options& options) {
+  begin_group(command, "The search");
   std::string kinds;
   for (const VariationKind& kind : variation_kinds())
     kinds += fmt::format("\n  {:9} {}", kind.name, kind.meaning);
@@ -106,6 +120,7 @@ void add_search_options(CLI::App& command, Options& options) {
 }
 
 void add_output_options(CLI::App& command, Options& options) {
+  begin_group(command, "Output");
   reports::Outputs& outputs = options.outputs;
   command.add_option("--json", outputs.json, "Also write the result as JSON")->type_name("FILE");
   command.add_option("--html", outputs.html, "Also write a page with the timeline")->type_name("FILE");
@@ -121,26 +136,35 @@ void add_output_options(CLI::App& command, Options& options) {
   command.add_flag("--frames", options.frames, "Show the library frames beneath each of your lines");
 }
 
+struct Operands {
+  const char* name = nullptr;
+  const char* help = "";
+};
+
+constexpr Operands target_operands{
+    "TARGET", "A loop's name, `script.py ARGS...` or `-m module ARGS...`; options come before a script"};
+
 CLI::App& add_command(CLI::App& app, Options& options, const std::string& name, const std::string& about,
-                      const std::string& operands, const std::string& examples) {
+                      Operands operands, const std::string& examples) {
   CLI::App& command = *app.add_subcommand(name, about);
   command.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   command.allow_extras();
   command.footer("Examples:\n" + examples);
-  if (!operands.empty()) command.add_option(operands, options.operands)->take_all();
+  if (operands.name != nullptr)
+    command.add_option(operands.name, options.operands, operands.help)->type_name("")->take_all();
   return command;
 }
 
 void add_real_ranks(CLI::App& app, CLI::App& replay, Options& options) {
   CLI::App& real =
-      add_command(app, options, "real", "Run on real ranks, with a watchdog", "TARGET",
+      add_command(app, options, "real", "Run on real ranks, with a watchdog", target_operands,
                   "  hangfuzz real -n 4 --backend gloo --timeout 10 rank0-eval-ddp\n"
                   "  torchrun --nproc-per-node 8 --no-python hangfuzz real rank0-eval-ddp-fixed");
   add_job_options(real, options, false);
-  add_output_options(real, options);
+  for (CLI::App* command : {&real, &replay}) begin_group(*command, "Real ranks");
   CLI::Option* on_real_ranks = replay.add_flag("--real", options.real, "Inject its choices on real ranks");
   replay.add_option("--backend", options.backend, "In place of the case's")
-      ->type_name("NAME")
+      ->type_name("nccl|gloo")
       ->needs(on_real_ranks);
   for (CLI::App* command : {&real, &replay}) {
     for (CLI::Option* option :
@@ -152,29 +176,32 @@ void add_real_ranks(CLI::App& app, CLI::App& replay, Options& options) {
       if (command == &replay) option->needs(on_real_ranks);
     }
   }
+  add_output_options(real, options);
 }
 
 void add_commands(CLI::App& app, Options& options) {
-  add_command(app, options, "list", "List the registered loops", "", "  hangfuzz list");
+  add_command(app, options, "list", "List the registered loops", {}, "  hangfuzz list");
 
   CLI::App& run =
-      add_command(app, options, "run", "Simulate one run, with nothing varied", "TARGET",
+      add_command(app, options, "run", "Simulate one run, with nothing varied", target_operands,
                   "  hangfuzz run -n 8 rank0-eval-ddp\n  hangfuzz run --nproc-per-node 8 train.py --lr 0.1");
   add_job_options(run, options, false);
 
   CLI::App& fuzz =
-      add_command(app, options, "fuzz", "Search for a run in which the ranks disagree", "TARGET",
+      add_command(app, options, "fuzz", "Search for a run in which the ranks disagree", target_operands,
                   "  hangfuzz fuzz amp-skipped-step\n  hangfuzz fuzz -n 2-4 --time 300 --jobs 8 train.py");
   add_job_options(fuzz, options, true);
   add_search_options(fuzz, options);
 
-  CLI::App& suite =
-      add_command(app, options, "suite", "Hold every loop, or those named, to its expected verdict", "NAME",
-                  "  hangfuzz suite\n  hangfuzz suite --runs 10000 dataloader-reload-fixed");
+  CLI::App& suite = add_command(
+      app, options, "suite", "Hold listed scripts or loops to their expected verdicts",
+      {"NAME", "Loops or scripts (default: the scripts that pyproject.toml lists, else every loop)"},
+      "  hangfuzz suite\n  hangfuzz suite --runs 10000 dataloader-reload-fixed");
   add_job_options(suite, options, true);
   add_search_options(suite, options);
 
-  CLI::App& replay = add_command(app, options, "replay", "Run a saved case again", "CASE",
+  CLI::App& replay = add_command(app, options, "replay", "Run a saved case again",
+                                 {"CASE", "A file that a finding was saved in"},
                                  "  hangfuzz replay .hangfuzz/cases/3fa9c2d1.json");
   replay.add_flag("--pdb", options.pdb, "Stop a script's culprit rank in the debugger, at the cause");
 
@@ -188,12 +215,26 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& diagnose = add_command(
       app, options, "diagnose", "Explain a job that has hung, from its Flight Recorder dumps or record",
-      "PATH", "  hangfuzz diagnose dumps/\n  hangfuzz diagnose --html hang.html node*/comm_lib_trace_rank_*");
+      {"PATH", "Dumps, folders of them, or a record of `real`"},
+      "  hangfuzz diagnose dumps/\n  hangfuzz diagnose --html hang.html node*/comm_lib_trace_rank_*");
   diagnose.add_flag("--ignore-clocks", options.ignore_clocks, "Accept dumps whose times do not overlap");
   add_output_options(diagnose, options);
-  add_output_options(add_command(app, options, "report", "Show a result that --json saved, in any form",
-                                 "RESULT", "  hangfuzz report result.json --html result.html"),
-                     options);
+  add_output_options(
+      add_command(app, options, "report", "Show a result that --json saved, in any form",
+                  {"RESULT", "A file that --json wrote"}, "  hangfuzz report result.json --html result.html"),
+      options);
+
+  CLI::App& merge = add_command(app, options, "merge", "Join the shards of one campaign into one result",
+                                {"RESULT", "The file that --json wrote for each shard"},
+                                "  hangfuzz merge result.*.json --html result.html");
+  add_cases_option(merge, options);
+  add_output_options(merge, options);
+
+  add_command(app, options, "doctor", "Say what is installed, and what that allows", {}, "  hangfuzz doctor");
+  add_command(app, options, "completion", "Print a shell's completion script", {"SHELL", "bash, zsh or fish"},
+              "  source <(hangfuzz completion bash)    # in ~/.bashrc\n"
+              "  source <(hangfuzz completion zsh)     # in ~/.zshrc, after compinit\n"
+              "  hangfuzz completion fish | source     # in ~/.config/fish/config.fish");
 }
 
 // As with torchrun, all that follows a script belongs to the script. Returns where that begins.
@@ -231,12 +272,41 @@ const CLI::App& find_command(const CLI::App& app, const std::string& name) {
 
 }  // namespace
 
+std::vector<CommandSyntax> describe_commands() {
+  Options unused;
+  CLI::App app;
+  add_commands(app, unused);
+  std::vector<CommandSyntax> commands;
+  for (const CLI::App* command : app.get_subcommands({})) {
+    CommandSyntax syntax{.name = command->get_name(), .about = command->get_description()};
+    for (const CLI::Option* option : command->get_options()) {
+      if (option->get_positional()) {
+        syntax.operand = option->get_name();
+        continue;
+      }
+      OptionSyntax described{.value = option->get_items_expected_min() > 0 ? option->get_type_name() : "",
+                             .about = option->get_description()};
+      for (const std::string& name : option->get_snames()) described.names.push_back("-" + name);
+      for (const std::string& name : option->get_lnames()) described.names.push_back("--" + name);
+      syntax.options.push_back(std::move(described));
+    }
+    commands.push_back(std::move(syntax));
+  }
+  return commands;
+}
+
 std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   Options options{.program = argc > 0 ? argv[0] : "hangfuzz"};
   CLI::App app{"Finds the hangs of a distributed training job on a CPU, and names the lines.",
                options.program};
   app.set_version_flag("--version", "hangfuzz " HANGFUZZ_VERSION);
-  app.footer("Exit status: 0 nothing found, 1 a finding, 2 bad usage or input, 3 inconclusive.");
+  app.footer(
+      "Examples:\n"
+      "  hangfuzz fuzz dataloader-reload          # a known fault, from the catalogue\n"
+      "  hangfuzz fuzz -n 2 train.py --lr 0.1     # your script, where torchrun would be\n"
+      "  hangfuzz fuzz --help                     # a command's options\n\n"
+      "Exit status: 0 nothing found, 1 a finding, 2 bad usage or input, 3 inconclusive.");
+  app.get_formatter()->column_width(32);
   app.require_subcommand(1);
   add_commands(app, options);
 
@@ -262,6 +332,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   if (const auto extras = command.remaining(); !extras.empty()) refuse_word(command, extras.front());
   options.command = command.get_name();
   options.operands.insert(options.operands.end(), script_words.begin(), script_words.end());
+  take_shard_from_launcher(options);
   return options;
 }
 

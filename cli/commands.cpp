@@ -8,8 +8,12 @@
 #include <iostream>
 #include <map>
 
+#include "hangfuzz/cli/cluster.hpp"
+#include "hangfuzz/cli/completion.hpp"
+#include "hangfuzz/cli/doctor.hpp"
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/progress.hpp"
+#include "hangfuzz/cli/project.hpp"
 #include "hangfuzz/cli/real_command.hpp"
 #include "hangfuzz/cli/recorded.hpp"
 #include "hangfuzz/cli/scripts.hpp"
@@ -76,8 +80,7 @@ int fuzz_command(const Options& given) {
 std::vector<fuzz::Target> suite_targets(const Options& options, const Project& project) {
   std::vector<std::string> names = options.operands;
   const auto script_target = [&](const ListedScript& script) {
-    const Options own = with_settings(with_settings(options, script.settings), project.settings);
-    fuzz::Target target = make_target(own, script.command);
+    fuzz::Target target = make_target(with_settings(options, script.settings), script.command);
     target.loop.options.expect = script.expect;
     return target;
   };
@@ -89,8 +92,8 @@ std::vector<fuzz::Target> suite_targets(const Options& options, const Project& p
   for (const std::string& name : names) {
     const auto listed = std::ranges::find(project.scripts, name, &ListedScript::name);
     if (listed != project.scripts.end() || python::is_script(name)) {
-      targets.push_back(
-          script_target(listed != project.scripts.end() ? *listed : ListedScript{name, {name}}));
+      targets.push_back(script_target(
+          listed != project.scripts.end() ? *listed : ListedScript{name, {name}, project.settings}));
     } else {
       targets.push_back(make_target(options, std::vector{name}));
     }
@@ -104,8 +107,11 @@ int suite_command(const Options& options) {
   std::vector<SuiteEntry> suite;
   for (fuzz::Target& target : suite_targets(options, project)) {
     const Verdict expected = target.loop.options.expect;
-    // A finding that is expected must come from the search, and is not worth a file.
-    if (expected != Verdict::ok) target.settings.cases.clear();
+    // A finding that is expected must come from the whole search, and is not worth a file.
+    if (expected != Verdict::ok) {
+ target.settings.cases.clear();
+ target.settings.shard = {};
+}
     const auto started = std::chrono::steady_clock::now();
     Result result = search(target);
     if (target.loop.external) accept_findings(result, project.accepted);
@@ -145,9 +151,11 @@ int replay_command(const Options& options) {
 
 int dispatch(const Options& options) {
   const std::map<std::string, int (*)(const Options&)> commands{
-      {"list", list_command},     {"run", run_command},       {"fuzz", fuzz_command},
-      {"suite", suite_command},   {"replay", replay_command}, {"diagnose", diagnose_command},
+      {"list", list_command},     {"run", run_command},
+      {"fuzz", fuzz_command},     {"suite", suite_command},
+      {"replay", replay_command}, {"diagnose", diagnose_command},
       {"report", report_command}, {"real", real_command},
+      {"merge", merge_command}, {"doctor", doctor_command}, {"completion", completion_command},
   };
   return commands.at(options.command)(options);
 }
@@ -165,7 +173,7 @@ int run_program(int argc, const char* const* argv) {
   static_cast<void>(std::signal(SIGPIPE, [](int /*signal*/) {}));
   try {
     const auto options = parse_arguments(argc, argv);
-    return options ? dispatch(*options) : exit_ok;
+    return options ? run_beside_other_shards(*options, [&] { return dispatch(*options); }) : exit_ok;
   } catch (const BadInput& error) {
     return complain("error: ", error.what(), exit_bad_input);
   } catch (const Unsupported& error) {

@@ -56,14 +56,6 @@ std::optional<python::Breakpoint> culprit_of(const Finding& finding) {
   return python::Breakpoint{fewest.ranks.first(), fewest.call};
 }
 
-bool gives(const Options& options, const std::string& flag) {
-  if (flag == "-n") return !options.ranks.empty() || !options.ranks_per_node.empty();
-  // A script's own arguments come last, and are none of ours.
-  const std::size_t scripts_words = options.command == "suite" ? 0 : options.operands.size();
-  return std::any_of(options.words.begin(), options.words.end() - static_cast<std::ptrdiff_t>(scripts_words),
-                     [&](const std::string& word) { return word == flag || word.starts_with(flag + "="); });
-}
-
 }  // namespace
 
 python::Settings script_settings(const Options& options) {
@@ -71,24 +63,6 @@ python::Settings script_settings(const Options& options) {
           .allow_network = options.allow_network,
           .patience = options.patience,
           .many_runs = options.command == "fuzz" || options.command == "suite"};
-}
-
-Options with_settings(const Options& options, std::span<const Setting> settings) {
-  const bool searches = options.command == "fuzz" || options.command == "suite";
-  std::vector<std::string> words{options.program, options.command};
-  for (const auto& [flag, value, for_search] : settings) {
-    if ((for_search && !searches) || value.empty() || gives(options, flag)) continue;
-    words.push_back(flag);
-    words.push_back(flag == "-n" && !searches ? value.substr(0, value.find_first_of(",-")) : value);
-  }
-  words.insert(words.end(), options.words.begin() + 1, options.words.end());
-  std::vector<const char*> pointers;
-  std::ranges::transform(words, std::back_inserter(pointers), &std::string::c_str);
-  try {
-    return parse_arguments(static_cast<int>(pointers.size()), pointers.data()).value();
-  } catch (const BadInput& error) {
-    throw BadInput{fmt::format("pyproject.toml: {}", error.what())};
-  }
 }
 
 void accept_findings(Result& result, std::span<const std::string> accepted) {

@@ -6,16 +6,12 @@
 #include <vector>
 
 #include "hangfuzz/cli/options.hpp"
-#include "hangfuzz/cli/project.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/python/script.hpp"
 
 namespace hangfuzz::cli {
 
 python::Settings script_settings(const Options& options);
-
-// The options, with the settings added for which the command line gives none of its own.
-Options with_settings(const Options& options, std::span<const Setting> settings);
 
 // Moves the findings that the project accepts into notes, and gives each of the others its key.
 void accept_findings(Result& result, std::span<const std::string> accepted);

@@ -123,6 +123,12 @@ Backend parse_backend(const std::string& name) {
   return *backend;
 }
 
+void check_options(const Options& options) {
+  if (!options.backend.empty()) parse_backend(options.backend);
+  parse_world_sizes(options, {});
+  disabled_kinds(options);
+}
+
 Loop find_loop(const Job& job) {
   std::vector<std::string> names;
   for (Loop& loop : registered_loops()) {

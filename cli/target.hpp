@@ -11,6 +11,9 @@ namespace hangfuzz::cli {
 
 Backend parse_backend(const std::string& name);
 
+// Refuses the values that no target could take.
+void check_options(const Options& options);
+
 // The loop that a job names.
 Loop find_loop(const Job& job);
 

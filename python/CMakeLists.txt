@@ -1,4 +1,4 @@
 add_subdirectory(sandbox)
 hangfuzz_folder(python
-  channel.cpp interpreter.cpp memory.cpp parcels.cpp processes.cpp proxy.cpp real.cpp script.cpp
+  channel.cpp installation.cpp interpreter.cpp memory.cpp parcels.cpp processes.cpp proxy.cpp real.cpp script.cpp
   USES trace loop LINKS hangfuzz_sandbox fmt::fmt)

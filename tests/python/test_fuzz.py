@@ -47,7 +47,7 @@ def test_a_finding_is_replayed_debugged_and_accepted(cli):
 
 def test_a_misspelt_setting_is_named(cli):
     cli.script("")
-    cli.write("pyproject.toml", "[tool.hangfuzz]\nstep_time = 2")
+    cli.write("pyproject.toml", "[tool.hangfuzz]\nstep_tiem = 2")
     ending = cli("fuzz", "train.py")
     assert ending.status == 2
     assert "pyproject.toml:2" in ending.err and "step-time" in ending.err

@@ -1,0 +1,24 @@
+// The commands and their options, as the parser defines them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace hangfuzz::cli {
+
+struct OptionSyntax {
+  std::vector<std::string> names{};  // With their hyphens.
+  std::string value{};               // As --help shows it, such as FILE. Empty if it takes none.
+  std::string about{};
+};
+
+struct CommandSyntax {
+  std::string name{};
+  std::string operand{};  // As --help shows it, such as TARGET.
+  std::string about{};
+  std::vector<OptionSyntax> options{};
+};
+
+std::vector<CommandSyntax> describe_commands();
+
+}  // namespace hangfuzz::cli
