@@ -54,6 +54,8 @@ class Message {
   }
   void append(const Message& more) { bytes_ += more.bytes_; }
 
+  // The first field, whatever has been read.
+  [[nodiscard]] std::string_view verb() const { return bytes_.c_str(); }
   std::string_view text();
   bool flag() { return text() == "1"; }
   template <class Number = int>

@@ -1,6 +1,6 @@
 #include "hangfuzz/python/processes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -61,20 +61,24 @@ Site users_line(Channel& parent, const std::string& stack) {
 
 }  // namespace
 
-Child::Child(Channel& parent, Role role, const detail::Placement& placement, const Settings& settings)
-    : Child(parent, Channel::open(settings.patience), role, placement, settings.patience) {}
+Child::Child(Channel& parent, const Birth& birth, const Settings& settings,
+             std::unique_ptr<Observer> observer)
+    : Child(parent, Channel::open(settings.patience), birth, settings.patience) {
+  observer_ = std::move(observer);
+}
 
-Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, Role role,
-             const detail::Placement& placement, double patience)
+Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& birth, double patience)
     : parent_(&parent),
       channel_(std::move(ends.first)),
       payloads_(::memfd_create("hangfuzz-payloads", MFD_CLOEXEC), "shared memory"),
       log_(::memfd_create("hangfuzz-log", MFD_CLOEXEC), "shared memory"),
-      name_(role == Role::rank ? fmt::format("rank {}", placement.rank) : "the script"),
+      name_(birth.role == Role::rank ? fmt::format("rank {}", birth.placement.rank) : "the script"),
       patience_(patience),
       earlier_memory_kills_(memory_kills()) {
-  parent.send(Message::of("fork", role == Role::launcher, placement.rank, placement.world_size,
-                          placement.local_rank, placement.local_size),
+  const detail::Placement& place = birth.placement;
+  parent.send(Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
+                          birth.role == Role::launcher, birth.may_snapshot, birth.may_restart,
+                          birth.life.errors_count, birth.life.restarted_at),
               std::array{ends.second.number(), payloads_.number(), log_.number()});
   process_ = answer_of(parent).number();
 }
@@ -82,9 +86,15 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, Role role,
 // The parent reaps it only when it is reset, so the number cannot have passed to another process.
 Child::~Child() { ::kill(-process_, SIGKILL); }
 
+void Child::send(const Message& message) {
+  if (observer_ && message.verb() == "answer") observer_->before_answer();
+  channel_.send(message);
+}
+
 Message Child::receive() {
   try {
     std::optional<Message> message = channel_.receive();
+    while (message && observer_ && observer_->intercept(*this, *message)) message = channel_.receive();
     if (!message) explain_death();
     throw_if_error(*message);
     return *std::move(message);
@@ -155,8 +165,8 @@ WarmParent::~WarmParent() {
   wait_for(process_);
 }
 
-void WarmParent::reset(const std::set<std::string>& modules) {
-  Message request = Message::of("reset");
+void WarmParent::reset(const std::set<std::string>& modules, std::span<const pid_t> spared) {
+  Message request = Message::of("reset", fmt::format("{}", fmt::join(spared, " ")));
   for (const std::string& module : modules) request.add(module);
   channel_.send(request);
   await_ready();

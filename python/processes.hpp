@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -27,6 +28,23 @@ enum class Purpose : std::uint8_t {
   probe,  // Only to see whether the script starts ranks itself. Its output is not shown.
 };
 
+// Which of a job's lives a process belongs to.
+struct Life {
+  double restarted_at = 0;   // On the script's clock; 0 in the first life.
+  bool errors_count = true;  // If not, only the ranks' disagreements are findings.
+
+  [[nodiscard]] bool is_first() const { return restarted_at == 0; }
+};
+
+// What a new process is to be.
+struct Birth {
+  Role role = Role::rank;
+  detail::Placement placement{};
+  Life life{};
+  bool may_restart = false;
+  bool may_snapshot = false;
+};
+
 // A process ended without saying why.
 struct Death : RankError {
   Death(RankError error, std::string python_stack)
@@ -37,23 +55,33 @@ struct Death : RankError {
 // A rank's process, or a launcher. It is killed, with all that it started, when this is destroyed.
 class Child {
  public:
+  // Follows the conversation with a rank.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void before_answer() = 0;
+    // Returns whether the message was for the observer alone.
+    virtual bool intercept(Child& process, const Message& message) = 0;
+  };
+
   // `parent` is the channel of a process that forks on request, and must outlive this.
-  Child(Channel& parent, Role role, const detail::Placement& placement, const Settings& settings);
+  Child(Channel& parent, const Birth& birth, const Settings& settings,
+        std::unique_ptr<Observer> observer = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
   Channel& channel() { return channel_; }
+  [[nodiscard]] pid_t id() const { return process_; }
   // The file that holds the payloads of its calls.
   [[nodiscard]] int payloads() const { return payloads_.number(); }
 
-  void send(const Message& message) { channel_.send(message); }
+  void send(const Message& message);
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
   Message receive();
 
  private:
-  Child(Channel& parent, std::pair<Channel, Descriptor> ends, Role role, const detail::Placement& placement,
-        double patience);
+  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& birth, double patience);
 
   [[noreturn]] void explain_death();
   [[noreturn]] void explain_silence();
@@ -68,6 +96,7 @@ class Child {
   double patience_;
   std::uint64_t earlier_memory_kills_;
   pid_t process_ = 0;
+  std::unique_ptr<Observer> observer_;
 };
 
 // A process that has imported the script's libraries, so that each fork of it starts at once.
@@ -84,8 +113,8 @@ class WarmParent {
   // False if a library has counted the GPUs as it loaded, and there were not this many.
   [[nodiscard]] bool suits(int gpus) const { return !counted_gpus_ || gpus == gpus_; }
 
-  // Ends what is left of the last run, and imports the library modules that its ranks had to.
-  void reset(const std::set<std::string>& modules);
+  // Ends what is left of the last run but `spared`, and imports the library modules that its ranks had to.
+  void reset(const std::set<std::string>& modules, std::span<const pid_t> spared);
 
  private:
   WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,

@@ -237,7 +237,9 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
   } else if (verb == "call.race") {
     detail::offer_pause(driver_, site);
   } else if (verb == "call.sleep") {
+    ++run_.sleeping;
     driver_.sleep(request.number<double>(), site);
+    --run_.sleeping;
   } else if (verb == "call.elapse") {
     driver_.elapse(request.number<double>(), site);
   } else if (verb == "call.first") {

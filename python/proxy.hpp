@@ -33,6 +33,7 @@ struct RunState {
   std::unordered_map<std::string, std::shared_ptr<Message>> gatherings{};
   bool joined_a_group = false;
   bool varied = false;  // Some point of the script's has got another value than its real one.
+  int sleeping = 0;  // Ranks.
   // Answers the requests that are about the job's processes and files, which the script's host knows.
   std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
   bool shortened_an_epoch = false;

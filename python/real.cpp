@@ -72,7 +72,7 @@ Finding explain(const std::vector<Ending>& endings, double timeout) {
 // Real ranks and real NCCL decide these for themselves.
 bool can_inject(const Choice& choice) {
   return choice.point != detail::points::slow_rank.name && choice.point != detail::points::run_order.name &&
-         !choice.point.starts_with("nccl.");
+         !choice.point.starts_with("nccl.") && !choice.point.starts_with("job.");
 }
 
 }  // namespace

@@ -8,10 +8,13 @@
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 
 #include "hangfuzz/python/proxy.hpp"
+#include "hangfuzz/python/restart.hpp"
+#include "hangfuzz/python/snapshots.hpp"
 #include "hangfuzz/sandbox/recording.hpp"
 #include "hangfuzz/sandbox/supervisor.hpp"
 
@@ -27,6 +30,11 @@ constexpr Point spawned_hash_seed{.name = "hash.seed",
                                   .story = "strings are hashed with another seed, as in each real process"};
 // Each needs a warm parent of its own.
 constexpr std::int64_t other_hash_seeds = 2;
+
+bool snapshots_are_allowed() {
+  const char* setting = std::getenv("HANGFUZZ_SNAPSHOTS");  // NOLINT(concurrency-mt-unsafe)
+  return setting == nullptr || std::string_view{setting} != "0";
+}
 
 // Whether the user's own launch gives every rank the same seed.
 bool hash_seed_is_fixed() {
@@ -65,7 +73,10 @@ class Host {
   std::optional<int> launch(WarmParent& from, const detail::Placement& placement);
   std::optional<int> await_spawn();
   void check_spawned(int ranks, int world_size) const;
-  void serve(Rank& rank, Channel& forker);
+  [[nodiscard]] Birth birth_of(Role role, const detail::Placement& placement) const;
+  std::unique_ptr<Child> start_rank(Rank& rank);
+  void serve(Rank& rank);
+  Message handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site, Message& request);
   bool next_spawn(Rank& rank);
 
   Job job_;
@@ -76,8 +87,12 @@ class Host {
   std::map<std::int64_t, WarmParent> parents_;  // By hash seed.
   int gpus_ = 2;                                // On each node.
   bool known_not_to_spawn_ = false;
+  std::optional<Snapshots> snapshots_;
+  Life next_life_;
 
   RunState run_;
+  Life life_;
+  std::optional<Restarts> restarts_;  // In a first life.
   std::unique_ptr<Child> launcher_;
   int spawns_ = 0;  // The sets of ranks that the launcher has started.
   int ended_ = 0;   // The ranks that have finished, of the latest set.
@@ -99,6 +114,7 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
                     "--no-sandbox",
                     error.what())};
   }
+  if (sandbox_ && settings.many_runs && snapshots_are_allowed()) snapshots_.emplace(*sandbox_);
 }
 
 WarmParent& Host::parent(std::int64_t seed) {
@@ -118,14 +134,23 @@ WarmParent& Host::choose_parent(Rank& rank, const Point& point) {
 
 void Host::reset() {
   launcher_.reset();
-  for (auto& [seed, warm] : parents_) warm.reset(run_.imported);
-  if (sandbox_) sandbox_->begin_run();
+  const std::vector<pid_t> spared = snapshots_ ? snapshots_->processes() : std::vector<pid_t>{};
+  for (auto& [seed, warm] : parents_) warm.reset(run_.imported, spared);
+  if (sandbox_ && life_.is_first()) sandbox_->begin_run(!spared.empty());
   run_ = {};
+  run_.handle_job = std::bind_front(&Host::handle_job, this);
+  restarts_.reset();
+  if (sandbox_ && life_.is_first()) restarts_.emplace(*sandbox_, run_.sleeping, next_life_);
   spawns_ = ended_ = 0;
   rank_left_ = false;
 }
 
 void Host::begin_run(Rank& rank) {
+  life_ = std::exchange(next_life_, {});
+  if (snapshots_) {
+    if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
+    snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->is_plain_run());
+  }
   reset();
   if (recording_ != nullptr) recording_->begin_run();
   gpus_ = rank.local_size();
@@ -143,9 +168,9 @@ std::optional<int> Host::spawned_ranks() {
 
 // Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
 std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
-  launcher_ = std::make_unique<Child>(from.channel(), Role::launcher, placement, settings_);
+  launcher_ = std::make_unique<Child>(from.channel(), birth_of(Role::launcher, placement), settings_);
   const std::optional<int> ranks = await_spawn();
-  if (!ranks) {
+  if (!ranks && life_.is_first()) {
     known_not_to_spawn_ = true;
     reset();
   }
@@ -173,7 +198,31 @@ void Host::check_spawned(int ranks, int world_size) const {
                              world_size, ranks)};
 }
 
-void Host::serve(Rank& rank, Channel& forker) {
+Birth Host::birth_of(Role role, const detail::Placement& placement) const {
+  return {.role = role, .placement = placement, .life = life_, .may_restart = sandbox_ && life_.is_first()};
+}
+
+std::unique_ptr<Child> Host::start_rank(Rank& rank) {
+  const Birth birth = birth_of(Role::rank, rank.driver().placement());
+  if (launcher_) return std::make_unique<Child>(launcher_->channel(), birth, settings_);
+  WarmParent& from = choose_parent(rank, hash_seed);
+  if (!snapshots_) return std::make_unique<Child>(from.channel(), birth, settings_);
+  return snapshots_->start(from.channel(), birth, settings_, &from == &parent(0) && life_.is_first());
+}
+
+Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site,
+                         Message& request) {
+  if (verb == "job.refuse") throw RankError{std::string{request.text()}, site, RankError::About::expected};
+  if (!restarts_) Message::garbled();
+  if (verb == "job.step") {
+    restarts_->before_step(rank, process.id(), site, request);
+  } else {
+    restarts_->before_exit(request);
+  }
+  return {};
+}
+
+void Host::serve(Rank& rank) {
   // Runs also when a stuck rank is unwound.
   const std::shared_ptr<void> check_sandbox{
       nullptr, [&](void*) {
@@ -181,8 +230,8 @@ void Host::serve(Rank& rank, Channel& forker) {
           rank.driver().simulation()->doubt(*gap);
         }
       }};
-  Child process{forker, Role::rank, rank.driver().placement(), settings_};
-  Proxy{rank, process, run_, settings_}.serve();
+  const std::unique_ptr<Child> process = start_rank(rank);
+  Proxy{rank, *process, run_, settings_}.serve();
 }
 
 // Lets the launcher go on once all its ranks have ended. Returns whether it has started more.
@@ -208,19 +257,23 @@ void Host::run_rank(Rank& rank) {
   // The simulator's store is empty when a run begins.
   if (rank.driver().store_add("hangfuzz/started", 1) == 1) begin_run(rank);
   if (launcher_) {
+    if (spawns_ == 0) return;  // Started again, it has found nothing left to do.
     do {
-      serve(rank, launcher_->channel());
+      serve(rank);
     } while (next_spawn(rank));
   } else {
-    serve(rank, choose_parent(rank, hash_seed).channel());
+    serve(rank);
     ++ended_;
   }
-  if (ended_ == rank.world_size() && !run_.joined_a_group) {
+  if (ended_ < rank.world_size() || !life_.is_first()) return;
+  if (!run_.joined_a_group) {
     throw BadInput{
         fmt::format("{} ended without calling torch.distributed.init_process_group, so there is "
                     "nothing to check",
                     job_.target == "-m" ? job_.arguments.front() : job_.target)};
   }
+  // Of a launcher's ranks, several may come here.
+  if (restarts_ && rank.driver().store_add("hangfuzz/ended", 1) == 1) restarts_->after_job(rank);
 }
 
 }  // namespace

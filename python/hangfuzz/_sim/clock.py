@@ -71,6 +71,11 @@ def _sleep(seconds: float) -> None:
         _own_seconds += seconds
 
 
+def skip(seconds: float) -> None:
+    global _own_seconds
+    _own_seconds += seconds
+
+
 def install() -> None:
     clocks.install()
     replace_built_in(time, "sleep", _sleep)

@@ -11,7 +11,7 @@ import torch.distributed as dist
 from .. import _gpu, _length, _outside, _size
 from .._script.failures import summary_of, traceback_of
 from .._script.ownership import OURS, is_users
-from . import c10d, console, engine, sites
+from . import c10d, console, engine, restart, sites
 
 # What DDP and FSDP say when the ranks have not done the same.
 _DISAGREEMENTS = (
@@ -79,5 +79,7 @@ def report(error: BaseException) -> NoReturn:
     if not about_communication:
         _length.explain(error)
         _size.excuse(error, site)
+        if restart.excuses(error):
+            engine.ask("job.refuse", engine.number_of(site), summary_of(error))
     engine.ask("fail", engine.number_of(site), about_communication, summary_of(error), traceback_of(error))
     raise AssertionError("the engine does not answer a failure")

@@ -8,13 +8,14 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from . import sites, threads
+from . import sites, threads, transcript
 from .wire import Channel
 
 now = 0.0  # Virtual seconds since the job began, as of the last answer.
 questions = 0
 era = ""  # Sets the groups and stores of a launcher's later ranks apart from those of its earlier ones.
 listeners: dict[str, Callable[[list[str]], None]] = {}  # For completed calls, and for interruptions.
+before_question: Callable[[str], None]  # Takes the verb. It is called only while there is a transcript.
 
 _channel: Channel | None = None
 _is_rank = False
@@ -35,10 +36,15 @@ def _disconnect() -> None:
     global _channel, _is_rank
     if _channel is not None and _is_rank:
         _channel.close()
-    _channel, _is_rank = None, False
+    _channel, _is_rank, transcript.current = None, False, None
 
 
 os.register_at_fork(after_in_child=_disconnect)
+
+
+def is_connected() -> bool:
+    """False in a process that the script has forked."""
+    return _channel is not None
 
 
 def is_rank() -> bool:
@@ -63,8 +69,12 @@ def ask(verb: str, *fields: object) -> list[str]:
     global questions
     threads.await_turn()
     with _speaking:
+        if transcript.current is not None:
+            before_question(verb)
         questions += 1
-        channel().send(verb, *fields)
+        data = channel().send(verb, *fields)
+        if transcript.current is not None:
+            transcript.current.sent(data)
         return _await_answer()
 
 
@@ -72,9 +82,12 @@ def _await_answer() -> list[str]:
     global now
     while True:
         try:
-            kind, time, count, *rest = channel().receive()
+            message = channel().receive()
         except (EOFError, ConnectionError):
             os._exit(1)
+        if transcript.current is not None:
+            transcript.current.received(message)
+        kind, time, count, *rest = message
         now = float(time)
         if count != "0":
             listeners["completed"](rest[: int(count)])

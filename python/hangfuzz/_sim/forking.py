@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,27 +22,42 @@ class Birth:
     world_size: int
     local_rank: int
     local_size: int
+    may_snapshot: bool
+    may_restart: bool
+    errors_count: bool  # As findings, though this is the job's second life.
+    restarted_at: float  # On the clock; 0 in the first life.
     socket: int
     payloads: int
     log: int
-    restarts: int = 0
+
+    @property
+    def restarts(self) -> int:
+        return int(self.restarted_at > 0)
 
 
-def serve(channel: Channel, locate: Callable[[str], tuple[str, int]]) -> Birth | list[str]:
+def _read_birth(fields: list[str], descriptors: list[int]) -> Birth:
+    rank, world_size, local_rank, local_size = map(int, fields[:4])
+    is_launcher, may_snapshot, may_restart, errors_count = (field == "1" for field in fields[4:8])
+    place = rank, world_size, local_rank, local_size
+    return Birth(is_launcher, *place, may_snapshot, may_restart, errors_count, float(fields[8]), *descriptors)
+
+
+def serve(
+    channel: Channel, locate: Callable[[str], tuple[str, int]], fork: Callable[[], int] = os.fork
+) -> Birth | list[str]:
     """Returns a Birth in each new child. In this process it returns any request that is not its own."""
     while True:
         request, descriptors = channel.receive_with_descriptors()
         verb, *fields = request
         if verb == "fork":
-            child = os.fork()
+            child = fork()
             if child == 0:
                 os.setpgid(0, 0)
                 die_with_parent(signal.SIGKILL)
                 channel.close()
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                rank, world_size, local_rank, local_size = map(int, fields[1:])
-                return Birth(fields[0] == "1", rank, world_size, local_rank, local_size, *descriptors)
+                return _read_birth(fields, descriptors)
             os.setpgid(child, child)
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -57,9 +72,9 @@ def serve(channel: Channel, locate: Callable[[str], tuple[str, int]]) -> Birth |
             return request
 
 
-def end_descendants() -> None:
+def end_descendants(spared: Set[int] = frozenset()) -> None:
     """Kills and reaps this process's children, and the orphans that they leave to it."""
-    while children := _children():
+    while children := set(_children()) - spared:
         for child in children:
             os.kill(child, signal.SIGKILL)
         for child in children:

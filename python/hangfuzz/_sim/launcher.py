@@ -18,7 +18,7 @@ import torch.multiprocessing
 from .._gpu.patching import Function, replace, wrap
 from .._script import failures
 from .._script.ownership import called_by_user
-from . import engine, forking, sites
+from . import engine, forking, restart, sites
 
 Program = Callable[[], object]
 
@@ -133,11 +133,12 @@ def resign() -> NoReturn:
     engine.leave("finish")
 
 
-def finish(error: BaseException | None) -> NoReturn:
+def finish(error: BaseException | None, has_spawned_before: bool) -> NoReturn:
+    """`has_spawned_before` is about the job's earlier life."""
     assert _launcher is not None
     if error is None or failures.is_success(error):
         _launcher.run_ranks()  # Python waits for a program's processes when it ends.
-    elif _launcher.spawns:
+    elif (_launcher.spawns or has_spawned_before) and not restart.excuses(error):
         site = sites.describe_error(error)
         engine.leave("fail", site.file, site.line, failures.summary_of(error), failures.traceback_of(error))
     engine.leave("finish")

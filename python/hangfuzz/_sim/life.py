@@ -29,7 +29,9 @@ from . import (
     operations,
     payloads,
     rehearsal,
+    restart,
     sites,
+    snapshot,
     threads,
     warming,
     work,
@@ -48,7 +50,7 @@ def install(job: Job) -> None:
     _gpu.install(job.gpus)
     rehearsal.rehearse()
     warming.watch_gpu_count()
-    for part in (clock, threads, sites, c10d, work, launcher, observations, _vary):
+    for part in (clock, threads, sites, c10d, work, launcher, observations, restart, snapshot, _vary):
         part.install()
     for package in _FOR_LARGE_JOBS:
         package.install(job)
@@ -85,25 +87,29 @@ def _wake(job: Job, birth: Birth) -> None:
     faulthandler.register(signal.SIGRTMAX, birth.log, all_threads=False)
     payloads.start(birth.payloads)
     threads.start(payloads.show_held_thread)
+    snapshot.start(birth)
     engine.connect(Channel(birth.socket), is_rank=not birth.is_launcher)
     _gpu.start(operations.Listener(), birth.local_size if job.gpus else None)
     clock.start()
+    survey = sources.survey(job.file)
+    restart.start(birth, survey.variables_indexed | survey.names_tested)
     warming.tell_rank()
 
 
 def _live_as_launcher(job: Job, birth: Birth) -> NoReturn:
     _wake(job, birth)
-    _vary.seed_unseeded(-1)
+    _vary.seed_unseeded(-1 - birth.restarts)
     launcher.start(lambda child, program: _live_as_rank(job, child, program))
     # Whatever else it does, the script is not a launcher, and is started again as ranks.
     c10d.before_first_group = lambda rank, size: launcher.resign()
-    launcher.finish(_run(job.target.run))
+    launcher.finish(_run(job.target.run), has_spawned_before=birth.restarts > 0)
 
 
 def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoReturn:
     _wake(job, birth)
     c10d.before_first_group = lambda rank, size: _check_place(birth, rank, size)
-    _vary.start(chooser.Chooser(), birth.rank, job.step_time)
+    # The number sets its unseeded generators, which do not repeat in a second life.
+    _vary.start(chooser.Chooser(), birth.rank + birth.restarts * birth.world_size, job.step_time)
     for package in _FOR_LARGE_JOBS:
         package.start(job)
     error = _run(program)
@@ -117,20 +123,21 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     for package in _FOR_LARGE_JOBS:
         package.finish()
     work.keep_promises()
-    engine.ask("call.exit", engine.number_of(site._replace(origin="", frames="")))
+    exit_site = engine.number_of(site._replace(origin="", frames=""))
+    engine.ask("call.exit", exit_site)
+    restart.finish(exit_site)
     observations.report()
     engine.leave("finish")
 
 
 def _run(program: Callable[[], object]) -> BaseException | None:
     """Runs a program, and what Python runs after one. Returns what ended it, if not its last line."""
-    process = os.getpid()
     error = None
     try:
         program()
     except BaseException as raised:
         error = raised
-    if os.getpid() != process:  # The script forked, and this is its child.
+    if not engine.is_connected():  # The script forked, and this is its child.
         os._exit(0 if error is None or failures.is_success(error) else 1)
     if error is None or failures.is_success(error):
         with threads.others_may_call():

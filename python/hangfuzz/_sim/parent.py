@@ -82,9 +82,10 @@ def _serve(channel: Channel) -> None:
         request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
         if isinstance(request, forking.Birth):
             life.live(job, request)
-        forking.end_descendants()
-        imports = [(name, []) for name in request[1:] if name not in tried]
-        tried.update(request[1:])
+        _, snapshots, *modules = request
+        forking.end_descendants(spared=set(map(int, snapshots.split())))
+        imports = [(name, []) for name in modules if name not in tried]
+        tried.update(modules)
 
 
 def main() -> None:
@@ -96,6 +97,7 @@ def main() -> None:
     environment.forget_outer_launcher()
     # As torchrun does. A process with a pool of threads cannot be forked safely.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     channel = Channel(_LINK)
     try:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import engine
+from . import belongings, engine, transcript
 
 _FIRST_SEGMENT_BYTES = 1 << 20
 _ALIGNMENT = 64
@@ -35,6 +35,14 @@ _segments: list[_Segment] = []
 def start(descriptor: int) -> None:
     global _file
     _file = descriptor
+
+
+def move_to(descriptor: int) -> None:
+    """Puts an empty file in the place of the present one, at the same addresses."""
+    belongings.move_descriptor(descriptor, _file)
+    for segment in _segments:
+        os.ftruncate(_file, segment.offset + segment.size)
+        belongings.map_over(segment.address, segment.size, _file, segment.offset)
 
 
 def show_held_thread(held: bool) -> None:
@@ -71,6 +79,8 @@ class Region:
             flat = tensor if _is_flat(tensor) else tensor.detach().resolve_conj().resolve_neg().contiguous()
             ctypes.memmove(address, flat.data_ptr(), flat.nbytes)
             address += flat.nbytes
+        if transcript.current is not None:
+            transcript.current.stored(self._address, address - self._address)
 
     def load(self, tensors: Sequence[Tensor]) -> None:
         """Writes behind autograd's back, as a real collective does."""
@@ -82,6 +92,8 @@ class Region:
             if flat is not tensor:
                 with torch.inference_mode():
                     tensor.data.copy_(flat)
+        if transcript.current is not None:
+            transcript.current.loaded(self._address, address - self._address)
 
 
 def _is_flat(tensor: Tensor) -> bool:

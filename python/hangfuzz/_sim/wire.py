@@ -18,19 +18,29 @@ class Channel:
         self._socket.set_inheritable(False)
         self._unsent: list[bytes] = []
 
-    def post(self, *fields: object) -> None:
-        """Queues a message that has no answer. It leaves with the next one that is sent."""
+    @staticmethod
+    def frame(*fields: object) -> bytes:
         texts = ["1" if field is True else "0" if field is False else f"{field}" for field in fields]
         text = "\0".join(texts)
         if text.count("\0") >= len(texts):
             text = "\0".join(part.replace("\0", " ") for part in texts)
         body = (text + "\0").encode(errors="backslashreplace")
-        self._unsent.append(_LENGTH.pack(len(body)) + body)
+        return _LENGTH.pack(len(body)) + body
 
-    def send(self, *fields: object) -> None:
-        self.post(*fields)
+    def post(self, *fields: object) -> None:
+        """Queues a message that has no answer. It leaves with the next one that is sent."""
+        self._unsent.append(self.frame(*fields))
+
+    def send(self, *fields: object) -> bytes:
+        """Returns all that has left."""
         unsent, self._unsent = self._unsent, []
-        self._socket.sendall(b"".join(unsent))
+        data = b"".join((*unsent, self.frame(*fields)))
+        self._socket.sendall(data)
+        return data
+
+    def send_bytes(self, data: bytes) -> None:
+        """Sends whole frames, ahead of those that are queued."""
+        self._socket.sendall(data)
 
     def receive(self) -> list[str]:
         """Raises EOFError once the engine has gone."""

@@ -1,0 +1,127 @@
+"""What a process holds outside its private memory, which a fork would share with it or lose.
+
+It goes to `posix` for files, since hangfuzz watches what a script does through `os`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import fcntl
+import mmap
+import os
+import posix
+import re
+import signal
+import stat
+from collections.abc import Set
+from typing import NamedTuple
+
+_MAP_FIXED = 0x10
+_MOST_SHARED_BYTES = 1 << 20
+_WRITABLE_SHARED = re.compile(r"^(\w+)-(\w+) rw.s \S+ \S+ \S+ *(.*)$", re.MULTILINE)
+_TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
+_ONLY_WHEN_OPENED = os.O_CREAT | os.O_EXCL | os.O_TRUNC
+
+_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_mmap.restype = ctypes.c_void_p
+_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
+
+
+class CannotCopy(Exception):
+    """No fork of this process would behave as it does."""
+
+
+def read_text(path: str) -> str:
+    file = posix.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: posix.read(file, 1 << 16), b"")).decode(errors="replace")
+    finally:
+        posix.close(file)
+
+
+def map_over(address: int, size: int, file: int = -1, offset: int = 0) -> None:
+    """Puts shared memory in the place of what is at an address: a file's, or else new memory."""
+    flags = mmap.MAP_SHARED | _MAP_FIXED | (mmap.MAP_ANONYMOUS if file < 0 else 0)
+    if _mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, file, offset) != address:
+        raise OSError(ctypes.get_errno(), "cannot map shared memory")
+
+
+def move_descriptor(source: int, target: int) -> None:
+    os.dup2(source, target, os.get_inheritable(target))
+    os.close(source)
+
+
+def open_descriptors() -> dict[int, str]:
+    """What each one leads to."""
+    targets = {}
+    for name in posix.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):  # The listing's own.
+            targets[int(name)] = posix.readlink(f"/proc/self/fd/{name}")
+    return targets
+
+
+class _File(NamedTuple):
+    descriptor: int
+    path: str
+    flags: int
+    offset: int
+
+
+def _has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _files(harmless: Set[str]) -> list[_File]:
+    files = []
+    for descriptor, path in open_descriptors().items():
+        status = os.fstat(descriptor)
+        if path in harmless or stat.S_ISCHR(status.st_mode):
+            continue
+        locked = "lock:" in read_text(f"/proc/self/fdinfo/{descriptor}")
+        if not stat.S_ISREG(status.st_mode) or status.st_nlink == 0 or locked or path.startswith("/proc/"):
+            raise CannotCopy
+        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~_ONLY_WHEN_OPENED
+        files.append(_File(descriptor, path, flags, os.lseek(descriptor, 0, os.SEEK_CUR)))
+    written = [file.path for file in files if file.flags & os.O_ACCMODE and not file.flags & os.O_APPEND]
+    if len(set(written)) < len(written):  # They may share an offset.
+        raise CannotCopy
+    return files
+
+
+def _shared_memory(harmless: Set[str]) -> dict[int, bytes]:
+    """By address. It is mostly the locks of `multiprocessing`, which progress bars make."""
+    contents = {}
+    for first, last, path in _WRITABLE_SHARED.findall(read_text("/proc/self/maps")):
+        if path in harmless:
+            continue
+        address, size = int(first, 16), int(last, 16) - int(first, 16)
+        if size > _MOST_SHARED_BYTES or not path.endswith("(deleted)"):
+            raise CannotCopy
+        contents[address] = ctypes.string_at(address, size)
+    return contents
+
+
+class Belongings:
+    def __init__(self, harmless: Set[str]) -> None:
+        """Raises CannotCopy. `harmless` are the files, by their names in /proc, that need no care."""
+        has_threads = len(posix.listdir("/proc/self/task")) > 1
+        if has_threads or _has_children() or any(signal.getitimer(timer)[0] for timer in _TIMERS):
+            raise CannotCopy
+        self._files = _files(harmless)
+        self._memory = _shared_memory(harmless)
+        self._folder = posix.getcwd()
+
+    def make_own(self) -> None:
+        """Call it in a fork, once the run's files are as they were."""
+        posix.chdir(self._folder)
+        for file in self._files:
+            move_descriptor(posix.open(file.path, file.flags), file.descriptor)
+            os.lseek(file.descriptor, file.offset, os.SEEK_SET)
+        for address, contents in self._memory.items():
+            map_over(address, len(contents))
+            ctypes.memmove(address, contents, len(contents))

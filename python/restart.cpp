@@ -1,0 +1,90 @@
+#include "hangfuzz/python/restart.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hangfuzz/sandbox/posix.hpp"
+
+namespace hangfuzz::python {
+namespace {
+
+constexpr std::string_view restart_assumption = "the job may be started again with the same command";
+constexpr double seconds_in_queue = 60;
+constexpr int longest_save = 3600;  // Seconds.
+
+}  // namespace
+
+void Restarts::read_report(Message& request) {
+  latest_clock_ = std::max(latest_clock_, request.number<double>());
+  while (!request.at_end()) sought_.emplace(request.text());
+}
+
+bool Restarts::may_read_back(const std::string& path) const {
+  // A folder that was moved into place holds what is below it.
+  if (const auto next = sought_.lower_bound(path + '/');
+      next != sought_.end() && sandbox::is_below(*next, path))
+    return true;
+  for (std::string above = path; above.starts_with('/'); above = sandbox::parent_of(above)) {
+    if (sought_.contains(above)) return true;
+    if (above == "/" || above == "/dev" || above == "/proc") break;
+  }
+  return false;
+}
+
+// Other threads and processes, such as a tracker's, write at no fixed step.
+bool Restarts::has_new_checkpoint() {
+  bool found = false;
+  for (const pid_t thread : training_) {
+    found |= std::ranges::any_of(files_.take_written(thread),
+                                 [&](const auto& path) { return may_read_back(path); });
+  }
+  return found;
+}
+
+void Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message& request) {
+  const auto step = request.number<std::uint64_t>();
+  saves_in_background_ |= request.flag();
+  read_report(request);
+  if (training_.insert(process).second) std::ignore = files_.take_written(process);
+  // The first rank to come decides for all, so that they count the point's visits alike.
+  if (step > furthest_step_) {
+    furthest_step_ = step;
+    if (!sought_.empty() && has_new_checkpoint() && !saves_in_background_) steps_after_saves_.insert(step);
+  }
+  if (!steps_after_saves_.contains(step)) return;
+  const std::string story = fmt::format(
+      "the job is killed after {} backward passes, and started again on the files that it wrote", step - 1);
+  const Point killed{"job.killed", "restart", Scope::shared, story, restart_assumption};
+  if (rank.vary(killed, false, site)) kill_job(rank, site);
+}
+
+// The others run until they stop here too, or wait for this rank. One that sleeps may still be saving.
+void Restarts::kill_job(Rank& rank, const Site& site) {
+  ++stopped_;
+  rank.driver().simulation()->pause(site);
+  for (int waited = 0; stopped_ < rank.world_size() && sleeping_ > 0 && waited < longest_save; ++waited) {
+    rank.driver().sleep(1, site);
+    rank.driver().simulation()->pause(site);
+  }
+  restart(true);
+}
+
+void Restarts::before_exit(Message& request) { read_report(request); }
+
+void Restarts::after_job(Rank& rank) {
+  constexpr Point ended{"job.rerun", "restart", Scope::shared,
+                        "the job ends, and is started again on the files that it wrote", restart_assumption};
+  const auto matters = [&](const std::string& path) { return may_read_back(path); };
+  if (sought_.empty() || std::ranges::none_of(files_.own_files(), matters)) return;
+  // Many a script fails when it has no step left to make, which costs nothing. Its resume is judged by the
+  // kills.
+  if (rank.vary(ended, false, Site::unknown())) restart(steps_after_saves_.empty());
+}
+
+void Restarts::restart(bool errors_count) {
+  next_life_ = {.restarted_at = latest_clock_ + seconds_in_queue, .errors_count = errors_count};
+  throw detail::StartAgain{.is_restart = true};
+}
+
+}  // namespace hangfuzz::python
