@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._gpu.patching import Function, wrap
+from .._script.importing import after_import
 from . import connections, places
 from .exchanges import Answer, Exchange, Head
-from .importing import after_import
 
 _PIECE = 1 << 18
 _REQUEST_LINE = re.compile(rb"([A-Z]+) (\S+) HTTP/1\.[01]\r\n")

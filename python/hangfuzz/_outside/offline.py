@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from .._gpu.patching import Function, wrap
-from .importing import after_import
+from .._script.importing import after_import
 
 _TRACKERS = {
     "WANDB_MODE": "offline",
