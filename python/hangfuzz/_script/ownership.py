@@ -18,7 +18,8 @@ class _Owners(dict[str, bool]):
     def __missing__(self, file: str) -> bool:
         installed = file.startswith((OURS, _STANDARD)) or any(part in file for part in _PACKAGE_FOLDERS)
         # Generated code has a name such as "<string>", and a compiled extension a relative one.
-        users = self[file] = not installed and (os.path.isabs(file) or os.path.isfile(file))
+        # Not `os.stat`, whose watcher asks here.
+        users = self[file] = not installed and (os.path.isabs(file) or os.access(file, os.F_OK))
         return users
 
 
