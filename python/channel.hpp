@@ -10,6 +10,8 @@
 #include <type_traits>
 #include <utility>
 
+#include "hangfuzz/trace/vocabulary.hpp"
+
 namespace hangfuzz::python {
 
 // Owns a file descriptor.
@@ -64,6 +66,17 @@ class Message {
     Number value{};
     if (std::from_chars(digits.data(), digits.data() + digits.size(), value).ec != std::errc{}) garbled();
     return value;
+  }
+  template <class Enum>
+  Enum name() {
+    const auto value = from_name<Enum>(text());
+    if (!value) garbled();
+    return *value;
+  }
+  // Seconds, or nothing for no limit.
+  std::optional<double> patience() {
+    const auto seconds = number<double>();
+    return seconds < 0 ? std::nullopt : std::optional{seconds};
   }
 
   [[nodiscard]] bool at_end() const { return read_ == bytes_.size(); }

@@ -8,6 +8,8 @@
 #include <deque>
 
 #include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/python/remarks.hpp"
+#include "hangfuzz/python/store.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::python {
@@ -15,26 +17,8 @@ namespace {
 
 using detail::Ticket;
 
-template <class Enum>
-Enum read_name(Message& message) {
-  const auto value = from_name<Enum>(message.text());
-  if (!value) Message::garbled();
-  return *value;
-}
-
 Ticket read_ticket(Message& message) {
   return {.queue = message.number(), .position = message.number<std::uint64_t>()};
-}
-
-std::optional<double> read_patience(Message& message) {
-  const auto seconds = message.number<double>();
-  return seconds < 0 ? std::nullopt : std::optional{seconds};
-}
-
-Value read_value(Message& message, std::string_view type) {
-  if (type == "bool") return message.flag();
-  if (type == "int") return message.number<std::int64_t>();
-  return message.number<double>();
 }
 
 // Makes a stream current for one request. Python names the stream each time.
@@ -140,11 +124,11 @@ void Proxy::fill(std::int64_t call) {
 
 Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
   if (verb == "submit") return submit(request);
-  if (verb == "vary") return vary(request);
-  if (verb == "varied") return Message::of(run_.varied);
+  if (verb == "vary") return run_.agreements.vary(rank_, read_site(request), request);
+  if (verb == "varied") return Message::of(run_.agreements.varied());
   if (verb == "join") return join_group(request);
   if (verb == "fail") fail(request);
-  if (verb.starts_with("store.")) return handle_store(verb, request);
+  if (verb.starts_with("store.")) return answer_store(rank_, verb, read_site(request), request);
   if (verb.starts_with("call.")) return handle_call(verb, request);
   if (verb.starts_with("job.")) return run_.handle_job(rank_, process_, verb, read_site(request), request);
   take_notice(verb, request);
@@ -170,37 +154,15 @@ void Proxy::take_notice(std::string_view verb, Message& notice) {
     parcels_.post(number, notice.text());
   } else if (verb == "imported") {
     while (!notice.at_end()) run_.imported.emplace(notice.text());
-  } else if (verb == "replica") {
-    driver_.report_replica({.name = std::string{notice.text()},
-                            .digest = notice.number<std::uint64_t>(),
-                            .site = read_site(notice),
-                            .declared = false});
-  } else if (verb == "contribution") {
-    simulation_.report_contribution({.rank = rank_.id(),
-                                     .call = {.op = read_name<Op>(notice), .site = read_site(notice)},
-                                     .order = notice.number<std::uint64_t>(),
-                                     .contents = notice.number<std::uint64_t>()});
-  } else if (verb == "retract") {
-    simulation_.retract(notice.text());
-  } else if (verb == "lines") {
-    while (!notice.at_end()) {
-      const Site site{intern(notice.text()), notice.number<std::uint32_t>()};
-      const std::string_view holds = notice.text();
-      simulation_.watch_line(site, holds, notice.flag());
-    }
   } else if (verb == "epochs") {
     has_epochs_ = true;
   } else if (verb == "shortened") {
     run_.shortened_an_epoch = true;
     simulation_.left_out(std::string{notice.text()});
-  } else if (verb == "note") {
-    simulation_.note(std::string{notice.text()});
-  } else if (verb == "doubt") {
-    simulation_.doubt(std::string{notice.text()});
   } else if (verb == "finish") {
     finished_ = true;
   } else {
-    Message::garbled();
+    take_remark(rank_, sites_, verb, notice);
   }
 }
 
@@ -214,8 +176,8 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
     simulation_.settle(ticket, site);
   } else if (verb == "call.block") {
     const Ticket ticket = read_ticket(request);
-    const Op op = read_name<Op>(request);
-    return Message::of(simulation_.block(ticket, op, read_patience(request), site));
+    const Op op = request.name<Op>();
+    return Message::of(simulation_.block(ticket, op, request.patience(), site));
   } else if (verb == "call.block_stream") {
     const OnStream stream{simulation_, request};
     simulation_.block(simulation_.record_event(stream.device()), Op::read, std::nullopt, site);
@@ -243,10 +205,9 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
   } else if (verb == "call.elapse") {
     driver_.elapse(request.number<double>(), site);
   } else if (verb == "call.first") {
-    const std::string key{request.text()};
-    return Message::of(run_.firsts.try_emplace(key, request.text()).first->second);
+    return run_.agreements.first(request);
   } else if (verb == "call.gather") {
-    return gather(request, site);
+    return run_.agreements.gather(rank_, site, request);
   } else if (verb == "call.cut") {
     simulation_.cut(std::string{request.text()}, site);
   } else if (verb == "call.exit") {
@@ -258,40 +219,10 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
   return Message{};
 }
 
-// Values travel as text, which Python makes of their bytes.
-Proxy::Answer Proxy::handle_store(std::string_view verb, Message& request) {
-  const Site site = read_site(request);
-  const std::string key{request.text()};
-  Message answer;
-  if (verb == "store.set") {
-    driver_.store_set(key, request.text());
-  } else if (verb == "store.get") {
-    if (const auto value = driver_.store_get(key, site)) answer.add(*value);
-  } else if (verb == "store.add") {
-    answer.add(driver_.store_add(key, request.number<std::int64_t>()));
-  } else if (verb == "store.wait") {
-    if (const auto patience = read_patience(request)) {
-      answer.add(simulation_.store_wait_for(key, *patience, site));
-    } else {
-      driver_.store_wait(key, site);
-      answer.add(true);
-    }
-  } else if (verb == "store.erase") {
-    answer.add(simulation_.store_erase(key));
-  } else if (verb == "store.keys") {
-    for (const std::string& found : simulation_.store_keys()) {
-      if (found.starts_with(key)) answer.add(found.substr(key.size()));
-    }
-  } else {
-    Message::garbled();
-  }
-  return answer;
-}
-
 Message Proxy::join_group(Message& request) {
   const Site site = read_site(request);
   detail::GroupSpec spec{.name = std::string{request.text()},
-                         .backend = read_name<Backend>(request),
+                         .backend = request.name<Backend>(),
                          .timeout = request.number<double>()};
   if (const int device = request.number(); device != host_device) spec.bound_device = device;
   while (!request.at_end()) spec.members.push_back(request.number());
@@ -337,9 +268,9 @@ void Proxy::read_call(Message& request, Submission& submission) {
   const int group = request.number();
   detail::Request& made = submission.requests.emplace_back();
   made.membership = groups_.at(static_cast<std::size_t>(group));
-  made.call = {.op = read_name<Op>(request),
-               .dtype = read_name<DType>(request),
-               .reduction = read_name<Reduction>(request),
+  made.call = {.op = request.name<Op>(),
+               .dtype = request.name<DType>(),
+               .reduction = request.name<Reduction>(),
                .device = submission.device,
                .peer = request.number(),
                .tag = request.number(),
@@ -389,37 +320,6 @@ void Proxy::offer_debugger(const Call& call, int group) {
       sequence >= wanted.call.sequence) {
     interrupt("debug", {});
   }
-}
-
-Message Proxy::vary(Message& request) {
-  const Site site = read_site(request);
-  Point point{.name = intern(request.text()),
-              .kind = intern(request.text()),
-              .scope = request.flag() ? Scope::shared : Scope::local,
-              .story = intern(request.text()),
-              .assumption = intern(request.text())};
-  const std::string_view type = request.text();
-  const Offer offer{read_value(request, type), read_value(request, type), read_value(request, type)};
-  const std::string_view contents = request.text();
-
-  const std::string key = contents.empty() ? "" : fmt::format("{} {}", point.name, contents);
-  const auto earlier = run_.decisions.find(key);
-  const bool decided = earlier != run_.decisions.end();
-  if (decided) point.owner = earlier->second.rank;
-  Value value = driver_.vary(point, offer, site);
-  if (!key.empty()) value = run_.decisions.try_emplace(key, rank_.id(), value).first->second.value;
-  run_.varied = run_.varied || value != offer.real;
-  return std::visit([](auto held) { return Message::of(held); }, value);
-}
-
-// The first rank to come back from its pause closes the gathering, so all who are in it get the same answer.
-Message Proxy::gather(Message& request, const Site& site) {
-  const std::string key{request.text()};
-  const auto values = run_.gatherings.try_emplace(key, std::make_shared<Message>()).first->second;
-  values->add(request.text());
-  simulation_.pause(site);
-  std::erase_if(run_.gatherings, [&](const auto& open) { return open.second == values; });
-  return *values;
 }
 
 void Proxy::fail(Message& report) {

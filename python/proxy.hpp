@@ -9,10 +9,10 @@
 #include <set>
 #include <string>
 #include <tuple>
-#include <unordered_map>
 #include <vector>
 
 #include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/python/agreements.hpp"
 #include "hangfuzz/python/parcels.hpp"
 #include "hangfuzz/python/processes.hpp"
 
@@ -20,19 +20,10 @@ namespace hangfuzz::python {
 
 // What the ranks of one run share.
 struct RunState {
-  struct Decision {
-    int rank;
-    Value value;
-  };
-  // By point and contents, so that data which several ranks hold alike is varied alike.
-  std::unordered_map<std::string, Decision> decisions{};
   std::set<std::string> imported{};  // Library modules that were not warm.
   Parcels::Open parcels{};
-  // What the ranks tell each other behind the script's back, so that they are shortened alike.
-  std::unordered_map<std::string, std::string> firsts{};
-  std::unordered_map<std::string, std::shared_ptr<Message>> gatherings{};
+  Agreements agreements{};
   bool joined_a_group = false;
-  bool varied = false;  // Some point of the script's has got another value than its real one.
   int sleeping = 0;  // Ranks.
   // Answers the requests that are about the job's processes and files, which the script's host knows.
   std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
@@ -67,7 +58,6 @@ class Proxy {
   using Answer = std::optional<Message>;
   Answer handle(std::string_view verb, Message& request);
   Answer handle_call(std::string_view verb, Message& request);
-  Answer handle_store(std::string_view verb, Message& request);
   void take_notice(std::string_view verb, Message& notice);
 
   Message join_group(Message& request);
@@ -75,8 +65,6 @@ class Proxy {
   void read_call(Message& request, Submission& submission);
   Buffer read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& parcel);
   void offer_debugger(const Call& call, int group);
-  Message vary(Message& request);
-  Message gather(Message& request, const Site& site);
   [[noreturn]] void fail(Message& report);
 
   // Tells the process the time and which of its calls have completed.

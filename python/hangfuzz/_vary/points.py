@@ -54,7 +54,7 @@ class Chooser:
         return [value]
 
     def tell(self, verb: str, *fields: object) -> None:
-        """Something for the result: see Proxy::take_notice."""
+        """Something for the result: see python/remarks.cpp."""
 
     def cut(self, what: str) -> None:
         """Ends the rank here, and what waits for it is no finding. `what` goes in the result."""
