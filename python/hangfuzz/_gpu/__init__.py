@@ -19,12 +19,14 @@ from . import (
     modes,
     native,
     places,
+    stand_ins,
     storages,
     streams,
 )
 from .devices import current_device, device_count, physical_device
 from .eager import run_compiled_code_eagerly
 from .gaps import reached_real_gpu
+from .generators import drawing_from_seed
 from .listening import Listener
 from .modes import active, compute_with, observe, suspended
 from .native import may_run_ahead
@@ -40,6 +42,7 @@ __all__ = [
     "current_stream",
     "device_count",
     "device_index",
+    "drawing_from_seed",
     "expect",
     "install",
     "is_pending",
@@ -66,7 +69,7 @@ def install(device_count: int) -> None:
     run_compiled_code_eagerly()
     modes.install()
     if device_count > 0:
-        for part in (handlers, cuda_api, streams, generators, storages, native, kernels, gaps):
+        for part in (handlers, cuda_api, streams, generators, storages, native, kernels, stand_ins, gaps):
             part.install()
 
 

@@ -8,15 +8,29 @@ from typing import Any, NoReturn
 
 import torch
 
+from .._script.importing import after_import
 from . import listening
-from .patching import Function, replace
+from .patching import Function, define, replace, wrap
 
 _SIGNS = re.compile(
     r"NVIDIA driver|No CUDA GPUs are available|not compiled with CUDA|CUDA driver version"
     r"|no CUDA-capable device|not linked with support for cuda|without ATen_cuda library"
     r"|with arguments from the '(Sparse)?(CPU|CUDA)' backend|0 active drivers|libcuda\.so"
     r"|not implemented for '(Half|BFloat16|Float8\w+)'|is not simulated"
+    r"|must be (a CUDA tensor|on CUDA)|is_cuda\(\)|CUDA_HOME|libcudart\.so"
+    r"|requires (the latest version of )?bitsandbytes|FlashAttention\d has been toggled on"
 )
+
+# Packages of GPU kernels. A machine with no GPU is not expected to have them.
+_GPU_PACKAGES = re.compile(
+    r"(apex|amp_C|bitsandbytes|causal_conv1d|cupy|deep_ep|deep_gemm|flash_attn\w*|flashinfer|grouped_gemm"
+    r"|liger_kernel|mamba_ssm|transformer_engine\w*|triton|xformers|\w+_cuda)(\.|$)"
+)
+
+
+def _is_sign(error: BaseException) -> bool:
+    missing = error.name if isinstance(error, ImportError) else None
+    return bool(_SIGNS.search(str(error)) or _GPU_PACKAGES.match(missing or ""))
 
 
 def reached_real_gpu(error: BaseException) -> bool:
@@ -24,26 +38,57 @@ def reached_real_gpu(error: BaseException) -> bool:
     seen: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and link not in seen:
-        if _SIGNS.search(str(link)):
+        if _is_sign(link):
             return True
         seen.append(link)
         link = link.__cause__ or link.__context__
     return False
 
 
-def _refusing(feature: str) -> Function:
-    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
-        cause = f"{feature} is not simulated"
-        listening.listener.unsupported(cause)
-        raise NotImplementedError(cause)
+def refuse(feature: str) -> NoReturn:
+    cause = f"{feature} is not simulated"
+    listening.listener.unsupported(cause)
+    raise NotImplementedError(cause)
 
-    return refuse
+
+def refusing(feature: str) -> Function:
+    return lambda *args, **kwargs: refuse(feature)
+
+
+def _launch(kernel: Any, grid: object) -> Function:
+    while hasattr(kernel, "fn"):  # Autotuners and heuristics wrap it.
+        kernel = kernel.fn
+    return refusing(f"the Triton kernel {kernel.__name__}")
+
+
+def _build_extension(original: Function, name: str, *args: Any, **kwargs: Any) -> Any:
+    """The error is left for the script to catch, since many then fall back on plain PyTorch."""
+    files = args[0] if args else kwargs.get("sources", ())
+    cuda_sources = args[1] if args[1:] and original.__name__ == "load_inline" else kwargs.get("cuda_sources")
+    has_cuda_file = any(str(file).endswith(".cu") for file in (files if isinstance(files, list) else [files]))
+    if cuda_sources or has_cuda_file or kwargs.get("with_cuda"):
+        raise RuntimeError(f"the CUDA extension {name} is not simulated")
+    return original(name, *args, **kwargs)
+
+
+def _patch_extensions(module: Any) -> None:
+    for name in ("load", "load_inline"):
+        wrap(module, name, _build_extension)
+
+
+def _patch_bitsandbytes(module: Any) -> None:
+    """Its C functions would be handed host addresses."""
+    library = type("Refusing", (), {"__getattr__": lambda _, name: refusing(f"bitsandbytes' kernel {name}")})
+    define(module, lib=library())
 
 
 def install() -> None:
     # On seeing a GPU, Transformers would download CUDA kernels to replace a pretrained model's layers.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
-    capture = _refusing("CUDA graph capture")
+    capture = refusing("CUDA graph capture")
     replace((torch.cuda.CUDAGraph,), __new__=capture)
     replace((torch.cuda, torch.cuda.graphs), make_graphed_callables=capture, graph_pool_handle=capture)
-    replace((torch.cuda.ExternalStream,), __new__=_refusing("an external CUDA stream"))
+    replace((torch.cuda.ExternalStream,), __new__=refusing("an external CUDA stream"))
+    after_import("triton.runtime.jit", lambda jit: define(jit.KernelInterface, __getitem__=_launch))
+    after_import("torch.utils.cpp_extension", _patch_extensions)
+    after_import("bitsandbytes.cextension", _patch_bitsandbytes)

@@ -109,6 +109,20 @@ def drawing_on(index: int, generator: object) -> Iterator[None]:
         host.set_state(state)
 
 
+@contextmanager
+def drawing_from_seed(seed: int) -> Iterator[None]:
+    """All default generators start from this seed, and are put back afterwards."""
+    host, gpus = torch.default_generator.get_state(), dict(_defaults.items())
+    torch.default_generator.manual_seed(seed)
+    _defaults.update({index: GpuGenerator(index, seed) for index in range(devices.node_size())})
+    try:
+        yield
+    finally:
+        torch.default_generator.set_state(host)
+        _defaults.clear()
+        _defaults.update(gpus)
+
+
 class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
     def __instancecheck__(cls, instance: object) -> bool:
         return isinstance(instance, _HostGenerator)

@@ -22,13 +22,12 @@ HOW_TO_SHRINK = (
     "Give --shrink-model, which builds a Transformers model small and makes other large tensors shape-only. "
     "If that is not enough, lower --shape-only, or use fewer ranks, fewer --jobs or less data"
 )
-_USUAL_THRESHOLD = 1 << 16
 
 
 def _threshold(job: Job) -> int | None:
     if job.shape_only is not None:
         return max(job.shape_only, 2)  # A single number is always real.
-    return _USUAL_THRESHOLD if job.shrink_model else None
+    return storages.USUAL_THRESHOLD if job.shrink_model else None
 
 
 def _load_in_worker(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -45,8 +44,10 @@ def install(job: Job) -> None:
     """In the warm parent, before the script's libraries are imported."""
     if _threshold(job) is None:
         return
-    from . import saving, values
+    from . import models, saving, values
 
+    if job.shrink_model:
+        models.install(job.file)
     storages.install()
     values.prepare()
     saving.install()

@@ -36,6 +36,7 @@ _MOST_ADDRESSES = 1 << 42
 _ALIGNMENT = 64
 _CPU = torch.device("cpu")
 
+USUAL_THRESHOLD = 1 << 16
 threshold = sys.maxsize  # A tensor with this many elements is large.
 
 on_first_use: Callable[[], None] | None = None
