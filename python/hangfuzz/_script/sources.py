@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from .failures import BadInput
@@ -29,7 +29,12 @@ class Survey:
     may_spawn: bool = False
     uses_sets: bool = False
     variables_indexed: set[str] = field(default_factory=set)
-    names_tested: set[object] = field(default_factory=set)  # Given to `in`, `get` or `getenv`.
+    names_tested: set[str] = field(default_factory=set)  # Given to `in`, `get` or `getenv`, or in a list.
+
+    @property
+    def variables_read(self) -> set[str]:
+        """The environment variables that the script may read, among other words."""
+        return self.variables_indexed | self.names_tested
 
     @property
     def variables_required(self) -> set[str]:
@@ -124,13 +129,17 @@ def _name_of(node: ast.AST) -> object:
     return node.value if isinstance(node, ast.Constant) else None
 
 
+def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    return (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
 def _note_facts(node: ast.AST, found: Survey) -> None:
     if isinstance(node, ast.Call):
         called = _name_of(node.func)
         found.may_spawn |= called in _STARTS_PROCESSES
         found.uses_sets |= called in _ORDERED_BY_HASH
         if called in ("get", "getenv"):
-            found.names_tested.update(map(_name_of, node.args[:1]))
+            found.names_tested.update(_texts(node.args[:1]))
         if (
             isinstance(node.func, ast.Attribute)
             and _name_of(node.func.value) == "environ"
@@ -143,7 +152,9 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
             is_set = isinstance(node.ctx, ast.Store)
             (found.variables_set if is_set else found.variables_indexed).add(str(node.slice.value))
     elif isinstance(node, ast.Compare):
-        found.names_tested.add(_name_of(node.left))
+        found.names_tested.update(_texts([node.left]))
+    elif isinstance(node, (ast.Tuple, ast.List)):  # Such as the names to try, one after another.
+        found.names_tested.update(_texts(node.elts))
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
         found.may_spawn |= node.value.startswith("ddp_") and node.value in _STARTS_PROCESSES
     elif isinstance(node, (ast.Set, ast.SetComp)):

@@ -31,6 +31,14 @@ class Birth:
     log: int
 
     @property
+    def node(self) -> int:
+        return self.rank // self.local_size
+
+    @property
+    def nodes(self) -> int:
+        return self.world_size // self.local_size
+
+    @property
     def restarts(self) -> int:
         return int(self.restarted_at > 0)
 

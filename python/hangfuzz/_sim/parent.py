@@ -55,6 +55,7 @@ def _read_job() -> Job:
 def _serve(channel: Channel) -> None:
     job = _read_job()
     survey = sources.survey(job.file)
+    environment.recall(survey)
     if job.is_probe and not survey.may_spawn:
         channel.send(False, False, False)
         return

@@ -43,7 +43,7 @@ def install() -> None:
     wrap(threading.Thread, "start", _start_thread)
 
 
-def start(birth: Birth, variables_read: Set[object]) -> None:
+def start(birth: Birth, variables_read: Set[str]) -> None:
     global _birth, _counts_restarts
     _birth = birth
     _counts_restarts = not _COUNTERS.isdisjoint(variables_read)
