@@ -6,7 +6,8 @@ rank's host generator; and its state is a seed and an offset, which DTensor edit
 
 from __future__ import annotations
 
-import os
+import functools
+import random
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,12 +24,22 @@ _OFFSET_STEP = 4
 _HostGenerator = torch._C.Generator
 
 
+def _fresh_seed() -> int:
+    return random.Random().getrandbits(48)  # In a rank, an unseeded `Random` is the same in every run.
+
+
 class GpuGenerator(_HostGenerator):
-    def __new__(cls, index: int, seed: int = 67280421310721, offset: int = 0) -> GpuGenerator:
+    def __new__(cls, index: int, seed: int | None = 67280421310721, offset: int = 0) -> GpuGenerator:
         return super().__new__(cls)
 
-    def __init__(self, index: int, seed: int = 67280421310721, offset: int = 0) -> None:
-        self._index, self._seed, self._offset = index, seed, offset
+    def __init__(self, index: int, seed: int | None = 67280421310721, offset: int = 0) -> None:
+        self._index, self._offset = index, offset
+        if seed is not None:
+            self._seed = seed
+
+    @functools.cached_property
+    def _seed(self) -> int:
+        return _fresh_seed()
 
     @property
     def device(self) -> torch.device:  # type: ignore[override]
@@ -39,7 +50,7 @@ class GpuGenerator(_HostGenerator):
         return self
 
     def seed(self) -> int:
-        return self.manual_seed(int.from_bytes(os.urandom(6), "little"))._seed
+        return self.manual_seed(_fresh_seed())._seed
 
     def initial_seed(self) -> int:
         return self._seed
@@ -79,8 +90,7 @@ class _DefaultGenerators(dict[int, GpuGenerator]):
     """Stands for torch's tuple of them, whose length is not known until CUDA is first used."""
 
     def __missing__(self, index: int) -> GpuGenerator:
-        generator = self[index] = GpuGenerator(index)
-        generator.seed()
+        generator = self[index] = GpuGenerator(index, None)
         return generator
 
     def __len__(self) -> int:

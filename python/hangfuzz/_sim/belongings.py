@@ -52,7 +52,7 @@ def move_descriptor(source: int, target: int) -> None:
     os.close(source)
 
 
-def open_descriptors() -> dict[int, str]:
+def _open_descriptors() -> dict[int, str]:
     """What each one leads to."""
     targets = {}
     for name in posix.listdir("/proc/self/fd"):
@@ -76,9 +76,9 @@ def _has_children() -> bool:
     return True
 
 
-def _files(harmless: Set[str]) -> list[_File]:
+def _files(harmless: Set[object]) -> list[_File]:
     files = []
-    for descriptor, path in open_descriptors().items():
+    for descriptor, path in _open_descriptors().items():
         status = os.fstat(descriptor)
         if path in harmless or stat.S_ISCHR(status.st_mode):
             continue
@@ -93,13 +93,23 @@ def _files(harmless: Set[str]) -> list[_File]:
     return files
 
 
-def _shared_memory(harmless: Set[str]) -> dict[int, bytes]:
+def _shared_regions() -> list[tuple[int, int, str]]:
+    """The address, size and file of each."""
+    regions = _WRITABLE_SHARED.findall(read_text("/proc/self/maps"))
+    return [(int(first, 16), int(last, 16) - int(first, 16), path) for first, last, path in regions]
+
+
+def held_now() -> set[object]:
+    """The open files, by their names in /proc, and the shared memory, by its address."""
+    return {*_open_descriptors().values(), *(address for address, _, _ in _shared_regions())}
+
+
+def _shared_memory(harmless: Set[object]) -> dict[int, bytes]:
     """By address. It is mostly the locks of `multiprocessing`, which progress bars make."""
     contents = {}
-    for first, last, path in _WRITABLE_SHARED.findall(read_text("/proc/self/maps")):
-        if path in harmless:
+    for address, size, path in _shared_regions():
+        if address in harmless or path in harmless:
             continue
-        address, size = int(first, 16), int(last, 16) - int(first, 16)
         if size > _MOST_SHARED_BYTES or not path.endswith("(deleted)"):
             raise CannotCopy
         contents[address] = ctypes.string_at(address, size)
@@ -107,8 +117,8 @@ def _shared_memory(harmless: Set[str]) -> dict[int, bytes]:
 
 
 class Belongings:
-    def __init__(self, harmless: Set[str]) -> None:
-        """Raises CannotCopy. `harmless` are the files, by their names in /proc, that need no care."""
+    def __init__(self, harmless: Set[object]) -> None:
+        """Raises CannotCopy. `harmless` is what `held_now` gave before the script began."""
         has_threads = len(posix.listdir("/proc/self/task")) > 1
         if has_threads or _has_children() or any(signal.getitimer(timer)[0] for timer in _TIMERS):
             raise CannotCopy

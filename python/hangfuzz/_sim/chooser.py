@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 
 from .._vary import points
 from .._vary.points import Number, Point
-from . import engine, operations, warming
+from . import engine, operations, store, warming
 
 before_cut: list[Callable[[], None]] = []  # What a rank reports as it ends.
 
 
 class Chooser(points.Chooser):
-    def __init__(self) -> None:
+    def __init__(self, world_size: int) -> None:
+        self._world_size = world_size
         self._seen: Counter[tuple[str, str]] = Counter()
         operations.on_submit.append(self._count_call)
 
@@ -40,8 +41,9 @@ class Chooser(points.Chooser):
         (value,) = engine.ask("vary", engine.here(), *described, kind.__name__, real, low, high, key)
         return kind(value == "1" if kind is bool else value)
 
-    def retract(self, point: Point) -> None:
-        engine.tell("retract", point.name)
+    def retract(self, point: Point, if_all_do: bool = False) -> None:
+        if not if_all_do or store.Space("hangfuzz/retracted/").add(point.name, 1) == self._world_size:
+            engine.tell("retract", point.name)
 
     def race(self, polling: bool) -> None:
         engine.ask(*(("call.sleep", engine.here(), 0.1) if polling else ("call.race", engine.here())))

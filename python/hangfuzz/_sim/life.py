@@ -66,9 +66,11 @@ def live(job: Job, birth: Birth) -> NoReturn:
         _sandbox.enter()
         if birth.is_launcher:
             _live_as_launcher(job, birth)
-        os.environ.update(environment.variables_for(birth, sources.survey(job.file).variables_required))
+        os.environ.update(environment.variables_for(birth, sources.survey(job.file)))
         _live_as_rank(job, birth, job.target.run)
     except Exception:
+        if not engine.is_connected():
+            engine.connect(Channel(birth.socket), is_rank=False)
         engine.unsupported(f"hangfuzz itself failed:\n{traceback.format_exc()}")
     finally:
         os._exit(1)
@@ -91,8 +93,7 @@ def _wake(job: Job, birth: Birth) -> None:
     engine.connect(Channel(birth.socket), is_rank=not birth.is_launcher)
     _gpu.start(operations.Listener(), birth.local_size if job.gpus else None)
     clock.start()
-    survey = sources.survey(job.file)
-    restart.start(birth, survey.variables_indexed | survey.names_tested)
+    restart.start(birth, sources.survey(job.file).variables_read)
     warming.tell_rank()
 
 
@@ -109,7 +110,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     _wake(job, birth)
     c10d.before_first_group = lambda rank, size: _check_place(birth, rank, size)
     # The number sets its unseeded generators, which do not repeat in a second life.
-    _vary.start(chooser.Chooser(), birth.rank + birth.restarts * birth.world_size, job.step_time)
+    number = birth.rank + birth.restarts * birth.world_size
+    _vary.start(chooser.Chooser(birth.world_size), number, job.step_time)
     for package in _FOR_LARGE_JOBS:
         package.start(job)
     error = _run(program)

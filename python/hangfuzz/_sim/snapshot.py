@@ -34,7 +34,7 @@ _BEFORE_A_CALL = 0.1, 1 / 4
 
 _fork = ctypes.PyDLL(None).fork
 _birth: forking.Birth
-_harmless: set[str] = set()
+_harmless: set[object] = set()
 _taken = 0
 _seconds_at_last = 0.0
 
@@ -161,6 +161,6 @@ def start(birth: forking.Birth) -> None:
         sys.modules["tqdm"].tqdm.monitor_interval = 0  # Or a thread would watch its bars.
     if birth.may_snapshot:
         _birth = birth
-        _harmless.update(belongings.open_descriptors().values())
+        _harmless.update(belongings.held_now())
         transcript.current = transcript.Transcript()
         engine.before_question = _before_question

@@ -22,4 +22,5 @@ def start(chooser: points.Chooser, rank: int, step_time: float | None) -> None:
 
 def finish() -> None:
     streams.retract_endless()
+    seeds.retract_unused()
     signals.finish()

@@ -36,8 +36,8 @@ class Chooser:
         """Ranks whose `contents` give the same digest hold the same data, and get the same value."""
         return real
 
-    def retract(self, point: Point) -> None:
-        """The run has shown that the point cannot vary after all."""
+    def retract(self, point: Point, if_all_do: bool = False) -> None:
+        """The run has shown that the point cannot vary after all; with `if_all_do`, only for this rank."""
 
     def race(self, polling: bool) -> None:
         """Called before an access that ranks race on. `polling` means that it is in a tight loop."""

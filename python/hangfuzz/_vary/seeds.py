@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import random
 import sys
 from typing import Any
@@ -19,6 +20,21 @@ _MOST_SEEDS = 1 << 30
 
 _entropy: random.Random | None = None
 _seeded: set[str] = set()  # The global generators that the script has seeded itself.
+_first_states: dict[str, object] = {}  # Of those that it has not, while none has been drawn from.
+
+
+def _state_of(generator: str) -> object:
+    if generator == "torch":
+        return torch.default_generator.get_state().tolist()
+    if generator == "numpy":
+        state = sys.modules["numpy.random"].get_state(legacy=False)
+        return pickle.dumps(state)
+    return _entropy.getstate() if generator == "entropy" and _entropy else random.getstate()
+
+
+def _note_draws(generator: str) -> None:
+    if generator in _first_states and _first_states.pop(generator) != _state_of(generator):
+        _first_states.clear()
 
 
 def seed_unseeded(rank: int, variation: int = 0) -> None:
@@ -36,12 +52,22 @@ def seed_unseeded(rank: int, variation: int = 0) -> None:
 
 def start(rank: int) -> None:
     seed_unseeded(rank, points.choose(SEED, 0, 0, _MOST_SEEDS))
+    generators = {"entropy", "random", "torch"} | ({"numpy"} if "numpy.random" in sys.modules else set())
+    _first_states.update({generator: _state_of(generator) for generator in generators - _seeded})
+
+
+def retract_unused() -> None:
+    """A run with another seed would be the same run, and could not even start from a snapshot."""
+    if _first_states and all(state == _state_of(generator) for generator, state in _first_states.items()):
+        points.chooser.retract(SEED, if_all_do=True)
+    _first_states.clear()
 
 
 def _note_seeding(owner: object, name: str, generator: str) -> None:
     def seed(original: Function, *args: Any, **kwargs: Any) -> Any:
         if _entropy is not None:
             _seeded.add(generator)
+            _note_draws(generator)
         return original(*args, **kwargs)
 
     wrap(owner, name, seed)

@@ -1,0 +1,122 @@
+"""The job is started again on the checkpoint that it wrote."""
+
+import pytest
+
+JOB = """\
+import glob, os, time, torch, torch.distributed as dist
+from torch.utils.data import DataLoader, DistributedSampler
+dist.init_process_group("gloo"); rank = dist.get_rank()
+torch.manual_seed(0)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+data = torch.randn(12, 2)
+loader = DataLoader(data, batch_size=1, sampler=DistributedSampler(data))
+def from_rank_0(value):
+    box = [value]
+    dist.broadcast_object_list(box)
+    return box[0]
+done = 0
+{resume}
+for step, batch in enumerate(loader, 1):
+    if step <= done:
+        continue
+    model(batch).sum().backward()
+    optimizer.step()
+    if step % 2 == 0:
+        {save}
+dist.barrier()
+"""
+SAVE_ON_RANK_0 = "if rank == 0: torch.save(step, 'last.pt')"
+LOAD = "if os.path.exists('last.pt'): done = torch.load('last.pt')"
+LOAD_ON_RANK_0 = "if rank == 0 and os.path.exists('last.pt'): done = torch.load('last.pt')"
+LOAD_OWN = "if os.path.exists(f'{rank}.pt'): done = torch.load(f'{rank}.pt')"
+LOAD_LATEST = "done = max((torch.load(path) for path in glob.glob(f'out/{rank}-*')), default=0)"
+SAVE_LATEST = "os.makedirs('out', exist_ok=True); torch.save(step, f'out/{rank}-{step}')"
+AGREE = "\ndone = from_rank_0(done)"
+
+# The fault, then its fix; each is how to resume and how to save.
+FAULTS = {
+    "only rank 0 loads the step": [
+        (LOAD_ON_RANK_0, SAVE_ON_RANK_0),
+        (LOAD_ON_RANK_0 + AGREE, SAVE_ON_RANK_0),
+    ],
+    "each rank looks for its own state, which rank 0 alone saves": [
+        (LOAD_OWN, "if rank == 0: torch.save(step, f'{rank}.pt')"),
+        (LOAD_OWN, "torch.save(step, f'{rank}.pt')"),
+    ],
+    "the ranks save different places in the sampler": [
+        (LOAD_OWN, "torch.save((step * 2 - rank) // 2, f'{rank}.pt')"),
+        (LOAD_OWN, "torch.save(step * 2 // 2, f'{rank}.pt')"),
+    ],
+    "the ranks save at different steps": [
+        (LOAD_LATEST, "if rank == 0 or step % 4 == 0: " + SAVE_LATEST),
+        (LOAD_LATEST + AGREE, "if rank == 0 or step % 4 == 0: " + SAVE_LATEST),
+    ],
+    "rank 0 alone sees the checkpoint, and broadcasts it": [
+        ("if rank == 0 and os.path.exists('last.pt'): done = from_rank_0(torch.load('last.pt'))", SAVE_ON_RANK_0),
+        (LOAD, SAVE_ON_RANK_0),
+    ],
+}  # fmt: skip
+
+
+def fuzz(cli, resume, save, *options):
+    cli.write("train.py", JOB.format(resume=resume, save=save))
+    return cli("fuzz", "--backend", "gloo", "--vary", "restart", "--runs", 4, *options, "train.py")
+
+
+def restarts(ending):
+    points = ending.result["coverage"]["points"]
+    return {point["point"]: point["varied"] for point in points if point["kind"] == "restart"}
+
+
+@pytest.mark.parametrize(
+    "fault", [pytest.param(name, marks=[pytest.mark.long] * bool(at)) for at, name in enumerate(FAULTS)]
+)
+def test_a_fault_in_resuming_is_found_and_its_fix_is_clean(cli, fault):
+    faulty, fixed = FAULTS[fault]
+    ending = fuzz(cli, *faulty)
+    assert [choice["point"] for choice in ending.finding["choices"]] in (["job.killed"], ["job.rerun"])
+    assert (14 if "broadcasts" in fault else 18) in ending.lines()
+
+    ending = fuzz(cli, *fixed)
+    ending.assert_ok()
+    assert restarts(ending)["job.killed"] > 0
+
+
+@pytest.mark.long
+def test_a_restart_is_replayed_and_leaves_no_file(cli):
+    finding = fuzz(cli, LOAD_ON_RANK_0, SAVE_ON_RANK_0).finding
+    assert cli("replay", finding["case"]).finding["cause"] == finding["cause"]
+    assert not (cli.folder / "last.pt").exists()
+
+
+@pytest.mark.long
+def test_a_resume_that_raises_is_a_crash_at_its_line(cli):
+    ending = fuzz(cli, LOAD + "['step']", SAVE_ON_RANK_0.replace("step", "{'steps': step}"))
+    assert (ending.finding["kind"], ending.lines()) == ("crash", {14})
+
+
+@pytest.mark.long
+def test_the_last_step_of_a_run_that_is_cut_may_be_the_one_that_saves(cli):
+    assert fuzz(cli, LOAD_ON_RANK_0, SAVE_ON_RANK_0, "--steps", 2).finding["choices"]
+
+
+@pytest.mark.long
+def test_a_job_that_never_looks_for_its_files_is_not_started_again(cli):
+    ending = fuzz(cli, "", SAVE_ON_RANK_0)
+    ending.assert_ok()
+    assert not restarts(ending)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "resume",
+    [
+        "if os.path.exists('last.pt'): raise RuntimeError('last.pt is already there')",
+        "if rank == 0 and os.path.exists('last.pt'): raise SystemExit('choose another folder')",
+    ],
+)
+def test_a_job_may_refuse_to_start_again(cli, resume):
+    ending = fuzz(cli, resume, SAVE_ON_RANK_0)
+    ending.assert_ok()
+    assert restarts(ending)["job.killed"] > 0
