@@ -3,9 +3,11 @@ PYTHON ?= python3
 HANGFUZZ := build/bin/hangfuzz
 OLDEST_TORCH := 2.7.1
 
-.PHONY: build demo setup test lint test-cpp test-sanitized test-python test-long test-slow test-clang
-.PHONY: test-oldest-torch dist bench gpu-bundle gpu-check clean
-.NOTPARALLEL:
+# Makes its targets at the same time, which keeps the cores busy while one of them waits.
+TOGETHER = $(MAKE) --no-print-directory --jobs
+
+.PHONY: build demo test-packages setup build-sanitized test lint test-all test-cpp test-sanitized test-python
+.PHONY: test-long test-slow test-clang test-oldest-torch dist bench gpu-bundle gpu-check clean
 
 # The C++ core alone: no PyTorch, no GPU.
 build:
@@ -17,36 +19,47 @@ demo: build
 	$(HANGFUZZ) fuzz dataloader-reload; test $$? = 1
 	$(HANGFUZZ) fuzz dataloader-reload-fixed
 
-setup:
+test-packages:
 	scripts/install-packages test
-	$(MAKE) .venv/.installed
+
+setup: test-packages .venv/.installed
 	cmake --preset dev
 	cmake --build build -j $(JOBS)
 
-.venv/.installed: requirements-dev.txt pyproject.toml
+.venv/.installed: requirements-dev.txt pyproject.toml | test-packages
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/python -m pip install --quiet -r requirements-dev.txt
 	@# Without compiling: the command that this installs finds the program in build/.
 	.venv/bin/python -m pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable .
 	touch $@
 
-test: setup lint test-cpp test-sanitized test-python
+# It needs no PyTorch, so it is compiled while pip works.
+build-sanitized: test-packages
+	cmake --preset sanitize
+	nice cmake --build --preset sanitize -j $(JOBS)
+
+test:
+	+$(TOGETHER) setup build-sanitized
+	+$(TOGETHER) --keep-going lint test-all
 
 lint:
-	scripts/lint
+	nice -n 19 scripts/lint
+
+# One suite at a time, so that real ranks get their share of the cores before their timeouts.
+test-all:
+	$(MAKE) --no-print-directory --jobs 1 test-cpp test-sanitized test-python
 
 test-cpp:
 	ctest --preset dev -j $(JOBS)
 
-test-sanitized:
-	cmake --preset sanitize
-	cmake --build --preset sanitize -j $(JOBS)
+test-sanitized: build-sanitized
 	ctest --preset sanitize -j $(JOBS)
 
 test-python:
-	.venv/bin/python -m pytest -q -m "not long"
+	.venv/bin/python -m pytest -q -m "not long" --numprocesses $(JOBS) --durations 10
 
-test-long: setup test-slow test-clang test-oldest-torch
+test-long: setup
+	$(MAKE) --no-print-directory --jobs 1 test-slow test-clang test-oldest-torch
 
 # The tests marked long, among them every way of installing.
 test-slow:

@@ -1,6 +1,7 @@
 #include "hangfuzz/fuzz/case_store.hpp"
 
 #include <fmt/core.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -25,7 +26,7 @@ std::vector<Case> CaseStore::load() {
   std::set<fs::path> paths;
   std::error_code missing;
   for (const auto& entry : fs::directory_iterator{folder_, missing}) {
-    if (entry.path().extension() == ".json") paths.insert(entry.path());
+    if (strcasecmp(entry.path().extension().c_str(), ".json") == 0) paths.insert(entry.path());
   }
   std::vector<Case> cases;
   for (const fs::path& path : paths) {

@@ -9,6 +9,8 @@ function(hangfuzz_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "CORE" "" "LINKS")
   add_executable(${name} ${arg_UNPARSED_ARGUMENTS})
   hangfuzz_own_code(${name})
+  # Optimising GoogleTest's macros takes far longer than running them. What they test is optimised.
+  target_compile_options(${name} PRIVATE -O0)
   target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_compile_definitions(${name} PRIVATE HANGFUZZ_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${name} PRIVATE ${arg_LINKS} GTest::gtest_main)
@@ -22,7 +24,6 @@ function(hangfuzz_test name)
   add_test(NAME ${name}.long COMMAND ${name} "--gtest_filter=Long*")
   set_tests_properties(${name}.long PROPERTIES LABELS long TIMEOUT 7200)
 endfunction()
-
 
 add_library(test_support STATIC support/random_program.cpp)
 hangfuzz_own_code(test_support)

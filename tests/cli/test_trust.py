@@ -87,6 +87,13 @@ def test_files_saved_on_windows_give_the_same_findings(command, clean):
     assert findings_of(command, folder if clean.is_dir() else saved) == findings_of(command, clean)
 
 
+def test_a_search_starts_from_a_saved_case_whose_name_is_in_capitals():
+    Path("cases").mkdir()
+    Path("cases/OVERFLOW.JSON").write_text(CASE)
+    assert hangfuzz("fuzz", "--runs", "1", "--cases", "none", "amp-skipped-step").returncode == 0
+    assert hangfuzz("fuzz", "--runs", "1", "--cases", "cases", "amp-skipped-step").returncode == 1
+
+
 def test_a_case_may_have_keys_and_names_in_other_letter_case():
     typed = CASE.replace('"format"', '"Format"').replace('"rank"', '"RANK"').replace("nccl", "NCCL")
     Path("case.json").write_text(typed)
