@@ -109,9 +109,9 @@ int suite_command(const Options& options) {
     const Verdict expected = target.loop.options.expect;
     // A finding that is expected must come from the whole search, and is not worth a file.
     if (expected != Verdict::ok) {
- target.settings.cases.clear();
- target.settings.shard = {};
-}
+      target.settings.cases.clear();
+      target.settings.shard = {};
+    }
     const auto started = std::chrono::steady_clock::now();
     Result result = search(target);
     if (target.loop.external) accept_findings(result, project.accepted);
@@ -126,8 +126,8 @@ int replay_command(const Options& options) {
   const Case saved = fuzz::load_case(options.operands.front());
   fuzz::Target target = make_target(options, saved.job);
   target.settings.cases.clear();
-  std::string command = saved.job.target;
-  for (const std::string& argument : saved.job.arguments) command += " " + argument;
+  std::string command = reports::shell_quote(saved.job.target);
+  for (const std::string& argument : saved.job.arguments) command += " " + reports::shell_quote(argument);
   std::cerr << reports::printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size))
             << '\n';
 
@@ -151,11 +151,17 @@ int replay_command(const Options& options) {
 
 int dispatch(const Options& options) {
   const std::map<std::string, int (*)(const Options&)> commands{
-      {"list", list_command},     {"run", run_command},
-      {"fuzz", fuzz_command},     {"suite", suite_command},
-      {"replay", replay_command}, {"diagnose", diagnose_command},
-      {"report", report_command}, {"real", real_command},
-      {"merge", merge_command}, {"doctor", doctor_command}, {"completion", completion_command},
+      {"list", list_command},
+      {"run", run_command},
+      {"fuzz", fuzz_command},
+      {"suite", suite_command},
+      {"replay", replay_command},
+      {"diagnose", diagnose_command},
+      {"report", report_command},
+      {"real", real_command},
+      {"merge", merge_command},
+      {"doctor", doctor_command},
+      {"completion", completion_command},
   };
   return commands.at(options.command)(options);
 }

@@ -14,7 +14,10 @@ namespace {
 // With `size_is_open`, a launcher decides the number of ranks.
 int run_on_real_ranks(const fuzz::Target& target, Plan plan, bool size_is_open, const Options& options,
                       const std::function<int(Result)>& report) {
-  if (target.loop.external) return report(run_script_for_real(target.job, plan, options));
+  if (target.loop.external) {
+    real::check_local_ranks(plan.world_size);
+    return report(run_script_for_real(target.job, plan, options));
+  }
   const real::Options settings{
       .timeout = options.timeout, .time_scale = options.time_scale, .share_gpus = options.share_gpus};
   const auto launch = real::find_launch();

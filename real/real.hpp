@@ -21,6 +21,9 @@ struct Options {
   std::filesystem::path module{};                       // In place of the back end's own.
 };
 
+// Throws BadInput if that is more real ranks than one machine is given.
+void check_local_ranks(int ranks);
+
 // Forks the plan's ranks on this machine and watches them. The process must have no other threads, and must
 // not have used CUDA. After Ctrl-C it ends the ranks and then itself. Throws BadInput.
 Result run(const Loop& loop, const Job& job, const Plan& plan, const Options& options = {});

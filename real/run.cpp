@@ -73,12 +73,7 @@ class Children {
 };
 
 void check_size(const Job& job, int ranks, const Options& options) {
-  if (ranks < 1 || ranks > most_local_ranks) {
-    throw BadInput{
-        fmt::format("one machine runs from 1 to {} real ranks, not {}; for more, use torchrun, "
-                    "mpirun or srun",
-                    most_local_ranks, ranks)};
-  }
+  check_local_ranks(ranks);
   if (job.nodes < 1 || ranks % job.nodes != 0) {
     throw BadInput{fmt::format("{} ranks do not divide among {} machines", ranks, job.nodes)};
   }
@@ -136,6 +131,15 @@ Ending launch(const Loop& loop, const Job& job, const Plan& plan, const Options&
 }
 
 }  // namespace
+
+void check_local_ranks(int ranks) {
+  if (ranks < 1 || ranks > most_local_ranks) {
+    throw BadInput{
+        fmt::format("one machine runs from 1 to {} real ranks, not {}; for more, use torchrun, "
+                    "mpirun or srun",
+                    most_local_ranks, ranks)};
+  }
+}
 
 Result run(const Loop& loop, const Job& job, const Plan& plan, const Options& options) {
   check_size(job, plan.world_size, options);

@@ -151,6 +151,15 @@ def test_a_file_past_a_limit_is_refused_within_a_cap_on_memory_and_time(command,
     assert cause in done.stderr
 
 
+def test_a_case_cannot_start_more_real_ranks_than_the_limit():
+    Path("idle.py").write_text("not Python, so that no rank starts even if the limit is missed")
+    case = json.loads(CASE) | {"target": "idle.py", "world_size": 257, "choices": []}
+    Path("case.json").write_text(json.dumps(case))
+    done = hangfuzz("replay", "--real", "case.json")
+    assert done.returncode == 2
+    assert "from 1 to 256 real ranks" in done.stderr
+
+
 def test_an_endless_file_is_refused():
     done = hangfuzz("replay", "/dev/zero", caps=[(resource.RLIMIT_AS, 512 * MIB)])
     assert done.returncode == 2
