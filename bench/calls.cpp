@@ -89,7 +89,7 @@ void beside_peers(const char* smpi_program) {
     if (smpi_program == nullptr) continue;
     // SMPI's start-up is taken off its time.
     auto [loop, start] =
-        compare(on_smpi(smpi_program, ranks, 1 + 65'536 / ranks), on_smpi(smpi_program, ranks, 1), 2);
+        compare(on_smpi(smpi_program, ranks, 1 + 32'768 / ranks), on_smpi(smpi_program, ranks, 1), 2);
     print_rates(work, "SMPI", {costs.first, {loop.seconds - start.seconds, loop.calls - start.calls}},
                 "≥ 50");
   }

@@ -38,6 +38,13 @@ struct LentStack {
   static void deallocate(boost::context::stack_context& /*stack*/) noexcept {}
 };
 
+void prefetch(const void* start, std::size_t bytes) {
+  constexpr std::size_t line = 64;
+  for (std::size_t at = 0; at < bytes; at += line)
+    __builtin_prefetch(static_cast<const char*>(start) + at, 1);
+  asm volatile("");  // Else GCC sees no effect, and drops the calls.
+}
+
 }  // namespace
 
 Fiber::Fiber()
@@ -82,6 +89,7 @@ void Fiber::switch_to(Fiber& next) {
   exceptions_ = *thread_exceptions_;
   *thread_exceptions_ = next.exceptions_;
   current_stack = &next.stack_;
+  suspended_at_ = static_cast<const char*>(__builtin_frame_address(0));
 #ifdef HANGFUZZ_ASAN
   void* fake_stack = nullptr;
   __sanitizer_start_switch_fiber(&fake_stack, next.stack_.bottom, next.stack_.size);
@@ -90,6 +98,14 @@ void Fiber::switch_to(Fiber& next) {
 #else
   next.context_->resume();
 #endif
+}
+
+void Fiber::prefetch_stack() const {
+  // Boost's saved registers lie just below the frame, and the frames of a call and of the loop above it.
+  constexpr std::size_t registers = 128;
+  constexpr std::size_t frames = 768;
+  if (suspended_at_ != nullptr) prefetch(suspended_at_ - registers, registers + frames);
+  prefetch(context_, sizeof(*context_));
 }
 
 const Stack* Fiber::running_stack() { return current_stack; }

@@ -26,6 +26,9 @@ class Fiber {
   // Call it on the running fiber. It returns when another switches back.
   void switch_to(Fiber& next);
 
+  // Starts to load what a switch to this fiber will touch first.
+  void prefetch_stack() const;
+
   [[nodiscard]] const Stack& stack() const { return stack_; }
   // Null outside any rank. Safe in a signal handler.
   static const Stack* running_stack();
@@ -40,6 +43,7 @@ class Fiber {
   boost::fibers::context* context_ = nullptr;
   ExceptionState* thread_exceptions_;
   ExceptionState exceptions_;
+  const char* suspended_at_ = nullptr;  // Its innermost frame.
   Stack stack_;
   std::function<void()> body_;
 };

@@ -60,7 +60,14 @@ int Scheduler::pick() {
     random_ = mix(random_, order_);
     std::swap(ready_[front_ & mask_], ready_[(front_ + (random_ >> 16U) % ready_count_) & mask_]);
   }
-  --ready_count_;
+  // Among many ranks, each one's stack has left the cache and the TLB by its next turn.
+  if (constexpr std::size_t many = 128; --ready_count_ > many) {
+    const auto upcoming = [&](std::size_t turns) {
+      return threads_[ready_[(front_ + turns) & mask_]].fiber.get();
+    };
+    __builtin_prefetch(upcoming(4));
+    upcoming(2)->prefetch_stack();
+  }
   return ready_[front_++ & mask_];
 }
 

@@ -1,6 +1,7 @@
 #include "hangfuzz/sim/stacks.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <functional>
@@ -10,7 +11,8 @@
 namespace hangfuzz::sim {
 namespace {
 
-constexpr std::size_t guard_size = std::size_t{64} << 10U;
+// An odd number of pages from one stack to the next spreads them over all the sets of the TLB.
+const std::size_t guard_size = (std::size_t{64} << 10U) + getpagesize();
 // MADV_GUARD_INSTALL, from Linux 6.13: a guard that does not split the mapping.
 constexpr int install_guard = 102;
 // Before it, each guard costs two of the 65,530 mappings that Linux allows by default.
