@@ -49,10 +49,11 @@ def test_a_seed_gives_one_hash_in_every_process_and_replay_the_same_finding():
         assert replayed["findings"] == [{**finding, "first_run": 1}]
 
 
-def test_a_thousand_ranks_are_reported_in_one_screen():
-    done = hangfuzz("run", "-n", "1024", "rank0-eval-ddp")
+@pytest.mark.parametrize("ranks", [1024, pytest.param(131_072, marks=pytest.mark.long)])
+def test_many_ranks_are_reported_in_one_screen(ranks):
+    done = hangfuzz("run", "-n", str(ranks), "rank0-eval-ddp")
     assert done.returncode == 1
-    assert "ranks 1-1023" in done.stdout
+    assert f"ranks 1-{ranks - 1}" in done.stdout
     assert "some ranks may run on" in " ".join(done.stdout.split())
     assert len(done.stdout.splitlines()) < 40
 

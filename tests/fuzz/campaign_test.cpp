@@ -33,17 +33,6 @@ void skips_together(Rank& rank) {
   rank.world().barrier();
 }
 
-// Two faults with nothing in common, and a third that takes two choices.
-void three_faults(Rank& rank) {
-  if (rank.vary("a", false)) rank.world().broadcast(rank.zeros(1), 0);
-  rank.world().barrier();
-  if (rank.vary("b", false)) rank.world().all_reduce(rank.zeros(2));
-  rank.world().barrier();
-  if (rank.vary(shared("eval"), false) && rank.vary("batches", 10, 0, 100) > 41)
-    rank.world().all_reduce(rank.zeros(3));
-  rank.world().barrier();
-}
-
 std::string findings_of(const Result& result) {
   std::string text;
   for (const Finding& finding : result.findings)
@@ -77,7 +66,7 @@ TEST(Campaign, ReportsEachDistinctFindingOnceAtItsSmallest) {
   EXPECT_THAT(choices_of(result.findings[2]), ::testing::MatchesRegex("eval@-1#0=true batches@[01]#0=42"));
 }
 
-TEST(Campaign, DependsOnTheSeedAndNotOnJobsOrShards) {
+TEST(Campaign, DependsOnTheSeedAndNotOnJobs) {
   fuzz::Target target = target_of(three_faults, {2, 4}, 1000);
   const Result alone = fuzz::run_campaign(target);
   target.settings.jobs = 3;
@@ -85,17 +74,6 @@ TEST(Campaign, DependsOnTheSeedAndNotOnJobsOrShards) {
   EXPECT_EQ(together.trace_hash, alone.trace_hash);
   EXPECT_EQ(findings_of(together), findings_of(alone));
 
-  Result sum;
-  for (std::uint64_t index = 0; index < 3; ++index) {
-    target.settings.shard = {index, 3};
-    const Result shard = fuzz::run_campaign(target);
-    sum.runs += shard.runs;
-    sum.trace_hash += shard.trace_hash;
-  }
-  EXPECT_EQ(sum.runs, 1000);
-  EXPECT_EQ(sum.trace_hash, alone.trace_hash);
-
-  target.settings.shard = {};
   target.settings.seed = 2;
   EXPECT_NE(fuzz::run_campaign(target).trace_hash, alone.trace_hash);
 }

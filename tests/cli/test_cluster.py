@@ -1,0 +1,139 @@
+"""A campaign under the schedulers that users have: each process takes its shard, and `merge` joins them."""
+
+import contextlib
+import getpass
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+PROGRAM = Path(__file__).resolve().parents[2] / "build/bin/hangfuzz"
+FUZZ = [PROGRAM, "fuzz", "--runs", "900", "--seed", "3", "--json", "part.json", "amp-skipped-step"]
+PARTS = [f"part.{index}-of-3.json" for index in range(3)]
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*words, **variables):
+    return subprocess.run(words, capture_output=True, text=True, timeout=300, env=os.environ | variables)
+
+
+def assert_merges_to_one_process():
+    assert sorted(str(path) for path in Path().glob("part*")) == PARTS
+    assert run(PROGRAM, "merge", "--json", "merged.json", *PARTS).returncode == 1
+    merged = json.loads(Path("merged.json").read_text())
+    assert run(PROGRAM, "replay", merged["findings"][0]["case"]).returncode == 1
+    assert run(*FUZZ).returncode == 1
+    assert merged == json.loads(Path("part.json").read_text())
+
+
+def array_task(index, *words):
+    bounds = {"SLURM_ARRAY_TASK_MIN": "1", "SLURM_ARRAY_TASK_MAX": "3", "SLURM_ARRAY_TASK_COUNT": "3"}
+    return run(*words, SLURM_ARRAY_TASK_ID=str(index + 1), **bounds)
+
+
+def test_mpirun():
+    local = ["--host", "localhost:3", "--mca", "oob_tcp_if_include", "lo"]
+    assert run("mpirun", "--allow-run-as-root", *local, "-n", "3", *FUZZ).returncode == 1
+    assert_merges_to_one_process()
+
+
+def test_a_missing_shard_is_named_and_never_passes():
+    for index in (0, 2):
+        assert array_task(index, *FUZZ[:-1], "amp-skipped-step-fixed").returncode == 0
+    merged = run(PROGRAM, "merge", PARTS[0], PARTS[2])
+    assert merged.returncode == 3
+    assert "shard 1 of 3 is missing" in merged.stdout
+
+
+def test_a_suite_in_shards_passes_once_merged():
+    for index in range(3):
+        done = array_task(
+            index, PROGRAM, "suite", "--json", "part.json", "uneven-validation", "uneven-validation-fixed"
+        )
+        assert done.returncode == 0, done.stdout
+    assert run(PROGRAM, "merge", *PARTS).returncode == 0
+    assert run(PROGRAM, "merge", *PARTS[1:]).returncode != 0
+
+
+def test_a_killed_campaign_keeps_its_findings_and_resumes():
+    endless = [PROGRAM, "fuzz", "--resume", "--json", "result.json", "amp-skipped-step"]
+    with subprocess.Popen([*endless, "--time", "600"], stderr=subprocess.DEVNULL) as campaign:
+        while campaign.poll() is None and not list(Path().rglob("*.progress")):
+            time.sleep(0.05)
+        campaign.kill()
+    so_far = json.loads(next(Path().rglob("*.progress")).read_text())["so_far"]
+    assert run(PROGRAM, "replay", next(Path(".hangfuzz").rglob("*.json"))).returncode == 1
+    assert run(*endless, "--time", "1").returncode == 1
+    assert f"the search was resumed after {so_far['runs']} runs" in Path("result.json").read_text()
+
+
+@pytest.mark.long
+def test_torchrun():
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--no-python"]
+    assert run(*torchrun, "--master-port", str(free_port()), "--nproc-per-node", "3", *FUZZ).returncode == 1
+    assert_merges_to_one_process()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+@pytest.fixture
+def slurm(tmp_path_factory, monkeypatch):
+    """A Slurm of one node, which listens on loopback."""
+    folder = tmp_path_factory.mktemp("slurm")
+    host, user = socket.gethostname().split(".")[0], getpass.getuser()
+    (folder / "slurm.conf").write_text(f"""
+        ClusterName=test
+        SlurmctldHost={host}(127.0.0.1)
+        SlurmctldPort={free_port()}
+        SlurmdPort={free_port()}
+        CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
+        SlurmUser={user}
+        SlurmdUser={user}
+        AuthInfo=socket={folder}/munge.socket
+        StateSaveLocation={folder}
+        SlurmdSpoolDir={folder}
+        SlurmctldPidFile={folder}/slurmctld.pid
+        SlurmdPidFile={folder}/slurmd.pid
+        ProctrackType=proctrack/linuxproc
+        SlurmdParameters=config_overrides
+        SelectType=select/cons_tres
+        NodeName={host} NodeAddr=127.0.0.1 CPUs=3
+        PartitionName=all Nodes=ALL Default=YES
+    """)
+    monkeypatch.setenv("SLURM_CONF", str(folder / "slurm.conf"))
+    key = folder / "munge.key"
+    key.write_bytes(os.urandom(32))
+    key.chmod(0o600)
+    munge_files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
+    daemons = [
+        ["munged", "-F", "-f", f"--socket={folder}/munge.socket", *munge_files],
+        ["slurmctld", "-D"],
+        ["slurmd", "-D"],
+    ]
+    with contextlib.ExitStack() as running:
+        for name, *options in daemons:
+            daemon = running.enter_context(subprocess.Popen([f"/usr/sbin/{name}", *options]))
+            running.callback(daemon.terminate)
+        yield
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["srun", "array"])
+def test_slurm(slurm, how):
+    if how == "srun":
+        run("srun", "-n", "3", "--kill-on-bad-exit", *FUZZ)
+    else:
+        run("sbatch", "--wait", "--array", "1-3", "--wrap", " ".join(map(str, FUZZ)))
+    assert_merges_to_one_process()
