@@ -116,7 +116,7 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
     // A rank that crashed is merely absent from the dumps, and what it said is the better account.
     const bool crashed = ending.finding && ending.finding->kind == Verdict::crash;
     if (recorded.verdict() == Verdict::mismatch ||
-        (recorded.verdict() == Verdict::hang && ending.finding && !crashed)) {
+        (recorded.verdict() == Verdict::hang && ending.finding && !crashed && !ending.stopped_a_rank)) {
       if (crashed) result.notes.push_back(ending.finding->summary);
       ending.finding = recorded.findings.front();
     }
@@ -129,6 +129,7 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
     (ending.finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
         .push_back(*ending.finding);
   }
+  result.cut.assign(ending.cut.begin(), ending.cut.end());
   result.coverage.world_sizes = {plan.world_size};
   result.notes.insert(result.notes.end(), ending.notes.begin(), ending.notes.end());
   return result;

@@ -28,7 +28,10 @@ struct Ending {
 };
 
 void write_job(const Job& job, const Plan& plan, const RealOptions& options) {
-  Message settings = Message::of(options.timeout, options.replay, step_time_of(job));
+  Message settings = Message::of(plan.world_size, options.timeout, options.replay);
+  for (const char* name : {"step-time", "steps", "short-epochs"}) {
+    settings.add(job.parameters.contains(name) ? job.parameters.at(name) : "");
+  }
   for (const Choice& choice : plan.choices) {
     settings.append(Message::of(choice.point, choice.rank, choice.occurrence, as_number(choice.value)));
   }
@@ -49,6 +52,13 @@ std::vector<Ending> read_endings(const fs::path& folder, int ranks) {
                        .detail = std::string{note.text()}});
   }
   return endings;
+}
+
+std::set<std::string> read_cuts(const fs::path& path) {
+  std::set<std::string> cuts;
+  Message texts{fs::exists(path) ? read_file(path, limits::document_bytes) : ""};
+  while (!texts.at_end()) cuts.emplace(texts.text());
+  return cuts;
 }
 
 Finding explain(const std::vector<Ending>& endings, double timeout) {
@@ -84,6 +94,7 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   RealEnding ending{.dumps = options.folder / "dumps"};
   write_job(job, plan, options);
   fs::create_directory(ending.dumps);
+  fs::create_directory(options.folder / "settled");
 
   std::vector<std::string> command = module_command("_real.launch");
   command.insert(command.end(), {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
@@ -97,8 +108,15 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
     fs::remove_all(options.folder);
     throw BadInput{cause};
   }
+  fs::remove_all(options.folder / "settled");
+  ending.cut = read_cuts(options.folder / "cuts");
+  ending.stopped_a_rank = fs::exists(options.folder / "stopped");
   if (const auto endings = read_endings(options.folder, plan.world_size); !endings.empty()) {
     ending.finding = explain(endings, options.timeout);
+    if (ending.stopped_a_rank && ending.finding->kind == Verdict::hang) {
+      ending.finding->kind = Verdict::inconclusive;
+      ending.finding->summary += ", perhaps for a rank that --steps had stopped";
+    }
   } else if (status != 0) {
     ending.finding = {.kind = Verdict::inconclusive, .summary = "the job's launcher failed; see its output"};
   }

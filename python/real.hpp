@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct RealEnding {
   std::optional<Finding> finding{};
   std::filesystem::path dumps{};
   std::vector<std::string> notes{};
+  std::set<std::string> cut{};  // As in Result.
+  bool stopped_a_rank = false;  // At a cut, so that a wait proves nothing.
 };
 
 RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options);

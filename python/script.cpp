@@ -292,11 +292,6 @@ void check_target(const Job& job) {
   }
 }
 
-std::string step_time_of(const Job& job) {
-  const auto found = job.parameters.find("step-time");
-  return found == job.parameters.end() ? "" : found->second;
-}
-
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
   check_target(job);
   check_parameters(job);

@@ -30,9 +30,6 @@ bool is_script(std::string_view target);
 // Throws BadInput for a script that is not there.
 void check_target(const Job& job);
 
-// The text of its step time, or "".
-std::string step_time_of(const Job& job);
-
 // How many ranks the script starts itself, if it does. It is run up to that point, with two GPUs to see.
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings);
 

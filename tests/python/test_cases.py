@@ -53,6 +53,14 @@ def test_the_fix_is_clean(cli, case, backend):
     cli("fuzz", "--runs", 300, "-n", case["ranks"], "--backend", backend, "train.py").assert_ok()
 
 
+@pytest.mark.long
+@pytest.mark.parametrize("cut", ["--steps 1", "--short-epochs 1", "--steps 7 --short-epochs 3"])
+@pytest.mark.parametrize("case", table(), ids=lambda case: case["name"])
+def test_cutting_a_fix_creates_no_finding(cli, case, cut):
+    copy(case, cli, fixed=True)
+    cli("fuzz", *cut.split(), "--runs", 10, "-n", case["ranks"], "train.py").assert_ok()
+
+
 def hangs_under_gloo(case):
     # The others depend on a race that real ranks settle for themselves, or end without an error.
     return case["finds"] != "none" and case["name"] not in (

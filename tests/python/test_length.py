@@ -90,6 +90,19 @@ sized = DataLoader(Sized(200), 2)
 assert show("sized", sized) == len(sized)
 workers = DataLoader(range(99), 2, num_workers=1, persistent_workers=True)
 assert show("workers", workers) == show("again", workers)
+def count(name, batches): print("=", name, rank, sum(1 for _ in batches))
+for length in (70, [70, 60][rank]):
+    reloaded = len(DataLoader(range(length)))
+print("= reloaded", rank, reloaded)
+import itertools
+count("sliced", itertools.islice(DataLoader(range(500 + rank)), 500))
+count("zipped", zip(range(80), DataLoader(Stream(80 + 2 * rank))))
+count("slack", itertools.islice(DataLoader(range(400 + rank)), 401))
+for limit in (5, 280):
+    for index, _ in enumerate(DataLoader(range(320 - 20 * rank))):
+        if limit and index >= limit: break
+        taken = index + 1
+    print(f"= limit{limit}", rank, taken)
 batches = iter(DataLoader(Stream(-1)))
 for _ in range(9): next(batches)
 """
@@ -107,6 +120,12 @@ for _ in range(9): next(batches)
         "sized": [(4, 2), (4, 2)],
         "workers": [(4, 1), (4, 1)],
         "again": [(4, 1), (4, 1)],
+        "reloaded": [8, 4],
+        "sliced": [4, 4],
+        "zipped": [4, 4],
+        "slack": [3, 4],
+        "limit5": [5, 5],
+        "limit280": [4, 4],
     }
     assert (
         "each epoch of the loader made at train.py:23 was cut to about 4 batches" in ending.result["cut"][0]
@@ -134,6 +153,59 @@ def test_a_shortened_epoch_gets_the_verdict_that_it_can_support(cli, loop, verdi
     ending = cli("fuzz", "--short-epochs", 3, "--vary", "stream", "--runs", 4, "train.py")
     assert ending.result["verdict"] == verdict, ending.out + ending.err
     assert ending.result["cut"]
+
+
+@pytest.mark.long
+def test_steps_counts_a_script_that_never_calls_backward(cli):
+    cli.script("""
+        weight = torch.ones(1, requires_grad=True)
+        optimizer = torch.optim.SGD([weight], lr=0.1)
+        for number in range(1, 9):
+            (slope,) = torch.autograd.grad(weight**3, weight, create_graph=True)
+            (weight.grad,) = torch.autograd.grad(slope, weight)
+            optimizer.step()
+            print("= steps", rank, number)
+        """)
+    assert printed(cli("run", "--steps", 2, "train.py"))["steps"] == [1, 2] * 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("body", "verdict"),
+    [
+        ("step()\n  if hangfuzz.vary('decays', False): model.module.bias.data *= 0.5", "divergence"),
+        # Local SGD, whose replicas the plain run happens to cut just after their averaging.
+        (
+            "model.module(torch.rand(1)).sum().backward(); optimizer.step()\n"
+            "  if number % period == 0:\n    for part in model.parameters(): dist.all_reduce(part.data)",
+            "ok",
+        ),
+    ],
+)
+def test_replicas_are_compared_at_the_cut(cli, body, verdict):
+    period = "import hangfuzz; period = hangfuzz.vary('period', 2, 2, 3, shared=True)"
+    cli.script(f"{TRAINING}{period}\nfor number in range(1, 10**9):\n  {body}")
+    ending = cli("fuzz", "--steps", 4, "--vary", "user", "--runs", 6, "train.py")
+    assert ending.result["verdict"] == verdict, ending.out + ending.err
+
+
+@pytest.mark.long
+def test_a_case_is_cut_alike_on_real_ranks(cli):
+    loop = """
+import itertools
+for epoch in itertools.count():
+    for batch in DataLoader(range(10**4)): step()
+    print("= epoch", rank, len([step() for batch in DataLoader(Stream(200 + {surplus} * rank))]))
+    dist.barrier()
+"""
+    cli.script(TRAINING + loop.format(surplus=2))
+    case = cli("run", "--backend", "gloo", "--steps", 9, "--short-epochs", 3, "train.py").finding["case"]
+    faulty = cli("replay", "--real", "--timeout", 15, case)
+    assert faulty.status == 1 and printed(faulty)["epoch"] == [3], faulty.out + faulty.err
+    cli.script(TRAINING + loop.format(surplus=0))
+    fixed = cli("replay", "--real", "--timeout", 15, case)
+    fixed.assert_ok()
+    assert "the job was stopped after 9 steps (--steps)" in fixed.result["cut"]
 
 
 @pytest.mark.parametrize(

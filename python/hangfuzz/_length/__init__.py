@@ -25,10 +25,12 @@ def shorten(most_steps: int | None, most_batches: int | None) -> None:
 def install(job: Job) -> None:
     """In the warm parent, before the script's libraries are imported."""
     from .. import _outside, _vary
-    from .._sim import chooser
+    from .._sim import chooser, observations
 
     shorten(job.steps, job.short_epochs)
     lines.install()
+    steps.before_last.append(observations.remember_replicas)
+    steps.after_last.append(observations.report_at_cut)
     chooser.before_cut += [_vary.finish, lines.report, _outside.finish]
 
 

@@ -13,26 +13,29 @@ from .._vary import points
 
 batches = 0
 _was_shortened = False
-_kept: dict[int, int] = {}  # By length.
 
 
-def keep_of(length: int, epoch: str) -> int:
-    """For an epoch of known length. `epoch` names it alike on all ranks.
+def _keep_alike(length: int, wanted: int) -> int:
+    """By length alone, since ranks may make their loaders at different lines."""
+    return int(points.chooser.first(f"length {length}", str(min(length, wanted))))
+
+
+def keep_of(length: int, epoch: str, name: str) -> int:
+    """For an epoch of known length. `epoch` names it alike on all ranks, and `name` for the user.
 
     The first rank to ask sets the standard, since it may ask long before the others do.
     """
-    if length not in _kept:
-        usual = min(length, max(batches, 2))  # With one batch, no other rank could have fewer.
-        known = points.chooser.first(f"epoch {epoch}", f"{length} {usual}")
-        standard, kept = map(int, known.split())
-        wanted = min(length, max(1, kept + min(length - standard, batches)))
-        _kept[length] = int(points.chooser.first(f"length {length}", str(wanted)))
-    return _kept[length]
-
-
-def note_length(length: int, epoch: str) -> None:
-    """Sets the standard for a new epoch by a length that has been met before."""
-    points.chooser.first(f"epoch {epoch}", f"{length} {keep_of(length, epoch)}")
+    standard = int(points.chooser.first(f"epoch {epoch}", str(length)))
+    kept = _keep_alike(standard, max(batches, 2))  # With one batch, no other rank could have fewer.
+    if length == standard:
+        return kept
+    wanted = min(length, max(1, kept + min(length - standard, batches)))
+    keep = _keep_alike(length, wanted)
+    if (keep - kept) * (length - standard) <= 0:  # Earlier epochs had each of the two lengths.
+        keep = wanted
+    if (keep, kept) != (length, standard):
+        note_uneven(name)
+    return keep
 
 
 def surplus(own: tuple[int, bool], everyones: Sequence[tuple[int, bool]]) -> int:

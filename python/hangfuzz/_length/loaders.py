@@ -12,7 +12,7 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from .._gpu.patching import Function, wrap
 from .._script.ownership import shown, users_frames
 from .._vary import loaders, points, streams, timing
-from . import epochs
+from . import bounds, epochs
 from .streams import ShortPass
 
 _MOST_SKIPPED = 200_000  # Batches of indices. A sampler may claim a length that stands for "endless".
@@ -28,10 +28,19 @@ class _Identity:
     name: str
     key: str
     passes: int = 0
+    length: int | None = None
+    keep: int = 0
 
-    @property
-    def epoch(self) -> str:
-        return f"{self.key} {self.passes}"
+    def measure(self, length: int) -> None:
+        """For the pass that is next to begin."""
+        self.length, self.keep = length, epochs.keep_of(length, f"{self.key} {self.passes}", self.name)
+
+    def keep_within(self, bound: int) -> int:
+        """In place of `keep`, for a loop that takes at most so many."""
+        taken = min(self.length or 0, bound)
+        if bound <= 2 * max(epochs.batches, 2):  # It may come from the shortened length.
+            return taken
+        return epochs.keep_of(taken, f"{self.key} {self.passes} bounded", self.name)
 
 
 @dataclass
@@ -40,7 +49,7 @@ class _Skip:
 
     name: str
     before: int
-    count: int
+    count: int  # With none, it ends after the first few and one more.
 
 
 def _identity(loader: Any) -> _Identity:
@@ -64,29 +73,36 @@ def _set_attribute(original: Function, loader: Any, name: str, value: Any) -> No
 
 def _length(original: Function, loader: Any) -> int:
     length: int = original(loader)
-    return epochs.keep_of(length, _identity(loader).epoch) if points.chooser.is_active() else length
+    if not points.chooser.is_active():
+        return length
+    identity = _identity(loader)
+    if length != identity.length:
+        identity.measure(length)
+    return identity.keep
 
 
 def _plan(iterator: Any, loader: Any) -> None:
     iterator._hangfuzz_plan = iterator._hangfuzz_length = None
     if not points.chooser.is_active():
         return
-    identity = _identity(loader)
+    identity, bound = _identity(loader), bounds.of_this_loop()
     epochs.note_reading()
     try:
         length = _real_length(loader)
     except (TypeError, NotImplementedError):
-        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, epochs.batches)
+        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, epochs.batches, bound)
         return
-    epochs.note_length(length, identity.epoch)
-    keep = iterator._hangfuzz_length = epochs.keep_of(length, identity.epoch)
+    identity.measure(length)
+    keep = iterator._hangfuzz_length = identity.keep if bound is None else identity.keep_within(bound)
     identity.passes += 1
-    if keep == length:
+    taken = min(length, bound or length)
+    if keep == taken:
         return
     if isinstance(loader.dataset, IterableDataset):
-        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, keep, claimed=length)
+        iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, keep, bound, claimed=taken)
     else:
-        iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, length - keep)
+        reaches_last = taken == length and length - keep <= _MOST_SKIPPED
+        iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, length - keep if reaches_last else 0)
 
 
 def _make_iterator(original: Function, iterator: Any, loader: Any) -> None:
@@ -107,9 +123,9 @@ def _next_index(original: Function, iterator: Any) -> Any:
     skip.before -= 1
     if skip.before == -1:
         epochs.note_shortened(skip.name)
-        for _ in range(skip.count if skip.count <= _MOST_SKIPPED else 0):
+        for _ in range(skip.count):
             original(iterator)
-    elif skip.before < -1 and skip.count > _MOST_SKIPPED:
+    elif skip.before < -1 and not skip.count:
         raise StopIteration
     return original(iterator)
 
@@ -125,7 +141,8 @@ def _next_batch(iterator: Any, fetch: streams.Fetch) -> Any:
 
 def _shorten_generator(fetch: streams.Fetch, name: str) -> streams.Fetch:
     """Its items are batches only if each is followed by a step, and no loader has a part in making them."""
-    short, steps, passes = ShortPass(name, None, max(epochs.batches, 2)), timing.steps, loaders.passes
+    short = ShortPass(name, None, max(epochs.batches, 2), bounds.of_this_loop())
+    steps, passes = timing.steps, loaders.passes
 
     def next_item() -> Any:
         nonlocal steps, gives_batches

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+import functools
+from collections import defaultdict
 from types import FrameType
 
 from .._script.ownership import is_users, users_frames
@@ -13,12 +14,26 @@ from .._vary import handlers
 _ENDLESS_CALLS = frozenset({"count", "cycle", "repeat"})
 
 
-def _nodes_at(frame: FrameType) -> Iterator[ast.AST]:
-    nodes = ast.walk(tree_of(frame.f_code.co_filename))
-    return (node for node in nodes if getattr(node, "lineno", 0) == frame.f_lineno)
+@functools.cache
+def _nodes_by_line(file: str) -> dict[int, list[ast.AST]]:
+    """A loop counts as being on each line of its head."""
+    lines: dict[int, list[ast.AST]] = defaultdict(list)
+    for node in ast.walk(tree_of(file)):
+        first = getattr(node, "lineno", 0)
+        for line in range(first, ((node.iter.end_lineno or 0) if isinstance(node, ast.For) else first) + 1):
+            lines[line].append(node)
+    return lines
 
 
-def _called(node: ast.AST) -> str:
+def nodes_at(frame: FrameType) -> list[ast.AST]:
+    return _nodes_by_line(frame.f_code.co_filename)[frame.f_lineno]
+
+
+def loops_at(frame: FrameType) -> list[ast.For]:
+    return [node for node in nodes_at(frame) if isinstance(node, ast.For)]
+
+
+def called(node: ast.AST) -> str:
     return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
 
 
@@ -27,20 +42,18 @@ def expects_an_end() -> bool:
     frame = next(users_frames(), None)
     if frame is None or handlers.is_caught(StopIteration, frame):
         return True
-    calls = (node for node in _nodes_at(frame) if isinstance(node, ast.Call))
-    return not any(_called(call) == "next" and len(call.args) == 1 for call in calls)
+    calls = (node for node in nodes_at(frame) if isinstance(node, ast.Call))
+    return not any(called(call) == "next" and len(call.args) == 1 for call in calls)
 
 
 def _repeats_for_ever(node: ast.AST) -> bool:
     if isinstance(node, ast.While):
         return isinstance(node.test, ast.Constant) and not _has_exit(node)
-    return _called(node) in _ENDLESS_CALLS
+    return called(node) in _ENDLESS_CALLS
 
 
 def _has_exit(loop: ast.AST) -> bool:
-    return any(
-        isinstance(node, (ast.Break, ast.Return)) or "exit" in _called(node) for node in ast.walk(loop)
-    )
+    return any(isinstance(node, (ast.Break, ast.Return)) or "exit" in called(node) for node in ast.walk(loop))
 
 
 def must_end(stream: object) -> bool:
@@ -51,10 +64,9 @@ def must_end(stream: object) -> bool:
         if any(_repeats_for_ever(node) for function in source for node in ast.walk(function)):
             return False
     frame = next(users_frames(), None)
-    loops = [node for node in (_nodes_at(frame) if frame else ()) if isinstance(node, ast.For)]
     return any(
         not _has_exit(loop)
         and not any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in ast.walk(loop))
-        and not any(_called(node) in ("zip", "islice") for node in ast.walk(loop.iter))
-        for loop in loops
+        and not any(called(node) in ("zip", "islice") for node in ast.walk(loop.iter))
+        for loop in (loops_at(frame) if frame else ())
     )

@@ -21,10 +21,14 @@ _too_long: set[str] = set()
 
 
 class ShortPass:
-    """One pass over a stream. `claimed` is the length that it gives itself, if it gives one."""
+    """One pass over a stream.
 
-    def __init__(self, name: str, stream: object, keep: int, claimed: int = 0) -> None:
+    `bound` is the most that its loop takes, and `claimed` what its own length promises that loop.
+    """
+
+    def __init__(self, name: str, stream: object, keep: int, bound: int | None, claimed: int = 0) -> None:
         self._name, self._stream, self._keep, self._claimed = name, stream, keep, claimed
+        self._bound = bound
         self.read = 0
         self._talks = False
         self._rest: deque[Any] | None = None
@@ -57,6 +61,8 @@ class ShortPass:
         everyones = [(int(count), ended == "1") for count, ended in map(str.split, answers)]
         surplus = epochs.surplus(own, everyones)
         rest = deque([batch, *following[:surplus]])
+        if self.read + more == self._bound:
+            self._end = CutShort
         if has_ended and surplus >= more:
             return rest
         epochs.note_shortened(self._name)
@@ -79,6 +85,8 @@ class ShortPass:
         with points.off_the_record():
             try:
                 while count < epochs.batches or (count < most and size < _MOST_BYTES):
+                    if self.read + count == self._bound:
+                        return following, last, count, True
                     last = fetch()
                     count += 1
                     size += sum(getattr(leaf, "nbytes", 0) for leaf in leaves_of(last))

@@ -7,9 +7,7 @@ import itertools
 import os
 import signal
 import sys
-import threading
 import traceback
-from collections import Counter
 from collections.abc import Callable
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -21,8 +19,6 @@ from .._script.target import Target
 from . import watchdog
 from .job import Job
 
-_PAUSE = 1.0  # As in loop/points.cpp.
-
 
 @functools.cache
 def job() -> Job:
@@ -30,32 +26,17 @@ def job() -> Job:
 
 
 def _inject_case(rank: int) -> None:
-    from .. import _vary
-    from .._vary import points, timing
-
-    process = os.getpid()
-    visits: Counter[str] = Counter()
-
-    def chosen(point: str) -> float | None:
-        visits[point] += 1
-        return job().choice(point, rank, visits[point] - 1)
-
-    class Replay(points.Chooser):
-        def is_active(self) -> bool:
-            return os.getpid() == process and threading.current_thread() is threading.main_thread()
-
-        def choose(self, point: points.Point, real: Any, low: Any, high: Any, contents: object) -> Any:
-            value = chosen(point.name)
-            return real if value is None else type(real)(min(max(value, low), high))
-
-        def race(self, polling: bool) -> None:
-            if not polling and chosen("schedule.pause"):
-                clocks.real.sleep(_PAUSE)
+    from .. import _length, _vary
+    from .._outside import offline
+    from .._vary import timing
+    from .chooser import Chooser
 
     clocks.install()
     clocks.show(lambda seconds, since_1970, by_user: timing.reading(seconds, by_user))
+    offline.install(hubs_too=False)  # An injected fault does not belong among the user's experiments.
     _vary.install()
-    _vary.start(Replay(), rank, job().step_time)
+    _length.shorten(job().steps, job().short_epochs)
+    _vary.start(Chooser(job(), rank), rank, job().step_time)
 
 
 def _live(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) -> None:
@@ -68,6 +49,7 @@ def _live(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) 
     except BaseException as error:
         watchdog.dump(job(), rank)
         if failures.is_success(error):
+            job().note_leaving(rank)
             raise
         own = [
             frame for frame in traceback.extract_tb(error.__traceback__) if ownership.is_users[frame.filename]
@@ -77,6 +59,7 @@ def _live(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) 
         watchdog.let_others_dump()
         os._exit(1)
     watchdog.dump(job(), rank)
+    job().note_leaving(rank)
 
 
 def prepare(words: list[str]) -> Target:

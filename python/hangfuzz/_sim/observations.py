@@ -22,6 +22,7 @@ _MOST_VALUES = 1 << 14  # For each line and step.
 # By optimizer: the line of its first step, and its parameters.
 _trained: dict[int, tuple[int, Any]] = {}
 _loaded_since_step = False
+_before_last_step: dict[str, tuple[int, int]] = {}
 # By op and site, then by step: the values that it gave to reductions.
 _contributions: dict[tuple[str, int], dict[int, list[torch.Tensor]]] = {}
 
@@ -66,13 +67,36 @@ def install() -> None:
     wrap(torch.nn.Module, "load_state_dict", _load_state_dict)
 
 
-def report() -> None:
-    with _gpu.suspended():
-        _report_contributions()
+def _replicas() -> dict[str, tuple[int, int]]:
+    """By name: a digest of each optimizer's parameters, and its line."""
     if _loaded_since_step:
-        return  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
+        return {}  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
+    replicas = {}
     for number, (site, optimizer) in enumerate(_trained.values(), 1):
         name = "the parameters" if number == 1 else f"the parameters of optimizer {number}"
         with _gpu.suspended():
             parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-            engine.tell("replica", name, digest_of(parameters), site)
+            if not any(map(_gpu.is_pending, parameters)):
+                replicas[name] = digest_of(parameters), site
+    return replicas
+
+
+def report() -> None:
+    with _gpu.suspended():
+        _report_contributions()
+    for name, (digest, site) in _replicas().items():
+        engine.tell("replica", name, digest, site)
+
+
+def remember_replicas() -> None:
+    _before_last_step.update(_replicas())
+
+
+def report_at_cut() -> None:
+    """Replicas must be equal after both of the last two steps, which those of local SGD are not."""
+    with _gpu.suspended():
+        _report_contributions()
+    for name, (digest, site) in _replicas().items():
+        if name in _before_last_step:
+            both = digest ^ _before_last_step[name][0] >> 1
+            engine.tell("replica", f"{name} (as --steps stops the job)", both, site)
