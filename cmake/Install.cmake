@@ -63,10 +63,11 @@ if(HANGFUZZ_BUILD_PROGRAM)
           PATTERN __pycache__ EXCLUDE)
 endif()
 
-configure_package_config_file(cmake/hangfuzz-config.cmake.in hangfuzz-config.cmake
+# Not at the top of the build folder, where find_package would come upon it whenever bin/ is on the PATH.
+set(config "${PROJECT_BINARY_DIR}/to-install/hangfuzz-config")
+configure_package_config_file(cmake/hangfuzz-config.cmake.in "${config}.cmake"
                               INSTALL_DESTINATION "${package_folder}" NO_SET_AND_CHECK_MACRO
                               NO_CHECK_REQUIRED_COMPONENTS_MACRO)
-write_basic_package_version_file(hangfuzz-config-version.cmake COMPATIBILITY SameMajorVersion)
-install(FILES "${PROJECT_BINARY_DIR}/hangfuzz-config.cmake" "${PROJECT_BINARY_DIR}/hangfuzz-config-version.cmake"
-        DESTINATION "${package_folder}")
+write_basic_package_version_file("${config}-version.cmake" COMPATIBILITY SameMajorVersion)
+install(FILES "${config}.cmake" "${config}-version.cmake" DESTINATION "${package_folder}")
 install(FILES LICENSE TYPE DOC)

@@ -15,22 +15,37 @@ from command_lines import BIN, check_commands, command_names, help_of
 from manual import PAGES, ROOT, blocks, prose
 
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/**/*.yml")])
-BATCH_SCRIPTS = sorted(path for kind in ("sh", "sbatch", "slurm") for path in ROOT.glob(f"examples/**/*.{kind}"))
+BATCH_SCRIPTS = sorted(
+    path for kind in ("sh", "sbatch", "slurm") for path in ROOT.glob(f"examples/**/*.{kind}")
+)
 # Status 1 is a finding. Any other failure ends the block.
 STOP_ON_ERROR = """trap '[[ $? == 1 && $BASH_COMMAND =~ \\ ({})\\  ]] ||
     {{ echo "failed: $BASH_COMMAND" >&2; exit 9; }}' ERR\n"""
 
 
-def each_block(language, run=False):
-    def is_slow(block):
-        return run and ("long" in block.marks or (language == "sh" and ".py" in block.text))
+# These build or install. tests/install and scripts/test-bare-debian run them.
+NEEDS_CHECKOUT = re.compile(
+    r"^(make |pip |cmake |(scripts|bench|\.venv|build[\w-]*)/)(.*\\\n)*.*\n", re.MULTILINE
+)
 
+
+def can_run(block):
+    has_needs = any(mark.startswith("needs=") for mark in block.marks)
+    return not has_needs and NEEDS_CHECKOUT.sub("", block.text).strip()
+
+
+def is_slow(block):
+    runs_a_script = block.language == "sh" and ".py" in block.text and block.page.name != "README.md"
+    return runs_a_script or "long" in block.marks
+
+
+def each_block(language, run=False):
     return pytest.mark.parametrize(
         "block",
         [
-            pytest.param(block, id=str(block), marks=[pytest.mark.long] * is_slow(block))
+            pytest.param(block, id=str(block), marks=[pytest.mark.long] * (run and is_slow(block)))
             for block in blocks(language)
-            if not (run and any(mark.startswith("needs=") for mark in block.marks))
+            if not run or can_run(block)
         ],
     )
 
@@ -73,7 +88,9 @@ def steps_of(node):
 def test_every_block_is_of_a_kind_that_is_checked():
     # tests/install builds with the blocks of CMake.
     for block in blocks():
-        assert block.language in {"sh", "cpp", "python", "toml", "json", "yaml", "cmake", "diff", "text"}, block
+        assert block.language in {"sh", "cpp", "python", "toml", "json", "yaml", "cmake", "diff", "text"}, (
+            block
+        )
         assert all(re.fullmatch(r"long|needs=[\w-]+", mark) for mark in block.marks), block
 
 
@@ -85,7 +102,8 @@ def test_commands_parse(block):
 
 @each_block("sh", run=True)
 def test_commands_run(block):
-    code = STOP_ON_ERROR.format("|".join(command_names())) + with_readers_files(block.text)
+    code = with_readers_files(NEEDS_CHECKOUT.sub("", block.text))
+    code = STOP_ON_ERROR.format("|".join(command_names())) + code
     done = subprocess.run(["bash", "-c", code], stdin=subprocess.DEVNULL, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
@@ -94,7 +112,9 @@ def test_commands_run(block):
 def test_cpp_compiles(block):
     code = block.text
     if "#include" not in code:
-        code = f"#include <hangfuzz/hangfuzz.hpp>\nvoid loop(hangfuzz::Rank& rank) {{\n{block.given}\n{code}}}"
+        code = (
+            f"#include <hangfuzz/hangfuzz.hpp>\nvoid loop(hangfuzz::Rank& rank) {{\n{block.given}\n{code}}}"
+        )
     torch = Path(sysconfig.get_path("platlib"), "torch/include")
     folders = [*ROOT.glob("build/include/*"), torch, torch / "torch/csrc/api/include"]
     command = ["c++", "-std=c++20", "-fsyntax-only", *(f"-I{folder}" for folder in folders), "-xc++", "-"]
