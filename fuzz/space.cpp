@@ -21,11 +21,11 @@ std::vector<Value> boundary_values(const sim::PointSample& sample) {
     if (in_range && value != offer.real && std::ranges::find(values, value) == values.end())
       values.push_back(value);
   };
-  if (const auto* whole = std::get_if<std::int64_t>(&offer.real)) {
-    if (offer.real > offer.min) add(*whole - 1);
-    if (offer.real < offer.max) add(*whole + 1);
-  }
+  // Near and far in turn: a count goes wrong by one, and a quantity by crossing a threshold.
+  const auto* whole = std::get_if<std::int64_t>(&offer.real);
+  if (whole != nullptr && offer.real > offer.min) add(*whole - 1);
   add(offer.max);
+  if (whole != nullptr && offer.real < offer.max) add(*whole + 1);
   add(offer.min);
   if (const auto* number = std::get_if<double>(&offer.real)) {
     constexpr double nudge = 0.1;
