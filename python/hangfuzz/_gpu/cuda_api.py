@@ -27,6 +27,13 @@ class DeviceProperties:
     total_memory: int = _TOTAL_BYTES
     multi_processor_count: int = 108
     max_threads_per_multi_processor: int = 2048
+    max_threads_per_block: int = 1024
+    shared_memory_per_block: int = 48 << 10
+    shared_memory_per_block_optin: int = 163 << 10
+    shared_memory_per_multiprocessor: int = 164 << 10
+    clock_rate: int = 1_410_000
+    memory_clock_rate: int = 1_593_000
+    memory_bus_width: int = 5120
     regs_per_multiprocessor: int = 65536
     warp_size: int = 32
     L2_cache_size: int = 40 << 20

@@ -30,7 +30,7 @@ Observer = Callable[[Any, Args, Kwargs, Any], Any]
 _COLLECTIVE_NAMESPACES = frozenset(
     {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
 )
-_LIFT_PYTHON_DATA = torch.ops.aten.lift_fresh.default
+_Operator = torch._ops.OpOverload
 _CPU_KERNEL = _C.DispatchKeySet(_C.DispatchKey.CPU)
 
 
@@ -86,21 +86,24 @@ class _OperatorMode(TorchDispatchMode):
             scope, self._subclass_scope = self._subclass_scope, None
             _show_functions(scope)
             return NotImplemented
+        in_charge = function_mode_is_on()  # Or a handler is, and will say where the results are.
         with _C.DisableTorchFunction():
+            if not types and type(func) is _Operator and (func.is_view or not (in_charge or pending.jobs)):
+                return arithmetic.run(func, args, kwargs)  # Most calls, and they need no more.
             place = places.common_place(args)
             wrapped = False
             if place == MIXED:
                 tensors = list(places.tensors_in(args))
                 place = places.leading_place(tensors)
                 wrapped = any(map(places.is_wrapper, tensors))
-            if not function_mode_is_on() or func is _LIFT_PYTHON_DATA:
-                place = UNKNOWN  # A handler is in charge, and will say where the results are.
+            if not in_charge:
+                place = UNKNOWN
             elif place >= 0:
                 call.place = place
             elif place in (UNKNOWN, NO_TENSORS):
                 place = call.place if call.place >= 0 else UNKNOWN
 
-            if not isinstance(func, torch._ops.OpOverload):
+            if not isinstance(func, _Operator):
                 pending.settle(places.tensors_in(args))
                 result = func(*args, **kwargs)
             elif wrapped:
@@ -138,8 +141,10 @@ _per_thread = _PerThread()
 
 
 def function_mode_is_on() -> bool:
-    stack = range(_C._len_torch_function_stack())
-    return any(_C._get_function_stack_at(i) is _function_mode for i in stack)
+    for depth in range(_C._len_torch_function_stack()):
+        if _C._get_function_stack_at(depth) is _function_mode:
+            return True
+    return False
 
 
 def _show_functions(scope: ExitStack) -> None:

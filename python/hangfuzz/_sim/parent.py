@@ -99,6 +99,7 @@ def main() -> None:
     # As torchrun does. A process with a pool of threads cannot be forked safely.
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra turns each error into an exit, and its line is lost.
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
     channel = Channel(_LINK)
     try:

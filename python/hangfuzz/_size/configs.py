@@ -60,7 +60,8 @@ def _per_layer(config: Any, depth: int) -> dict[str, Any]:
 def _layers_needed(config: Any, depth: int) -> int:
     """Enough to keep one layer of each kind, and every layer that a setting names."""
     lists = _per_layer(config, depth)
-    kinds = [repr(kind) for kind in zip(*lists.values(), strict=True)]
+    varying = (value for value in lists.values() if list(value) != list(range(depth)))  # Or it names all.
+    kinds = [repr(kind) for kind in zip(*varying, strict=True)]
     needed = [_FEWEST_LAYERS, *(kinds.index(kind) + 1 for kind in kinds)]
     for name, value in vars(config).items():
         if not value or name in lists or _DEPTH.fullmatch(name) or not _ABOUT_LAYERS.search(name):

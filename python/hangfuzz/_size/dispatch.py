@@ -33,10 +33,6 @@ def _is_plain(tensor: Tensor) -> bool:
     return plain and tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
 
 
-def _directly(op: Any, args: Any, kwargs: Kwargs) -> Any:
-    return op(*args, **kwargs)
-
-
 def _by_its_parts(op: Any, args: Any, kwargs: Kwargs) -> Any:
     """For a library's operator, which may even make distributed calls; and for all in inference mode."""
     tensors = list(tensors_in(args))
@@ -52,7 +48,7 @@ def _copy(op: Any, args: Any, kwargs: Kwargs) -> Any:
     if (
         isinstance(source, Tensor)
         and is_shape_only(source)
-        and source.numel() >= storages.threshold
+        and (source.numel() >= storages.threshold or is_shape_only(target))
         and (target.shape, target.stride(), target.dtype) == (source.shape, source.stride(), source.dtype)
         and storages.is_dense(source)
         and _is_plain(target)
@@ -105,6 +101,8 @@ def _masked_select(op: Any, args: Any, kwargs: Kwargs) -> Any:
 
 def _item(op: Any, args: Any, kwargs: Kwargs) -> Any:
     tensor = args[0]
+    if storages.holds(tensor) is None:
+        return op(tensor)
     if is_shape_only(tensor):
         digest, tensor = values.summary_of(tensor).digest, values.realised(tensor)
         if storages.holds(tensor) and tensor.dtype.is_floating_point:
@@ -166,9 +164,10 @@ _SPECIAL: dict[str, Callable[[Any, Any, Kwargs], Any]] = {
 }
 
 
-def _choose(op: Any) -> Runner:
+def _choose(op: Any) -> Runner | None:
+    """None if torch can run it as it is."""
     if not isinstance(op, torch._ops.OpOverload) or op.namespace in ("prim", "profiler"):
-        return functools.partial(_directly, op)
+        return None
     name = op._opname
     has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, op.name())
     if op.namespace != "aten" or (has_kernel(_COMPOSITE) and not has_kernel(_C.DispatchKey.CPU)):
@@ -176,22 +175,19 @@ def _choose(op: Any) -> Runner:
     if name in _SPECIAL:
         return functools.partial(_SPECIAL[name], op)
     if op.is_view or torch.Tag.inplace_view in op.tags or name in _METADATA:
-        return functools.partial(_directly, op)
+        return None
     if name.startswith(("_foreach_", "_fused_ada", "_fused_sgd")):
         return functools.partial(lists.run, op)
     return operator_for(op)
 
 
-class _Runners(dict[Any, Runner]):
-    def __missing__(self, op: Any) -> Runner:
-        runner = self[op] = _choose(op)
-        return runner
-
-
-runners = _Runners()
+# By the operator's identity, since its hash is computed in Python. The entry keeps it alive.
+runners: dict[int, tuple[Runner | None, Any]] = {}
 
 
 def run(op: Any, args: Any, kwargs: Kwargs) -> Any:
-    if _C._len_torch_dispatch_stack():  # Fake tensors are being made, as DTensor does to learn shapes.
+    runner, _ = runners.get(id(op)) or runners.setdefault(id(op), (_choose(op), op))
+    # With another mode on, fake tensors are being made, as DTensor does to learn shapes.
+    if runner is None or _C._len_torch_dispatch_stack():
         return op(*args, **kwargs)
-    return runners[op](args, kwargs)
+    return runner(args, kwargs)

@@ -14,6 +14,7 @@ from .operators import Kwargs, operator_for
 from .summaries import INFINITE, Summary
 
 _ONE_BY_ONE = {"_foreach_copy_": torch.ops.aten.copy_.default, "_foreach_zero_": torch.ops.aten.zero_.default}
+_LEAST_FORGOTTEN = 1024  # Elements.
 _seed_of = functools.cache(shapes.seed_of)
 
 
@@ -46,8 +47,16 @@ def run(op: Any, args: Any, kwargs: Kwargs) -> Any:
     return [results[at] for at in range(count)] if op._schema.returns else None
 
 
+def _is_worth_forgetting(target: Tensor, source: Tensor) -> bool:
+    """FSDP packs shards so. Those that are small but made up would cost every rank their bytes."""
+    is_made_up = storages.holds(source) is not None
+    return is_made_up and source.numel() >= _LEAST_FORGOTTEN and storages.is_shape_only(target)
+
+
 def _run_one(op: Any, args: list[Any], kwargs: Kwargs) -> Any:
     name, target = op._opname, args[0][0]
+    if name == "_foreach_copy_" and _is_worth_forgetting(target, args[1][0]):
+        return storages.write(target, values.summary_of(args[1][0]))
     if name in _ONE_BY_ONE:
         return arithmetic.run(_ONE_BY_ONE[name], [arg[0] for arg in args if isinstance(arg, list)], {})
     if name.startswith("_foreach_") and name.endswith("_") and target.numel() >= storages.threshold:

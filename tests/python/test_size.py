@@ -1,0 +1,226 @@
+"""Large models: shape-only tensors, --shrink-model and the memory guard."""
+
+import json
+import pickle
+import shutil
+import subprocess
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+from conftest import PROGRAM, ROOT
+
+from hangfuzz._size import configs
+
+LARGE = Path(__file__).parent / "large"
+LLAMA = ROOT / "examples/llama"
+GIB = 1 << 30
+SMALL = "--layers 1 --width 32 --words 96 --length 16".split()
+long = pytest.mark.long
+
+
+def measured(cli, command, *words):
+    """The result, and the most memory (PSS) that the command and all its processes had at once."""
+    process = cli.start(command, "--json", "result.json", *map(str, words), stdout=subprocess.DEVNULL)
+    top, peak, began = psutil.Process(process.pid), 0, time.monotonic()
+    while process.poll() is None:
+        total = 0
+        for member in (top, *top.children(recursive=True)):
+            try:
+                total += member.memory_full_info().pss
+            except psutil.Error:
+                continue
+        peak = max(peak, total)
+        time.sleep(1)
+    result = json.loads((cli.folder / "result.json").read_text())
+    print(
+        f"\n{result['verdict']}: {result['runs']} runs, {time.monotonic() - began:.0f} s, {peak / GIB:.1f} GiB"
+    )
+    return result, peak
+
+
+def calls_of(cli, ways, *options):
+    shutil.rmtree(cli.folder / "dumps", ignore_errors=True)
+    ending = cli("run", "--dumps", "dumps", *options, LARGE / "transformer.py", *SMALL, "--ways", ways)
+    ending.assert_ok()
+    assert any("shape-only" in note for note in ending.result.get("notes", [])) == ("--shape-only" in options)
+    dumps = [pickle.loads(path.read_bytes()) for path in sorted((cli.folder / "dumps").iterdir())]
+    fields = "profiling_name", "process_group", "input_sizes", "output_sizes", "input_dtypes", "frames"
+    return [[[entry[field] for field in fields] for entry in dump["entries"]] for dump in dumps]
+
+
+@pytest.mark.parametrize(
+    ("ways", "ranks"), [("ddp,fsdp2", 2), pytest.param("ddp,amp,views,fsdp1,fsdp2", 3, marks=long)]
+)
+def test_a_shape_only_run_makes_the_calls_of_a_real_one(cli, ways, ranks):
+    real = calls_of(cli, ways, "-n", ranks)
+    assert len(real) == ranks and len(real[0]) > 40
+    assert calls_of(cli, ways, "-n", ranks, "--shape-only", 256) == real
+
+
+@long
+def test_a_billion_parameters_at_eight_ranks_fit_in_4_gib(cli):
+    result, peak = measured(cli, "run", "-n", 8, "--shrink-model", LARGE / "transformer.py")
+    assert result["verdict"] == "ok" and peak < 4 * GIB
+
+
+@long
+@pytest.mark.parametrize("way", ["ddp", "amp", "views", "fsdp1", "fsdp2"])
+def test_made_up_values_raise_no_false_alarm(cli, way):
+    script = LARGE / "transformer.py", *SMALL, "--ways", way
+    cli("fuzz", "--runs", 60, "--shape-only", 256, *script).assert_ok()
+
+
+BRANCH_ON_THE_LOSS = """
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4096, 4096))
+    for step in range(2):
+        loss = model(torch.randn(64, 4096)).square().mean()
+        loss.backward()
+        norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        mean, count = loss.detach().clone(), torch.tensor([rank + 1.5])
+        dist.all_reduce(mean)
+        dist.all_reduce(count)
+        assert count.item() == 4
+        for value in (norm, mean, loss)[: int(sys.argv[1])]:
+            if value.item() < 0.01:
+                dist.barrier()
+"""
+
+
+def test_a_scalar_varies_and_is_equal_across_ranks_only_after_a_reduction(cli):
+    cli.script(BRANCH_ON_THE_LOSS)
+    search = "fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 20, "train.py"
+    ending = cli(*search, 3)
+    assert ending.finding["choices"][0]["point"].startswith("shape_only.") and 14 in ending.lines()
+    cli(*search, 2).assert_ok()
+
+
+@long
+def test_replicas_that_drift_apart_are_told_without_values(cli):
+    cli.script("""
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4096, 4096, bias=False))
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        for step in range(3):
+            loss = model(torch.randn(64, 4096)).square().mean()
+            loss.backward()
+            if loss.item() < 100:
+                optimizer.step()
+    """)
+    ending = cli("fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 30, "train.py")
+    assert ending.finding["kind"] == "divergence"
+
+
+@long
+def test_an_error_that_made_up_values_may_have_caused_is_inconclusive(cli):
+    cli.script("assert torch.randn(512, 512).softmax(1).sum().item() > 500")
+    ending = cli("run", "--backend", "gloo", "--shrink-model", "train.py")
+    assert ending.status == 3 and "made up" in ending.out
+
+
+def test_transformers_models_are_built_small_from_their_config_alone(cli):
+    shutil.copytree(LLAMA / "llama-7b", cli.folder / "7b")
+    (cli.folder / "7b/model.safetensors").write_text("Reading this would fail.")
+    ending = cli("run", "--shrink-model", LARGE / "pretrained.py")
+    ending.assert_ok()
+    notes = "\n".join(ending.result["notes"])
+    assert "LlamaConfig: num_hidden_layers 32 to 2, hidden_size 4096 to 256" in notes
+    assert "did not read those of 7b" in notes
+
+
+@long
+def test_a_shrunk_model_of_each_family_trains(cli):
+    cli("run", "-n", 1, "--shrink-model", LARGE / "families.py").assert_ok()
+
+
+@long
+def test_a_width_that_the_script_spells_out_is_kept_and_a_lost_layer_is_no_finding(cli):
+    cli.script("""
+        from transformers import BertConfig, BertModel
+        model = BertModel(BertConfig())
+        torch.nn.Linear(768, 2)(model(torch.ones(1, 4, dtype=torch.long)).pooler_output)
+        model.encoder.layer[11].requires_grad_(False)
+    """)
+    ending = cli("run", "--backend", "gloo", "--shrink-model", "train.py")
+    assert ending.status == 3 and "index 11 is out of range" in ending.result["findings"][0]["summary"]
+
+
+def shrunk(fixed=(), **settings):
+    config = SimpleNamespace(**{"num_hidden_layers": 12, "hidden_size": 1024, "num_heads": 8, **settings})
+    configs.shrink(config, set(fixed))
+    return config
+
+
+def test_shrinking_keeps_a_layer_of_each_kind():
+    assert shrunk().num_hidden_layers == 2
+    assert shrunk(layer_types=["near", "near", "far"] * 4).layer_types == ["near", "near", "far"]
+    assert shrunk(first_k_dense_replace=3).num_hidden_layers == 4
+    assert shrunk(cross_attention_layers=[3, 8]).num_hidden_layers == 9
+
+
+def test_shrinking_narrows_all_widths_alike_or_none_and_only_once():
+    config = shrunk(intermediate_size=2816, vocab_size=32000)
+    assert (config.hidden_size, config.intermediate_size, config.vocab_size) == (64, 176, 32000)
+    assert configs.shrink(config, set()) == []
+    assert shrunk(rope_parameters={"mrope_section": [16, 24, 24]}).hidden_size == 1024
+    assert shrunk(bottleneck=512).hidden_size == 1024
+    assert shrunk(fixed=[1024]).hidden_size == 1024
+
+
+@pytest.mark.parametrize("limited", ["machine", pytest.param("cgroup", marks=long)])
+def test_a_job_is_stopped_before_memory_runs_out(cli, limited):
+    """The command sees the test's own figures for memory, in a mount namespace."""
+    namespace = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.run([*namespace, "true"], capture_output=True).returncode:
+        pytest.skip("this machine gives no mount namespace")
+
+    def leave(mebibytes):
+        left = {"machine": 8192, "cgroup": 4096, limited: mebibytes}
+        with open(cli.folder / "meminfo", "r+") as figures:
+            figures.write(f"MemTotal: {8 << 20} kB\nMemAvailable: {left['machine'] << 10:10} kB\n")
+        for name in ("cgroup/memory.current", "cgroup/memory/memory.usage_in_bytes"):
+            cli.write(name, str(4096 - left["cgroup"] << 20))
+
+    for name in ("meminfo", "cgroup/memory.max", "cgroup/memory/memory.limit_in_bytes"):
+        cli.write(name, str(4 * GIB))
+    leave(4000)
+    cli.script("print('building', flush=True); any(iter(lambda: False, True))")
+    mounts = 'mount --bind meminfo /proc/meminfo && mount --bind cgroup /sys/fs/cgroup && exec "$@"'
+    command = [*namespace, "sh", "-c", mounts, "-", PROGRAM, "run", "-n1", "--patience=60", "train.py"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = subprocess.Popen(command, cwd=cli.folder, env=cli.environment, **pipes)
+    assert "building" in process.stdout.readline()
+    leave(100)
+    message = " ".join(process.communicate()[1].split())
+    assert process.returncode == 2
+    assert "train.py:3" in message and "100 of" in message and "--shrink-model" in message
+
+
+LLAMA_SEARCH = (
+    *"-n 8 --shrink-model --steps 3 --short-epochs 2 --runs 20".split(),
+    *"train.py eval_every=2 save_every=2 log_every=2".split(),
+)
+
+
+@long
+@pytest.mark.parametrize(
+    ("fault", "blamed"),
+    [
+        (None, None),
+        ("stream", "loss = model(input_ids=batch"),
+        ("save", "dcp.save("),
+        ("resume", "dist.all_reduce(mean"),
+    ],
+)
+def test_the_llama_example_is_clean_and_each_planted_fault_is_found(cli, fault, blamed):
+    shutil.copytree(LLAMA, cli.folder, dirs_exist_ok=True)
+    if fault:
+        subprocess.run(["patch", "--quiet", "train.py", f"faults/{fault}.diff"], cwd=cli.folder, check=True)
+    result, peak = measured(cli, "fuzz", *LLAMA_SEARCH)
+    assert peak < 8 * GIB
+    assert (result["verdict"] == "ok") == (fault is None)
+    if fault:
+        lines = (cli.folder / "train.py").read_text().splitlines()
+        sites = [call["site"] for call in result["findings"][0]["cause"] if "train.py" in call["site"]]
+        assert any(blamed in lines[int(site.rpartition(":")[2]) - 1] for site in sites), result["findings"]
