@@ -156,6 +156,38 @@ def test_a_shortened_epoch_gets_the_verdict_that_it_can_support(cli, loop, verdi
 
 
 @pytest.mark.long
+def test_lightnings_counts_of_batches_fit_a_shortened_epoch(cli):
+    cli.write(
+        "train.py",
+        """
+        import lightning, torch
+        class Model(lightning.LightningModule):
+            def __init__(self): super().__init__(); self.layer = torch.nn.Linear(1, 1)
+            def training_step(self, batch): return self.layer(batch).sum()
+            def validation_step(self, batch): print("= validated", self.global_rank, self.global_step)
+            def configure_optimizers(self): return torch.optim.SGD(self.parameters())
+            def train_dataloader(self):
+                return torch.utils.data.DataLoader(torch.ones(900 + 50 * self.global_rank, 1))
+            val_dataloader = train_dataloader
+        lightning.Trainer(
+            strategy="ddp", devices=2, max_epochs=1, use_distributed_sampler=False, enable_progress_bar=False,
+            limit_train_batches=800, limit_val_batches=0.01, val_check_interval=500, num_sanity_val_steps=0,
+        ).fit(Model())
+        """,
+    )
+    ending = cli("run", "--short-epochs", 4, "train.py")
+    ending.assert_ok()
+    assert printed(ending)["validated"] == [2, 4] * 2
+
+
+@pytest.mark.long
+def test_a_failure_on_the_shortened_length_is_no_finding(cli):
+    cli.script("assert len(torch.utils.data.DataLoader(range(50))) > 10")
+    ending = cli("run", "--short-epochs", 4, "train.py")
+    assert ending.status == 3 and "--short-epochs" in ending.result["inconclusive"][0]["summary"]
+
+
+@pytest.mark.long
 def test_steps_counts_a_script_that_never_calls_backward(cli):
     cli.script("""
         weight = torch.ones(1, requires_grad=True)

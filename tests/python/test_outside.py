@@ -149,7 +149,10 @@ def test_a_tracker_that_is_told_to_be_online_stays_offline(cli):
     cli.environment["WANDB_BASE_URL"] = "http://192.0.2.1"
     cli.script(
         """
-        import wandb
+        import concurrent.futures, wandb
+        for clock in (time.time, time.monotonic):  # wandb's timeouts pass between threads.
+            start = clock()
+            assert 0 <= concurrent.futures.ThreadPoolExecutor().submit(clock).result() - start < 60
         if rank == 0:
             wandb.login(key="0" * 40)
             with wandb.init(project="test", mode="online") as run:

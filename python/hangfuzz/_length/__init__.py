@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import epochs, lines, loaders, steps
+from . import epochs, lightning, lines, loaders, steps
 from .epochs import explain
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ def shorten(most_steps: int | None, most_batches: int | None) -> None:
     if most_batches is not None:
         epochs.batches = most_batches
         loaders.install()
+        lightning.install()
 
 
 def install(job: Job) -> None:

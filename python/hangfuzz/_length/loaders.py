@@ -27,6 +27,7 @@ class _Identity:
 
     name: str
     key: str
+    limit: int | None = None  # The most batches that a library takes of a pass.
     passes: int = 0
     length: int | None = None
     keep: int = 0
@@ -34,6 +35,8 @@ class _Identity:
     def measure(self, length: int) -> None:
         """For the pass that is next to begin."""
         self.length, self.keep = length, epochs.keep_of(length, f"{self.key} {self.passes}", self.name)
+        if self.keep < length:
+            epochs.note_shortened(self.name)
 
     def keep_within(self, bound: int) -> int:
         """In place of `keep`, for a loop that takes at most so many."""
@@ -63,6 +66,10 @@ def _identity(loader: Any) -> _Identity:
     return identity
 
 
+def limit(loader: Any, most: int) -> None:
+    _identity(loader).limit = most
+
+
 def _set_attribute(original: Function, loader: Any, name: str, value: Any) -> None:
     original(loader, name, value)
     if name == "dataset":  # Not every subclass calls the constructor.
@@ -76,8 +83,9 @@ def _length(original: Function, loader: Any) -> int:
     if not points.chooser.is_active():
         return length
     identity = _identity(loader)
-    if length != identity.length:
-        identity.measure(length)
+    taken = min(length, identity.limit or length)
+    if taken != identity.length:
+        identity.measure(taken)
     return identity.keep
 
 
@@ -85,15 +93,17 @@ def _plan(iterator: Any, loader: Any) -> None:
     iterator._hangfuzz_plan = iterator._hangfuzz_length = None
     if not points.chooser.is_active():
         return
-    identity, bound = _identity(loader), bounds.of_this_loop()
+    identity = _identity(loader)
+    own_bound = None if identity.limit else bounds.of_this_loop()
+    bound = identity.limit or own_bound
     epochs.note_reading()
     try:
         length = _real_length(loader)
     except (TypeError, NotImplementedError):
         iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, epochs.batches, bound)
         return
-    identity.measure(length)
-    keep = iterator._hangfuzz_length = identity.keep if bound is None else identity.keep_within(bound)
+    identity.measure(min(length, identity.limit or length))
+    keep = iterator._hangfuzz_length = identity.keep if own_bound is None else identity.keep_within(own_bound)
     identity.passes += 1
     taken = min(length, bound or length)
     if keep == taken:
@@ -143,6 +153,7 @@ def _shorten_generator(fetch: streams.Fetch, name: str) -> streams.Fetch:
     """Its items are batches only if each is followed by a step, and no loader has a part in making them."""
     short = ShortPass(name, None, max(epochs.batches, 2), bounds.of_this_loop())
     steps, passes = timing.steps, loaders.passes
+    gives_batches = points.is_active() and not loaders.is_fetching()
 
     def next_item() -> Any:
         nonlocal steps, gives_batches
@@ -153,7 +164,6 @@ def _shorten_generator(fetch: streams.Fetch, name: str) -> streams.Fetch:
         steps = timing.steps
         return short.next(fetch) if gives_batches else fetch()
 
-    gives_batches = points.is_active() and not loaders.is_fetching()
     return next_item
 
 

@@ -7,10 +7,14 @@ from typing import Any
 
 from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
+from .._vary import points
 
 _TRACKERS = {
     "WANDB_MODE": "offline",
     "WANDB_ERROR_REPORTING": "false",
+    "WANDB_X_DISABLE_MACHINE_INFO": "true",  # These three only save time.
+    "WANDB_X_DISABLE_STATS": "true",
+    "WANDB_X_SAVE_REQUIREMENTS": "false",
     "COMET_MODE": "offline",
     "COMET_START_ONLINE": "0",
     "NEPTUNE_MODE": "offline",
@@ -38,7 +42,8 @@ _LOCAL_STORE = "file:" + os.path.join(os.getcwd(), "mlruns")
 def _start_offline(original: Function, *args: Any, **kwargs: Any) -> Any:
     """The script's own choice of mode would override the variable."""
     mode = kwargs.get("mode") or os.environ.get("WANDB_MODE")
-    return original(*args, **{**kwargs, "mode": mode if mode in _QUIETER_THAN_OFFLINE else "offline"})
+    with points.off_the_record():  # How often it polls its helper differs from run to run.
+        return original(*args, **{**kwargs, "mode": mode if mode in _QUIETER_THAN_OFFLINE else "offline"})
 
 
 def _track_locally(original: Function, uri: Any) -> Any:

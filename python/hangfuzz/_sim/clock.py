@@ -22,6 +22,8 @@ _is_virtual = False
 _own_seconds = 0.0  # What has passed on this process's clock alone.
 _real_seconds_left = 20.0
 _progress_at_last_sleep: object = None
+# Other threads wait in real time, but compare their readings with the main one's, so they go on from it.
+_lead: dict[bool, float] = {}
 _spins = 0
 _questions_at_last_reading = 0
 
@@ -29,7 +31,7 @@ _questions_at_last_reading = 0
 def _reading(real: float, since_1970: bool, by_user: bool) -> float:
     global _own_seconds, _spins, _questions_at_last_reading
     if not threads.on_main():
-        return real
+        return real + _lead.get(since_1970, 0.0)
     _own_seconds += _TICK
     if by_user and engine.is_rank():
         _spins = _spins + 1 if engine.questions == _questions_at_last_reading else 0
@@ -37,7 +39,9 @@ def _reading(real: float, since_1970: bool, by_user: bool) -> float:
             engine.ask("call.sleep", engine.here(), 1e-3 * (_spins - _SPINS_BEFORE_SLEEPING))
         _questions_at_last_reading = engine.questions
     seconds = (_JOB_BEGINS if since_1970 else _MACHINE_UPTIME) + engine.now + _own_seconds
-    return timing.reading(seconds, by_user)
+    shown = timing.reading(seconds, by_user)
+    _lead[since_1970] = float(shown) - real
+    return shown
 
 
 def _has_helpers() -> bool:
@@ -85,3 +89,4 @@ def start() -> None:
     global _is_virtual
     _is_virtual = True
     clocks.show(_reading)
+    time.time(), time.monotonic()  # For other threads to go on from.
