@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
-from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+from torch.utils.data import DataLoader, TensorDataset
 
 BATCH = 16
 FEATURES = 32
@@ -34,14 +34,15 @@ def main() -> None:
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
         torch.cuda.set_device(device)
     dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
-    torch.manual_seed(0)
+    torch.manual_seed(dist.get_rank())
 
     frequent = count_words(options.documents).most_common(FEATURES)
-    features = torch.randn(options.steps * BATCH * dist.get_world_size(), FEATURES)
+    # Each rank holds only its own shard, so that its work is the same in a job of any size.
+    features = torch.randn(options.steps * BATCH, FEATURES)
     for column, (word, _) in enumerate(frequent):
         features[:, column] *= len(word)
     dataset = TensorDataset(features, features[:, :4].argmax(dim=1))
-    loader = DataLoader(dataset, batch_size=BATCH, sampler=DistributedSampler(dataset))
+    loader = DataLoader(dataset, batch_size=BATCH, shuffle=True)
     layers = nn.Sequential(nn.Linear(FEATURES, 64), nn.ReLU(), nn.Linear(64, 4))
     model = DistributedDataParallel(layers.to(device))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)

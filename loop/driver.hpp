@@ -166,8 +166,8 @@ class Simulation {
   virtual void note(std::string text) = 0;
   // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
   virtual void doubt(std::string cause) = 0;
-  // Whether the plan has no choices.
-  [[nodiscard]] virtual bool is_plain_run() const = 0;
+  // The plan's choices. No other point gets a value but its real one.
+  [[nodiscard]] virtual std::span<const Choice> planned() const = 0;
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
   // `what`, unless it is empty, goes to left_out.
   virtual void cut(std::string what, const Site& site) = 0;

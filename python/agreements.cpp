@@ -33,6 +33,12 @@ Message Agreements::vary(Rank& rank, const Site& site, Message& request) {
   return std::visit([](auto held) { return Message::of(held); }, value);
 }
 
+Message Agreements::planned(Rank& rank) {
+  Message names;
+  for (const Choice& choice : rank.driver().simulation()->planned()) names.add(choice.point);
+  return names;
+}
+
 Message Agreements::first(Message& request) {
   const std::string key{request.text()};
   return Message::of(firsts_.try_emplace(key, request.text()).first->second);

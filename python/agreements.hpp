@@ -15,6 +15,8 @@ class Agreements {
  public:
   // The value at a variation point.
   Message vary(Rank& rank, const Site& site, Message& request);
+  // The names of the points that this run varies.
+  static Message planned(Rank& rank);
   // Whether some point of the script's has got another value than its real one.
   [[nodiscard]] bool varied() const { return varied_; }
   // The value that the first rank to use a key gave.

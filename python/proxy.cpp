@@ -125,6 +125,7 @@ void Proxy::fill(std::int64_t call) {
 Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
   if (verb == "submit") return submit(request);
   if (verb == "vary") return run_.agreements.vary(rank_, read_site(request), request);
+  if (verb == "planned") return Agreements::planned(rank_);
   if (verb == "varied") return Message::of(run_.agreements.varied());
   if (verb == "join") return join_group(request);
   if (verb == "fail") fail(request);
@@ -142,6 +143,8 @@ void Proxy::take_notice(std::string_view verb, Message& notice) {
     site.origin = intern(notice.text());
     site.frames = intern(notice.text());
     if (*site.origin == '\0') site.origin = origin_of(site.frames);
+  } else if (verb == "visit") {
+    run_.agreements.vary(rank_, read_site(notice), notice);
   } else if (verb == "segment") {
     const auto offset = notice.number<std::int64_t>();
     const auto bytes = notice.number<std::size_t>();

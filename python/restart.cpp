@@ -42,7 +42,7 @@ bool Restarts::has_new_checkpoint() {
   return found;
 }
 
-void Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message& request) {
+bool Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message& request) {
   const auto step = request.number<std::uint64_t>();
   saves_in_background_ |= request.flag();
   read_report(request);
@@ -52,11 +52,13 @@ void Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message&
     furthest_step_ = step;
     if (!sought_.empty() && has_new_checkpoint() && !saves_in_background_) steps_after_saves_.insert(step);
   }
-  if (!steps_after_saves_.contains(step)) return;
+  if (!steps_after_saves_.contains(step))
+    return !sought_.empty() || std::ssize(training_) < rank.world_size();
   const std::string story = fmt::format(
-      "the job is killed after {} backward passes, and started again on the files that it wrote", step - 1);
+      "the job is killed before backward pass {}, and started again on the files that it wrote", step);
   const Point killed{"job.killed", "restart", Scope::shared, story, restart_assumption};
   if (rank.vary(killed, false, site)) kill_job(rank, site);
+  return true;
 }
 
 // The others run until they stop here too, or wait for this rank. One that sleeps may still be saving.

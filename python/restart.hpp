@@ -23,8 +23,8 @@ class Restarts {
   Restarts(sandbox::Supervisor& files, const int& sleeping, Life& next_life)
       : files_(files), sleeping_(sleeping), next_life_(next_life) {}
 
-  // A rank is about to make a backward pass.
-  void before_step(Rank& rank, pid_t process, const Site& site, Message& request);
+  // A rank is about to make a backward pass. Returns whether it need report later ones.
+  bool before_step(Rank& rank, pid_t process, const Site& site, Message& request);
   // A rank has run its program to the end.
   void before_exit(Message& request);
   // All ranks have ended, and this one last.

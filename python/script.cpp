@@ -149,7 +149,7 @@ void Host::begin_run(Rank& rank) {
   life_ = std::exchange(next_life_, {});
   if (snapshots_) {
     if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
-    snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->is_plain_run());
+    snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->planned().empty());
   }
   reset();
   if (recording_ != nullptr) recording_->begin_run();
@@ -214,11 +214,8 @@ Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, cons
                          Message& request) {
   if (verb == "job.refuse") throw RankError{std::string{request.text()}, site, RankError::About::expected};
   if (!restarts_) Message::garbled();
-  if (verb == "job.step") {
-    restarts_->before_step(rank, process.id(), site, request);
-  } else {
-    restarts_->before_exit(request);
-  }
+  if (verb == "job.step") return Message::of(restarts_->before_step(rank, process.id(), site, request));
+  restarts_->before_exit(request);
   return {};
 }
 

@@ -16,7 +16,7 @@ class Chooser {
   void reset(const Plan& plan, bool survey);
   // What is shared, such as the size of a data set, is the same in a job's second life.
   void repeat_shared_points();
-  [[nodiscard]] bool is_plain() const { return plan_->choices.empty(); }
+  [[nodiscard]] std::span<const Choice> planned() const { return plan_->choices; }
 
   // `call_sum` adds up a hash of each call that the rank has made, so a difference stands for those between.
   Value visit(const Point& point, int rank, const Offer& offer, const Site& site, std::uint64_t call_sum);

@@ -96,7 +96,7 @@ void SimulatedRank::doubt(std::string cause) {
   if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
 }
 
-bool SimulatedRank::is_plain_run() const { return engine_->chooser.is_plain(); }
+std::span<const Choice> SimulatedRank::planned() const { return engine_->chooser.planned(); }
 
 void SimulatedRank::cut(std::string what, const Site& site) {
   ++engine_->cut_ranks;

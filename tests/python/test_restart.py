@@ -53,10 +53,10 @@ FAULTS = {
         (LOAD_LATEST + AGREE, "if rank == 0 or step % 4 == 0: " + SAVE_LATEST),
     ],
     "rank 0 alone sees the checkpoint, and broadcasts it": [
-        ("if rank == 0 and os.path.exists('last.pt'): done = from_rank_0(torch.load('last.pt'))", SAVE_ON_RANK_0),
+        (LOAD_ON_RANK_0 + "; done = from_rank_0(done)", SAVE_ON_RANK_0),
         (LOAD, SAVE_ON_RANK_0),
     ],
-}  # fmt: skip
+}
 
 
 def fuzz(cli, resume, save, *options):

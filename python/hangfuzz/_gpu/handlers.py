@@ -142,6 +142,12 @@ def _one_hot(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
     return compute(func, args, kwargs)
 
 
+def _index(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
+    # A view, which shares its place. A data set makes one for each sample.
+    is_view = type(args[0]) is Tensor and type(args[1]) is int and args[0].layout is torch.strided
+    return func(*args) if is_view else compute(func, args, kwargs)
+
+
 def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
     # Unlike torch's functions, a library's own operator may take its device by position.
     args = tuple(_CPU if type(arg) is torch.device and arg.type == "cuda" else arg for arg in args)
@@ -149,6 +155,7 @@ def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 
 _AROUND_COMPUTE: dict[str, Function] = {
+    "__getitem__": _index,
     "multi_head_attention_forward": _attention,
     "one_hot": _one_hot,
     "scaled_dot_product_attention": _attention,

@@ -7,6 +7,7 @@ import functools
 import io
 import os
 import pathlib
+import re
 import stat
 import sys
 from typing import Any
@@ -17,6 +18,7 @@ from .ownership import is_users
 
 _MOST_PATHS = 1000
 _MOST_PRESENT_FILES = 100  # The rest are a data set's.
+_OWN_SEARCHES = re.compile(r"importlib|/(gettext|linecache)\.py$")
 _MAKE_FOLDERS = ("makedirs", "mkdir")
 
 _sought: set[str] | None = None
@@ -24,10 +26,10 @@ _present_files = 0
 
 
 def _is_the_scripts_own_look() -> bool:
-    """Not one by which Python finds a module, or makes a folder."""
+    """Not one by which Python finds a module or a translation, or makes a folder."""
     frame = sys._getframe().f_back
     while frame is not None and not is_users[frame.f_code.co_filename]:
-        if "importlib" in frame.f_code.co_filename or frame.f_code.co_name in _MAKE_FOLDERS:
+        if _OWN_SEARCHES.search(frame.f_code.co_filename) or frame.f_code.co_name in _MAKE_FOLDERS:
             return False
         frame = frame.f_back
     return frame is not None

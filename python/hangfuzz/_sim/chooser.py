@@ -7,9 +7,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from .._vary import points
+from .._vary import points, timing
 from .._vary.points import Number, Point
 from . import engine, operations, store, warming
+
+_MOST_UNSENT = 64
 
 before_cut: list[Callable[[], None]] = []  # What a rank reports as it ends.
 
@@ -17,6 +19,7 @@ before_cut: list[Callable[[], None]] = []  # What a rank reports as it ends.
 class Chooser(points.Chooser):
     def __init__(self, world_size: int) -> None:
         self._world_size = world_size
+        self._planned: set[str] | None = None  # The points that this run varies.
         self._seen: Counter[tuple[str, str]] = Counter()
         operations.on_submit.append(self._count_call)
 
@@ -38,8 +41,21 @@ class Chooser(points.Chooser):
             key = f"{digest} {self._seen[point.name, digest]}"
         kind = type(real)
         described = point.name, point.kind, point.shared, point.story, point.assumption
-        (value,) = engine.ask("vary", engine.here(), *described, kind.__name__, real, low, high, key)
+        visit = engine.here(), *described, kind.__name__, real, low, high, key
+        # With a key, the answer may be another rank's real value.
+        if not (key and real) and self._stays_real(point):
+            engine.tell("visit", *visit)
+            return real
+        (value,) = engine.ask("vary", *visit)
         return kind(value == "1" if kind is bool else value)
+
+    def _stays_real(self, point: Point) -> bool:
+        """Spares a wait for the engine. Not during the set-up, whose snapshots must fit any plan."""
+        if timing.steps == 0 or engine.channel().backlog >= _MOST_UNSENT:
+            return False
+        if self._planned is None:
+            self._planned = set(engine.ask("planned"))
+        return point.name not in self._planned
 
     def retract(self, point: Point, if_all_do: bool = False) -> None:
         if not if_all_do or store.Space("hangfuzz/retracted/").add(point.name, 1) == self._world_size:

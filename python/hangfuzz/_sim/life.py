@@ -30,6 +30,7 @@ from . import (
     payloads,
     rehearsal,
     restart,
+    shortcuts,
     sites,
     snapshot,
     threads,
@@ -48,6 +49,7 @@ _FOR_LARGE_JOBS = (_size, _length, _outside)
 def install(job: Job) -> None:
     """Prepares torch in the warm parent. All of it lies dormant until a process is born."""
     _gpu.install(job.gpus)
+    shortcuts.install()
     rehearsal.rehearse()
     warming.watch_gpu_count()
     for part in (clock, threads, sites, c10d, work, launcher, observations, restart, snapshot, _vary):

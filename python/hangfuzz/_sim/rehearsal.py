@@ -12,8 +12,6 @@ import torch.distributed.distributed_c10d as c10d
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-from .._gpu.patching import replace, returning
-
 _MADV_COLLAPSE = 25
 _HUGE_PAGE = 2 << 20
 _HEAP = re.compile(r"^(\w+)-(\w+) rw-p 0+ 00:00 0 *(?:\[heap\])?$", re.MULTILINE)
@@ -40,10 +38,8 @@ def rehearse() -> None:
         with contextlib.suppress(Exception):  # A rank that names it meets the same error.
             c10d.BackendConfig(c10d.Backend(backend))  # Reads the metadata of every installed package.
     torch._dynamo.trace_rules.clear_lru_cache()
-    others = [kind for kind in (torch.xpu, torch.mtia) if not kind._is_compiled()]
-    replace(others, manual_seed_all=returning(None))  # These format a stack, for a device that never comes.
     # With such a device autograd would start a thread, and refuse to work after a fork.
-    if len(others) == 2:
+    if not torch.xpu._is_compiled() and not torch.mtia._is_compiled():
         _train()
 
 

@@ -20,6 +20,7 @@ _WILL_NOT_OVERWRITE = re.compile(r"already|not empty|overwrit|\bexists\b", re.IG
 _birth: Birth
 _counts_restarts = False
 _has_writer_thread = False
+_may_be_killed = True
 
 
 def _report() -> list[object]:
@@ -28,7 +29,10 @@ def _report() -> list[object]:
 
 
 def _before_step() -> None:
-    engine.ask("job.step", engine.here(), timing.steps + 1, _has_writer_thread, *_report())
+    global _may_be_killed
+    if _may_be_killed:
+        answer = engine.ask("job.step", engine.here(), timing.steps + 1, _has_writer_thread, *_report())
+        _may_be_killed = answer == ["1"]
 
 
 def _start_thread(original: Function, thread: threading.Thread) -> None:

@@ -31,6 +31,10 @@ class Channel:
         """Queues a message that has no answer. It leaves with the next one that is sent."""
         self._unsent.append(self.frame(*fields))
 
+    @property
+    def backlog(self) -> int:
+        return len(self._unsent)
+
     def send(self, *fields: object) -> bytes:
         """Returns all that has left."""
         unsent, self._unsent = self._unsent, []
