@@ -127,7 +127,10 @@ void Child::explain_death() {
 
 void Child::explain_shortage(const std::string& shortage) {
   ::kill(process_, SIGRTMAX);  // Asks for its stack.
-  std::this_thread::sleep_for(std::chrono::milliseconds{30});
+  // On a busy machine it may not run at once. Until it does it takes no more memory.
+  for (int tries = 0; tries < 100 && log().find(" in main\n") == std::string::npos; ++tries) {
+    std::this_thread::sleep_for(std::chrono::milliseconds{5});
+  }
   ::kill(-process_, SIGKILL);
   const Site site = users_line(*parent_, log());
   const std::string place = site.line == 0 ? name_ : fmt::format("{} at {}:{}", name_, site.file, site.line);

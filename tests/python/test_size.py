@@ -35,9 +35,7 @@ def measured(cli, command, *words):
         peak = max(peak, total)
         time.sleep(1)
     result = json.loads((cli.folder / "result.json").read_text())
-    print(
-        f"\n{result['verdict']}: {result['runs']} runs, {time.monotonic() - began:.0f} s, {peak / GIB:.1f} GiB"
-    )
+    print(f"\n{result['runs']} runs, {time.monotonic() - began:.0f} s, {peak / GIB:.1f} GiB")
     return result, peak
 
 
@@ -47,6 +45,9 @@ def calls_of(cli, ways, *options):
     ending.assert_ok()
     assert any("shape-only" in note for note in ending.result.get("notes", [])) == ("--shape-only" in options)
     dumps = [pickle.loads(path.read_bytes()) for path in sorted((cli.folder / "dumps").iterdir())]
+    for entry in (entry for dump in dumps for entry in dump["entries"]):
+        if entry["frames"][0]["name"] == "checkpoint" and entry["input_dtypes"] == ["Byte"]:
+            entry.update(input_sizes=None, output_sizes=None)  # A pickle, with the lengths of files in it.
     fields = "profiling_name", "process_group", "input_sizes", "output_sizes", "input_dtypes", "frames"
     return [[[entry[field] for field in fields] for entry in dump["entries"]] for dump in dumps]
 
@@ -83,18 +84,20 @@ BRANCH_ON_THE_LOSS = """
         dist.all_reduce(mean)
         dist.all_reduce(count)
         assert count.item() == 4
-        for value in (norm, mean, loss)[: int(sys.argv[1])]:
-            if value.item() < 0.01:
-                dist.barrier()
+        if norm.item() < 1:
+            dist.barrier()
+        if mean.item() < 0.5:
+            dist.barrier()
+        if loss.item() < 0.01:
+            dist.barrier()
 """
 
 
 def test_a_scalar_varies_and_is_equal_across_ranks_only_after_a_reduction(cli):
     cli.script(BRANCH_ON_THE_LOSS)
-    search = "fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 20, "train.py"
-    ending = cli(*search, 3)
-    assert ending.finding["choices"][0]["point"].startswith("shape_only.") and 14 in ending.lines()
-    cli(*search, 2).assert_ok()
+    ending = cli("fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 20, "train.py")
+    assert ending.finding["choices"][0]["point"].startswith("shape_only.")
+    assert ending.lines() & {13, 15, 17} == {17}
 
 
 @long

@@ -148,6 +148,13 @@ def _index(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
     return func(*args) if is_view else compute(func, args, kwargs)
 
 
+def _histogram(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
+    # Only a GPU's version counts integers, as routers of experts have it do.
+    if args and place_of(args[0]) >= 0 and not args[0].is_floating_point() and "out" not in kwargs:
+        return compute(lambda x: func(x.double(), *args[1:], **kwargs).to(x.dtype), args[:1], {})
+    return compute(func, args, kwargs)
+
+
 def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
     # Unlike torch's functions, a library's own operator may take its device by position.
     args = tuple(_CPU if type(arg) is torch.device and arg.type == "cuda" else arg for arg in args)
@@ -156,6 +163,7 @@ def _operator(compute: Handler, func: Any, args: Args, kwargs: Kwargs) -> Any:
 
 _AROUND_COMPUTE: dict[str, Function] = {
     "__getitem__": _index,
+    "histc": _histogram,
     "multi_head_attention_forward": _attention,
     "one_hot": _one_hot,
     "scaled_dot_product_attention": _attention,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import TYPE_CHECKING, Any
 
+from torch.nn import init
 from torch.utils.data._utils import worker
 
 from .. import _gpu
@@ -44,13 +45,14 @@ def install(job: Job) -> None:
     """In the warm parent, before the script's libraries are imported."""
     if _threshold(job) is None:
         return
-    from . import models, saving, values
+    from . import inference, models, saving, values
 
     if job.shrink_model:
         models.install(job.file)
     storages.install()
     values.prepare()
     saving.install()
+    wrap(init, "_no_grad_trunc_normal_", inference.accept_first_sample)
     wrap(worker, "_worker_loop", _load_in_worker)
 
 

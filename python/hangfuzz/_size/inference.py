@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from .._gpu.patching import Function
 from . import summaries, values
 from .summaries import INFINITE, NAN, USUAL, Summary
 
@@ -31,6 +32,8 @@ class Step:
 
 
 Rule = Callable[[Step], Summary]
+
+_is_sampling = False
 
 
 def _filled_with(number: summaries.Number) -> Rule:
@@ -127,9 +130,19 @@ def _sum(step: Step) -> Summary:
     return summaries.constant(number * math.prod(operand.shape[dim] for dim in dims))
 
 
+def accept_first_sample(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """For an initialiser that draws again while any value is out of bounds, as made-up ones stay."""
+    global _is_sampling
+    _is_sampling = True
+    try:
+        return original(*args, **kwargs)
+    finally:
+        _is_sampling = False
+
+
 def _quantifier(otherwise: bool) -> Rule:
     def rule(step: Step) -> Summary:
-        number = step.summaries[0].constant
+        number = False if _is_sampling else step.summaries[0].constant
         return summaries.constant(otherwise if number is None else bool(number))
 
     return rule

@@ -77,6 +77,10 @@ def test_fused_optimizers_step_as_plain_ones_do():
     torch.testing.assert_close(stepped(FusedAdam, adam_w_mode=False), stepped(torch.optim.Adam))
 
 
+def test_a_gpu_can_count_integers():
+    assert torch.histc(torch.tensor([0, 2, 2], device="cuda"), 3, 0, 2).tolist() == [1, 0, 2]
+
+
 def test_a_flash_kernel_with_no_stand_in_is_named_when_it_is_called(host):
     from flash_attn import flash_attn_with_kvcache
 

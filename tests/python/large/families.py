@@ -1,4 +1,4 @@
-"""families.py [TYPE...]: a forward and backward pass of Transformers' architectures, at their default sizes."""
+"""families.py [TYPE...]: one training pass of Transformers' architectures, at their default sizes."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Each way of making a 7B Transformers model, whose config is in ./7b. It checks itself under --shrink-model."""
+"""Each way of making a 7B Transformers model, whose config is in ./7b. It needs --shrink-model."""
 
 import torch
 import torch.distributed as dist

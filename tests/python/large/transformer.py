@@ -47,7 +47,7 @@ class Transformer(nn.Module):
         self.words, self.places = nn.Embedding(args.words, args.width), nn.Embedding(args.length, args.width)
         self.blocks = nn.Sequential(*(Block(args.width) for _ in range(args.layers)))
         self.norm, self.head = nn.LayerNorm(args.width), nn.Linear(args.width, args.words, bias=False)
-        self.head.weight = self.words.weight
+        self.head.weight = nn.init.trunc_normal_(self.words.weight, std=0.02, a=-0.04, b=0.04)
         self.register_buffer("temperature", torch.tensor(1.5))
 
     def forward(self, tokens):
