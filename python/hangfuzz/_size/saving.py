@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
+import sys
 import zipfile
 from typing import Any
 
@@ -12,6 +14,7 @@ from torch import Tensor
 from .. import _gpu
 from .._gpu import pending, places
 from .._gpu.patching import Function, wrap
+from .._script.importing import after_import
 from . import doubts, storages, summaries, values
 
 
@@ -76,7 +79,39 @@ def _is_scripted(path: Any) -> bool:
         return any(name.endswith("/constants.pkl") for name in archive.namelist())
 
 
+def _save_safetensors(original: Function, tensors: Any, filename: Any, metadata: Any = None) -> None:
+    """The format has no place for a description, so a large tensor leaves a hole, which reads as zeros."""
+    with _gpu.suspended():
+        has_holes = isinstance(tensors, dict) and any(map(_leaves_a_hole, tensors.values()))
+    if not has_holes:
+        original(tensors, filename, metadata)
+        return
+    pending.read_on_host(list(tensors.values()))
+    names = {dtype: name for name, dtype in sys.modules["safetensors.torch"]._TYPES.items()}
+    header: dict[str, object] = {"__metadata__": metadata} if metadata else {}
+    with _gpu.suspended(), open(filename, "wb") as file:
+        widest_first = sorted(tensors.items(), key=lambda item: -item[1].itemsize)  # So that each is aligned.
+        end = 0
+        for name, tensor in widest_first:
+            start, end = end, end + tensor.nbytes
+            header[name] = {"dtype": names[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
+        text = json.dumps(header).encode()
+        text += b" " * (-len(text) % 8)
+        file.write(len(text).to_bytes(8, "little") + text)
+        for _, tensor in widest_first:
+            if _leaves_a_hole(tensor):
+                file.seek(tensor.nbytes, os.SEEK_CUR)
+            else:
+                file.write(values.bytes_of(values.realised(tensor.detach()).contiguous()))
+        file.truncate()
+
+
+def _leaves_a_hole(tensor: object) -> bool:
+    return isinstance(tensor, Tensor) and storages.is_shape_only(tensor) and storages.is_large(tensor)
+
+
 def install() -> None:
+    after_import("safetensors.torch", lambda module: wrap(module, "save_file", _save_safetensors))
     wrap(Tensor, "tolist", _read_directly)
     wrap(Tensor, "numpy", _read_directly)
     wrap(Tensor, "_reduce_ex_internal", _reduce)

@@ -1,5 +1,7 @@
 """Each way of making a 7B Transformers model, whose config is in ./7b. It needs --shrink-model."""
 
+import os
+
 import torch
 import torch.distributed as dist
 from transformers import AutoConfig, AutoModelForCausalLM, LlamaConfig, LlamaForCausalLM, LlamaModel
@@ -33,6 +35,8 @@ assert all(each.num_parameters() < 20e6 for each in (model, *others))
 if rank == 0:
     model.model.norm.weight.data.fill_(3)
     model.save_pretrained("saved")
+    file = os.stat("saved/model.safetensors")
+    assert file.st_blocks * 512 < file.st_size / 10
 dist.barrier()
 assert LlamaForCausalLM.from_pretrained("saved").model.norm.weight[0].item() == 3
 dist.destroy_process_group()
