@@ -114,7 +114,7 @@ dist.barrier()
         "scp", f"#!{sys.executable}\nimport urllib.request as r; r.urlopen('http://192.0.2.1/scp', b'x')"
     )
     (cli.folder / "scp").chmod(0o755)
-    ending = cli("fuzz", "--allow-network", "--backend", "gloo", "--runs", 10, "-j", 2, "train.py")
+    ending = cli("fuzz", "--allow-network", "--backend", "gloo", "--runs", 10, "--jobs", 2, "train.py")
     ending.assert_ok()
     requests = {request.replace(" 192.0.2.1", ""): count for request, count in served(cli).items()}
     once = "GET /plain", "GET /chunked", "POST /requests", "GET /httpx", "PUT /httpx", "POST /scp"
