@@ -65,6 +65,7 @@ test-long: setup
 test-slow:
 	scripts/install-packages long
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
+	.venv/bin/python -m pip install --quiet -r examples/llama/requirements.txt
 	.venv/bin/python -m pytest -q -m long
 
 test-clang:

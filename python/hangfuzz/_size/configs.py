@@ -18,7 +18,7 @@ _GRAIN = (
 
 _DEPTH = re.compile(r"(num|n)_(hidden_|encoder_|decoder_)?layers?|(en|de)coder_layers|depth")
 # These name a layer, or say how often a kind of layer comes.
-_ABOUT_LAYERS = re.compile(r"layer|first_k_dense|sparse_step|_interval|_period|_pattern|index(es)?$|indices")
+_ABOUT_LAYERS = re.compile(r"layer|first_k_dense|sparse_step|_interval|_period|_pattern|indexes|indices")
 _WIDTH = re.compile(
     r"hidden_size|n_embd|d_model|embed_dim|embedding_size|word_embed_proj_dim|dim|hidden_dim|n_inner|d_ff|d_kv"
     r"|(\w+_)?(intermediate_size|ffn_dim|head_dim|lora_rank)|ffn_hidden_size|rotary_dim"
