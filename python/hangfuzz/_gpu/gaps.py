@@ -76,10 +76,15 @@ def _patch_extensions(module: Any) -> None:
         wrap(module, name, _build_extension)
 
 
-def _patch_bitsandbytes(module: Any) -> None:
-    """Its C functions would be handed host addresses."""
-    library = type("Refusing", (), {"__getattr__": lambda _, name: refusing(f"bitsandbytes' kernel {name}")})
-    define(module, lib=library())
+class _BitsAndBytesLibrary:
+    """Its kernels, whose names begin with a c, would be handed host addresses."""
+
+    def __init__(self, library: object) -> None:
+        self._library = library
+
+    def __getattr__(self, name: str) -> Any:
+        is_kernel = name.startswith(("c", "get_context")) and name != "compiled_with_cuda"
+        return refusing(f"bitsandbytes' kernel {name}") if is_kernel else getattr(self._library, name)
 
 
 def install() -> None:
@@ -91,4 +96,6 @@ def install() -> None:
     replace((torch.cuda.ExternalStream,), __new__=refusing("an external CUDA stream"))
     after_import("triton.runtime.jit", lambda jit: define(jit.KernelInterface, __getitem__=_launch))
     after_import("torch.utils.cpp_extension", _patch_extensions)
-    after_import("bitsandbytes.cextension", _patch_bitsandbytes)
+    after_import(
+        "bitsandbytes.cextension", lambda module: define(module, lib=_BitsAndBytesLibrary(module.lib))
+    )
