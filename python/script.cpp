@@ -30,6 +30,8 @@ constexpr Point spawned_hash_seed{.name = "hash.seed",
                                   .story = "strings are hashed with another seed, as in each real process"};
 // Each needs a warm parent of its own.
 constexpr std::int64_t other_hash_seeds = 2;
+// About where making a warm parent quicker to fork pays in a single run.
+constexpr int many_ranks = 16;
 
 bool snapshots_are_allowed() {
   const char* setting = std::getenv("HANGFUZZ_SNAPSHOTS");  // NOLINT(concurrency-mt-unsafe)
@@ -122,9 +124,11 @@ WarmParent& Host::parent(std::int64_t seed) {
   std::vector<std::string> environment;
   if (sandbox_) environment.push_back(sandbox_->environment());
   if (recording_ != nullptr) environment.push_back(recording_->environment());
-  environment.push_back(fmt::format("HANGFUZZ_ALLOW_NETWORK={:d}", settings_.allow_network));
   if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
-  return parents_.try_emplace(seed, job_, purpose_, gpus_, std::move(environment)).first->second;
+  Job job = job_;
+  if (settings_.allow_network) job.parameters["allow-network"] = "1";
+  if (settings_.many_runs || gpus_ * job_.nodes >= many_ranks) job.parameters["forks-often"] = "1";
+  return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(environment)).first->second;
 }
 
 WarmParent& Host::choose_parent(Rank& rank, const Point& point) {

@@ -61,7 +61,9 @@ FAULTS = {
 
 def fuzz(cli, resume, save, *options):
     cli.write("train.py", JOB.format(resume=resume, save=save))
-    return cli("fuzz", "--backend", "gloo", "--vary", "restart", "--runs", 4, *options, "train.py")
+    return cli(
+        "fuzz", "--jobs", 1, "--backend", "gloo", "--vary", "restart", "--runs", 4, *options, "train.py"
+    )
 
 
 def restarts(ending):

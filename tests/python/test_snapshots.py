@@ -13,7 +13,7 @@ torch.cuda.set_device(rank)
 state = lambda: ()
 {set_up}
 began = time.process_time()
-while time.process_time() < began + 0.05:
+while time.process_time() < began + 0.08:
     pass
 with socket.socket(type=socket.SOCK_DGRAM) as counter:
     counter.sendto(b"set up", ("127.0.0.1", {port}))
@@ -104,23 +104,15 @@ NO_COPY_IS_SOUND = ("a thread that still runs", "a loader's workers", "a pipe", 
 NO_COPY_IS_SOUND += ("a file that is mapped", "its process number")
 
 
-def campaign(cli, set_up, snapshots, runs):
+def campaign(cli, set_up, snapshots):
     """What must not depend on snapshots, and how many times a rank did its set-up."""
     with socket.socket(type=socket.SOCK_DGRAM) as counter:
         counter.bind(("127.0.0.1", 0))
         counter.setblocking(False)
         cli.write("train.py", JOB.format(set_up=textwrap.dedent(set_up), port=counter.getsockname()[1]))
         cli.environment["HANGFUZZ_SNAPSHOTS"] = snapshots
-        ending = cli(
-            "fuzz",
-            "--runs",
-            runs,
-            "--vary",
-            "user,nan,random,schedule,slow",
-            "--cases",
-            snapshots,
-            "train.py",
-        )
+        kinds = "user,nan,random,schedule,slow"
+        ending = cli("fuzz", "--jobs", 1, "--runs", 12, "--vary", kinds, "--cases", snapshots, "train.py")
         set_ups = 0
         with pytest.raises(BlockingIOError):
             while counter.recv(16):
@@ -135,7 +127,7 @@ def campaign(cli, set_up, snapshots, runs):
 )
 def test_snapshots_spare_the_set_up_and_change_no_result(cli, name):
     cli.write("words.txt", "abcdefghijklmnopqrstuvwxyz")
-    expected, usual_set_ups = campaign(cli, SET_UPS[name], "0", 16)
-    found, set_ups = campaign(cli, SET_UPS[name], "1", 16)
+    expected, usual_set_ups = campaign(cli, SET_UPS[name], "0")
+    found, set_ups = campaign(cli, SET_UPS[name], "1")
     assert found == expected
     assert set_ups == usual_set_ups if name in NO_COPY_IS_SOUND else set_ups < usual_set_ups * 2 / 3

@@ -22,6 +22,7 @@ from .wire import Channel
 _LINK = 3
 # Torch imports these when a job first needs them.
 _ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
+_TYPES = {"step-time": float, "shrink-model": bool, "allow-network": bool, "forks-often": bool}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Job:
     file: str
     gpus: int  # On each node of the first run; 0 under Gloo.
     is_probe: bool  # All that is wanted is how many ranks the script starts itself.
-    allow_network: bool
+    allow_network: bool = False
+    forks_often: bool = False
     step_time: float | None = None
     steps: int | None = None
     short_epochs: int | None = None
@@ -47,9 +49,8 @@ def _read_job() -> Job:
     sources.check_syntax(file)
     given: dict[str, Any] = {}
     for key, value in (assignment.split("=") for assignment in parameters.split()):
-        given[key.replace("-", "_")] = {"step-time": float, "shrink-model": bool}.get(key, int)(value)
-    allow_network = os.environ.pop("HANGFUZZ_ALLOW_NETWORK") == "1"
-    return Job(target, file, int(gpus), is_probe == "1", allow_network, **given)
+        given[key.replace("-", "_")] = _TYPES.get(key, int)(value)
+    return Job(target, file, int(gpus), is_probe == "1", **given)
 
 
 def _serve(channel: Channel) -> None:
@@ -77,7 +78,8 @@ def _serve(channel: Channel) -> None:
         if imports:
             warming.warm(imports, survey.variables_set)
             gc.freeze()
-            rehearsal.gather_heap()
+            if job.forks_often:
+                rehearsal.gather_heap()
         lifetime.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
         channel.send(survey.may_spawn, survey.uses_sets, warming.counted_gpus)
         request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])

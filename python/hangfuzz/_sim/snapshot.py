@@ -29,8 +29,9 @@ from .wire import Channel
 
 _MOST_SNAPSHOTS = 8
 # The CPU time since the last snapshot that is worth another: in seconds, and as a share of all so far.
-_BEFORE_A_FORK_IN_THE_ROAD = 0.02, 1 / 20
-_BEFORE_A_CALL = 0.1, 1 / 4
+# Less would not pay, since a snapshot has lost the warm parent's huge pages and is slower to fork.
+_BEFORE_A_FORK_IN_THE_ROAD = 0.08, 1 / 20
+_BEFORE_A_CALL = 0.16, 1 / 4
 
 _fork = ctypes.PyDLL(None).fork
 _birth: forking.Birth
