@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import os
-import sys
 import threading
 from collections import Counter
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import torch.distributed as dist
 
 from .._script.clocks import real
+from .._script.lifetime import flush_output
 from .._vary import points
 from . import watchdog
 from .job import Job
@@ -73,8 +73,7 @@ class Chooser(points.Chooser):
         self._job.note_cut(what)
         (self._job.folder / "stopped").touch()
         watchdog.dump(self._job, self._rank)
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
+        flush_output()
         self._job.note_leaving(self._rank)
         while not self._job.have_all_left():
             real.sleep(_LOOK_EVERY)

@@ -17,6 +17,8 @@ import stat
 from collections.abc import Set
 from typing import NamedTuple
 
+from .._script.lifetime import has_children
+
 _MAP_FIXED = 0x10
 _MOST_SHARED_BYTES = 1 << 20
 _WRITABLE_SHARED = re.compile(r"^(\w+)-(\w+) rw.s \S+ \S+ \S+ *(.*)$", re.MULTILINE)
@@ -68,14 +70,6 @@ class _File(NamedTuple):
     offset: int
 
 
-def _has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
-
-
 def _files(harmless: Set[object]) -> list[_File]:
     files = []
     for descriptor, path in _open_descriptors().items():
@@ -120,7 +114,7 @@ class Belongings:
     def __init__(self, harmless: Set[object]) -> None:
         """Raises CannotCopy. `harmless` is what `held_now` gave before the script began."""
         has_threads = len(posix.listdir("/proc/self/task")) > 1
-        if has_threads or _has_children() or any(signal.getitimer(timer)[0] for timer in _TIMERS):
+        if has_threads or has_children() or any(signal.getitimer(timer)[0] for timer in _TIMERS):
             raise CannotCopy
         self._files = _files(harmless)
         self._memory = _shared_memory(harmless)

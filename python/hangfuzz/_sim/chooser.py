@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
-import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from .._script.lifetime import flush_output
 from .._vary import points, timing
 from .._vary.points import Number, Point
 from . import engine, operations, store, warming
@@ -79,7 +78,5 @@ class Chooser(points.Chooser):
     def cut(self, what: str) -> None:
         for act in before_cut:
             act()
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(OSError, ValueError, AttributeError):
-                stream.flush()
+        flush_output()
         engine.ask("call.cut", engine.here(), what)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-import os
 import threading
 import time
 
 from .._script import clocks
 from .._script.built_ins import replace_built_in
+from .._script.lifetime import has_children
 from .._vary import points, timing
 from . import engine, threads
 
@@ -45,11 +45,7 @@ def _reading(real: float, since_1970: bool, by_user: bool) -> float:
 
 
 def _has_helpers() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return threading.active_count() > 1
-    return True
+    return has_children() or threading.active_count() > 1
 
 
 def _give_helpers_time(seconds: float) -> None:

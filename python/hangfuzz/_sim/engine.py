@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import sys
 import threading
 from collections.abc import Callable
 from typing import NoReturn
 
+from .._script.lifetime import flush_output
 from . import sites, threads, transcript
 from .wire import Channel
 
@@ -15,7 +15,8 @@ now = 0.0  # Virtual seconds since the job began, as of the last answer.
 questions = 0
 era = ""  # Sets the groups and stores of a launcher's later ranks apart from those of its earlier ones.
 listeners: dict[str, Callable[[list[str]], None]] = {}  # For completed calls, and for interruptions.
-before_question: Callable[[str], None]  # Takes the verb. It is called only while there is a transcript.
+# Takes the verb. It is called only while there is a transcript.
+before_question: Callable[[str], None] = lambda verb: None  # noqa: E731
 
 _channel: Channel | None = None
 _is_rank = False
@@ -122,11 +123,7 @@ def _add_site(key: object, site: sites.Site) -> int:
 
 def leave(*last_words: object) -> NoReturn:
     """Ends the process in a way that the script cannot catch."""
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except (OSError, ValueError, AttributeError):
-            pass
+    flush_output()
     link = channel()
     try:
         link.send(*last_words)

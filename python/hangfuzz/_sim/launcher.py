@@ -49,7 +49,7 @@ class _Launcher:
         self.spawns += 1
         channel = engine.channel()
         channel.send("spawn", len(self.programs))
-        birth = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
+        birth = forking.serve(channel, sites.line_in_dump)
         if isinstance(birth, forking.Birth):
             _launcher = None
             self._become_rank(birth, self.programs[birth.rank])

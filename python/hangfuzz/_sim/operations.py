@@ -206,10 +206,6 @@ def submit(calls: Sequence[Call], device: int, mode: str, is_nccl: bool) -> Oper
     return operation
 
 
-def in_flight() -> list[Operation]:
-    return list(_in_flight.values())
-
-
 def _complete(numbers: list[str]) -> None:
     with _gpu.suspended():
         for number in numbers:

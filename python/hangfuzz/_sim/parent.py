@@ -17,9 +17,8 @@ from .._script.failures import BadInput
 from .._script.requirements import import_torch
 from .._script.target import Target
 from . import environment, forking, warming
-from .wire import Channel
+from .wire import PARENTS_LINK, Channel
 
-_LINK = 3
 # Torch imports these when a job first needs them.
 _ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
 _TYPES = {"step-time": float, "shrink-model": bool, "allow-network": bool, "forks-often": bool}
@@ -82,7 +81,7 @@ def _serve(channel: Channel) -> None:
                 rehearsal.gather_heap()
         lifetime.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
         channel.send(survey.may_spawn, survey.uses_sets, warming.counted_gpus)
-        request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2])
+        request = forking.serve(channel, sites.line_in_dump)
         if isinstance(request, forking.Birth):
             life.live(job, request)
         _, snapshots, *modules = request
@@ -103,7 +102,7 @@ def main() -> None:
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Or Hydra turns each error into an exit, and its line is lost.
     warnings.filterwarnings("ignore", "This process .* is multi-threaded", DeprecationWarning)
-    channel = Channel(_LINK)
+    channel = Channel(PARENTS_LINK)
     try:
         _serve(channel)
     except (EOFError, ConnectionError):

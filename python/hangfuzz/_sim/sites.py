@@ -56,10 +56,10 @@ def describe_error(error: BaseException) -> Site:
     return _describe(_frames(traceback.walk_tb(error.__traceback__))[::-1])
 
 
-def describe_dump(dump: str) -> Site:
+def line_in_dump(dump: str) -> tuple[str, int]:
     """Reads the stack that `faulthandler` writes."""
     lines = re.findall(r'File "(.*)", line (\d+) in (.*)', dump)
-    return _describe([Frame(file, int(line), function) for file, line, function in lines])
+    return _describe([Frame(file, int(line), function) for file, line, function in lines])[:2]
 
 
 def _frames(walk: Iterable[tuple[FrameType, int]]) -> list[Frame]:

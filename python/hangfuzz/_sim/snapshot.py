@@ -119,7 +119,7 @@ def _serve(channel: Channel) -> forking.Birth:
         belongings.move_descriptor(os.open(os.devnull, os.O_RDONLY), descriptor)
     channel.send(os.getpid())
     while True:
-        request = forking.serve(channel, lambda dump: sites.describe_dump(dump)[:2], _fork)
+        request = forking.serve(channel, sites.line_in_dump, _fork)
         if isinstance(request, forking.Birth):
             return request
         forking.end_descendants()

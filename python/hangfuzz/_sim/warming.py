@@ -11,6 +11,7 @@ from types import FrameType
 from typing import Any
 
 from .._script.ownership import is_users
+from .wire import PARENTS_LINK
 
 _COLD = "HANGFUZZ_COLD_PACKAGES"
 _RANK_VARIABLES = frozenset(
@@ -64,7 +65,7 @@ def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> N
             if package not in _cold:
                 _import(module, names)
                 if any(_must_be_cold(reader) for reader in readers):
-                    os.set_inheritable(3, True)
+                    os.set_inheritable(PARENTS_LINK, True)
                     os.execve(
                         sys.executable, sys.orig_argv, {**os.environ, _COLD: " ".join({*_cold, package})}
                     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import socket
 import struct
 
+PARENTS_LINK = 3  # The descriptor that a warm parent is started with.
 _LENGTH = struct.Struct("=I")
 _MOST_DESCRIPTORS = 3
 
