@@ -137,6 +137,8 @@ for _ in range(9): next(batches)
     ("loop", "verdict"),
     [
         ("for batch in DataLoader(Stream(500)): step()", "mismatch"),  # It may end early.
+        ("for batch in Stream(500): step(batch)", "mismatch"),
+        ("for batch, _ in zip(Stream(500 + rank), range(400)): step()", "ok"),
         ("for batch in DataLoader(Stream(10**9)): step()", "mismatch"),
         ("for batch, _ in zip(DataLoader(Stream(-1)), range(10**6)): step()", "ok"),
         ("batches = (batch for batch in DataLoader(Stream(-1)))\nwhile 1: step(batches.__next__())", "ok"),
@@ -198,7 +200,9 @@ def test_steps_counts_a_script_that_never_calls_backward(cli):
             optimizer.step()
             print("= steps", rank, number)
         """)
-    assert printed(cli("run", "--steps", 2, "train.py"))["steps"] == [1, 2] * 2
+    ending = cli("run", "--steps", 2, "--short-epochs", 2, "train.py")
+    assert printed(ending)["steps"] == [1, 2] * 2
+    assert ending.result["notes"] == ["--short-epochs found no loader or stream to shorten: use --steps"]
 
 
 @pytest.mark.long
@@ -246,6 +250,8 @@ for epoch in itertools.count():
         ("stop.fill_(1)", "stop", "mismatch"),
         ("stop.fill_(1)", "agreed()", "ok"),
         pytest.param("sys.exit(0)", "False", "ok", marks=pytest.mark.long),
+        pytest.param("sys.exit(143)", "False", "ok", marks=pytest.mark.long),
+        pytest.param("os._exit(0)", "False", "ok", marks=pytest.mark.long),
     ],
 )
 def test_sigterm_reaches_the_ranks_a_step_apart(cli, handler, test, verdict):

@@ -92,11 +92,16 @@ dist.all_reduce(torch.ones(1))
 
 
 @pytest.mark.long
-def test_the_usual_clients_are_recorded(cli):
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_the_usual_clients_are_recorded(cli, scheme):
+    subject = "-subj /CN=far -addext subjectAltName=IP:192.0.2.1"
+    make = f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem {subject}"
+    subprocess.run(make.split(), cwd=cli.folder, check=True, capture_output=True)
+    cli.environment |= dict.fromkeys(("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"), "certificate.pem")
     cli.script(
         """
 import hangfuzz, httpx2, requests, socket, subprocess
-data, url = bytes(range(256)) * 4096, "http://192.0.2.1"
+data, url = bytes(range(256)) * 4096, sys.argv[1] + "://192.0.2.1"
 if rank == 0:
     with requests.Session() as session:
         assert session.get(url + "/plain").content == session.get(url + "/chunked").content == data
@@ -114,7 +119,9 @@ dist.barrier()
         "scp", f"#!{sys.executable}\nimport urllib.request as r; r.urlopen('http://192.0.2.1/scp', b'x')"
     )
     (cli.folder / "scp").chmod(0o755)
-    ending = cli("fuzz", "--allow-network", "--backend", "gloo", "--runs", 10, "--jobs", 2, "train.py")
+    ending = cli(
+        "fuzz", "--allow-network", "--backend", "gloo", "--runs", 10, "--jobs", 2, "train.py", scheme
+    )
     ending.assert_ok()
     requests = {request.replace(" 192.0.2.1", ""): count for request, count in served(cli).items()}
     once = "GET /plain", "GET /chunked", "POST /requests", "GET /httpx", "PUT /httpx", "POST /scp"

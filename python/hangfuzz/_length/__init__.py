@@ -32,7 +32,7 @@ def install(job: Job) -> None:
     lines.install()
     steps.before_last.append(observations.remember_replicas)
     steps.after_last.append(observations.report_at_cut)
-    chooser.before_cut += [_vary.finish, lines.report, _outside.finish]
+    chooser.before_cut += [_vary.finish, finish, _outside.finish]
 
 
 def start(job: Job) -> None:
@@ -42,3 +42,4 @@ def start(job: Job) -> None:
 def finish() -> None:
     """As a rank ends."""
     lines.report()
+    epochs.note_if_unused()

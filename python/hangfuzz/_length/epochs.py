@@ -6,6 +6,7 @@ Invariant: ranks whose epochs are equally long keep equally many, and a rank wit
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Sequence
 
 from .._script.failures import summary_of
@@ -13,6 +14,7 @@ from .._vary import points
 
 batches = 0
 _was_shortened = False
+_has_read = False
 
 
 def _keep_alike(length: int, wanted: int) -> int:
@@ -51,6 +53,8 @@ def surplus(own: tuple[int, bool], everyones: Sequence[tuple[int, bool]]) -> int
 
 @functools.cache
 def note_reading() -> None:
+    global _has_read
+    _has_read = True
     points.chooser.tell("epochs")
 
 
@@ -71,6 +75,11 @@ def note_left_whole(name: str, reason: str) -> None:
 def note_uneven(name: str) -> None:
     text = f"{name} is longer on some ranks, and --short-epochs kept it so"
     points.chooser.tell("note", f"{text}. A job that always leaves it before its end would not notice")
+
+
+def note_if_unused() -> None:
+    if batches and not _has_read and os.environ.get("RANK", "0") == "0":
+        points.chooser.tell("note", "--short-epochs found no loader or stream to shorten: use --steps")
 
 
 def explain(error: BaseException) -> None:

@@ -153,7 +153,7 @@ def _shorten_generator(fetch: streams.Fetch, name: str) -> streams.Fetch:
     """Its items are batches only if each is followed by a step, and no loader has a part in making them."""
     short = ShortPass(name, None, max(epochs.batches, 2), bounds.of_this_loop())
     steps, passes = timing.steps, loaders.passes
-    gives_batches = points.is_active() and not loaders.is_fetching()
+    gives_batches = points.is_active() and streams.fetching is None
 
     def next_item() -> Any:
         nonlocal steps, gives_batches

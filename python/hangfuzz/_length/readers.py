@@ -7,9 +7,10 @@ import functools
 from collections import defaultdict
 from types import FrameType
 
-from .._script.ownership import is_users, users_frames
+from .._script.ownership import users_frames
 from .._script.sources import functions_of, tree_of
 from .._vary import handlers
+from .._vary.streams import own_source_of
 
 _ENDLESS_CALLS = frozenset({"count", "cycle", "repeat"})
 
@@ -58,8 +59,7 @@ def _has_exit(loop: ast.AST) -> bool:
 
 def must_end(stream: object) -> bool:
     """Whether a stream that is too long to read has an end all the same: nothing else ends its loop."""
-    code = getattr(getattr(type(stream), "__iter__", None), "__code__", None)
-    if code is not None and is_users[code.co_filename]:
+    if code := own_source_of(type(stream)):
         source = (part for part in functions_of(code.co_filename) if part.lineno == code.co_firstlineno)
         if any(_repeats_for_ever(node) for function in source for node in ast.walk(function)):
             return False

@@ -11,7 +11,7 @@ from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, Te
 
 from .._gpu.patching import Function, wrap
 from .._script.ownership import is_users
-from . import points
+from . import points, streams
 from .contents import is_plain
 from .points import Point
 
@@ -80,5 +80,7 @@ def install() -> None:
     def watch_subclass(kind: Any, /, **options: Any) -> None:
         super(Dataset, kind).__init_subclass__(**options)
         _watch(kind)
+        if issubclass(kind, IterableDataset):
+            streams.watch_class(kind)
 
     Dataset.__init_subclass__ = classmethod(watch_subclass)  # type: ignore[assignment, method-assign]

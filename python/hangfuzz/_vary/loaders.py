@@ -6,7 +6,6 @@ import builtins
 import functools
 import sys
 from collections.abc import Callable
-from types import FrameType
 from typing import Any, TypeGuard
 
 import torch
@@ -31,7 +30,6 @@ UNIFORM = Point(
 _LOWEST_SAMPLE, _ONE_TOKEN = 1, 3
 
 passes = 0  # Over any loader.
-_fetching: FrameType | None = None
 # Gives the next batch of a loader's iterator, which the fetch reads, or ends its pass sooner.
 shorten_pass: Callable[[Any, streams.Fetch], Any] = lambda iterator, fetch: fetch()  # noqa: E731
 
@@ -76,7 +74,7 @@ def maybe_uniform(batch: Any, contents: Callable[[], str]) -> Any:
 
 
 def _next_batch(original: Function, iterator: Any) -> Any:
-    global passes, _fetching
+    global passes
     if not points.is_active():
         return original(iterator)
     if iterator._num_yielded == 0 or not hasattr(iterator, "_hangfuzz_pass"):
@@ -84,18 +82,14 @@ def _next_batch(original: Function, iterator: Any) -> Any:
         iterator._hangfuzz_pass = streams.pass_over(iterator._dataset)
     fetch = functools.partial(shorten_pass, iterator, functools.partial(original, iterator))
     stream = iterator._hangfuzz_pass
-    outer, _fetching = _fetching, sys._getframe()
+    outer, streams.fetching = streams.fetching, sys._getframe()
     try:
         batch = fetch() if stream is None else stream.next(fetch)
     finally:
-        _fetching = outer
+        streams.fetching = outer
     if handlers.would_survive(OSError) and points.happens(UNREADABLE):
         raise _read_error()
     return maybe_uniform(batch, fingerprint(batch))
-
-
-def is_fetching() -> bool:
-    return _fetching is not None
 
 
 def _read_error() -> OSError:
@@ -103,7 +97,8 @@ def _read_error() -> OSError:
 
 
 def _open(original: Function, *args: Any, **kwargs: Any) -> Any:
-    if _fetching is not None and handlers.would_survive(OSError, _fetching) and points.happens(UNREADABLE):
+    loader = streams.fetching
+    if loader is not None and handlers.would_survive(OSError, loader) and points.happens(UNREADABLE):
         raise _read_error()
     return original(*args, **kwargs)
 

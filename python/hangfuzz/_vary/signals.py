@@ -20,7 +20,7 @@ _NO_RANK = -1
 _handled: set[signal.Signals] = set()  # By the user's own code.
 _was_sent = False
 _on_its_way: signal.Signals | None = None
-_handler_exits = False
+_handler_raised = False
 
 
 @functools.cache
@@ -39,11 +39,11 @@ def _set_handler(original: Function, signalnum: Any, handler: Any) -> Any:
 
 
 def _deliver(number: signal.Signals) -> None:
-    global _handler_exits
+    global _handler_raised
     try:
         signal.raise_signal(number)
-    except SystemExit:
-        _handler_exits = True
+    except BaseException:
+        _handler_raised = True
         raise
 
 
@@ -69,9 +69,9 @@ def _before_step() -> None:
 
 def finish() -> None:
     """A rank that only exits on the signal leaves the others waiting, as with no handler. That is no hang."""
-    global _handler_exits
-    if _handler_exits:
-        _handler_exits = False
+    global _handler_raised
+    if _handler_raised:
+        _handler_raised = False
         points.chooser.cut("")
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ast
 import functools
-from collections.abc import Callable, Iterator
+import inspect
+from collections.abc import Callable, Generator
+from types import CodeType, FrameType
 from typing import Any
 
 from torch.utils.data import IterableDataset
@@ -17,6 +19,7 @@ from .points import Point
 
 Fetch = Callable[[], Any]
 
+fetching: FrameType | None = None  # Set while a loader makes a batch.
 _seen_to_end: dict[Point, bool] = {}
 # Given how to fetch from one pass of a generator, and its name, gives a fetch that may end sooner.
 shorten_generator: Callable[[Fetch, str], Fetch] = lambda fetch, name: fetch  # noqa: E731
@@ -54,14 +57,19 @@ class Pass:
         return item
 
 
+def own_source_of(kind: type) -> CodeType | None:
+    """That of a class's `__iter__`, if it is the user's."""
+    code: CodeType | None = getattr(inspect.unwrap(getattr(kind, "__iter__", iter)), "__code__", None)
+    return code if code is not None and is_users[code.co_filename] else None
+
+
 def pass_over(dataset: object) -> Pass | None:
     """None unless the data set is a stream that can end early."""
     if not isinstance(dataset, IterableDataset) or hasattr(dataset, "__len__"):
         return None
     # A library's wrapper round a stream is there to deal it out evenly.
-    source = getattr(type(dataset).__iter__, "__code__", None)
     wraps = any(isinstance(part, IterableDataset) for part in getattr(dataset, "__dict__", {}).values())
-    return None if wraps and not (source and is_users[source.co_filename]) else Pass(type(dataset).__name__)
+    return None if wraps and own_source_of(type(dataset)) is None else Pass(type(dataset).__name__)
 
 
 def _length_depends_on_data(function: ast.FunctionDef) -> bool:
@@ -77,7 +85,7 @@ def _length_depends_on_data(function: ast.FunctionDef) -> bool:
         called = (ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call))
         return any(text.rpartition(".")[2] == name for text in called)
 
-    if function.name == "__iter__" or function.decorator_list or not yields(function):
+    if function.decorator_list or not yields(function):
         return False
     statements = [node for node in ast.walk(function) if isinstance(node, ast.Expr) and yields(node)]
     if len(statements) < yields(function):  # It takes values in, too.
@@ -90,20 +98,30 @@ def _length_depends_on_data(function: ast.FunctionDef) -> bool:
     return repacks or (calls(function, "open") and any(map(yields, loops)))
 
 
-def _watch(function: Callable[..., Iterator[Any]]) -> Callable[..., Iterator[Any]]:
+def _watch(function: Callable[..., Generator[Any, None, Any]]) -> Callable[..., Generator[Any, None, Any]]:
     @functools.wraps(function)
-    def stream(*args: Any, **kwargs: Any) -> Iterator[Any]:
-        name, steps = f"{function.__name__}()", timing.steps
+    def stream(*args: Any, **kwargs: Any) -> Generator[Any, None, Any]:
+        is_object = function.__name__ == "__iter__"
+        if is_object and (fetching is not None or not points.is_active() or hasattr(args[0], "__len__")):
+            return (yield from function(*args, **kwargs))  # A loader's own pass stands for it.
+        name, steps = type(args[0]).__name__ if is_object else f"{function.__name__}()", timing.steps
         fetch, this_pass = shorten_generator(function(*args, **kwargs).__next__, name), Pass(name)
         while True:
             try:
                 # One that is read to its end before any training is not a stream.
                 item = this_pass.next(fetch, lambda: timing.steps > steps)
             except StopIteration as end:
-                return end.value  # type: ignore[no-any-return]
+                return end.value
             yield item
 
     return stream
+
+
+def watch_class(kind: Any) -> None:
+    """For a data set that the script may read with no loader."""
+    method = vars(kind).get("__iter__")
+    if inspect.isgeneratorfunction(method) and is_users[method.__code__.co_filename]:  # So not yet watched.
+        kind.__iter__ = _watch(method)
 
 
 def retract_endless() -> None:

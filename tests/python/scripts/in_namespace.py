@@ -8,6 +8,7 @@ import http.server
 import json
 import socket
 import socketserver
+import ssl
 import struct
 import subprocess
 import sys
@@ -52,6 +53,11 @@ def main():
     places = (FAR, 80), ("127.0.0.1", 8000), ("127.0.0.1", 3128)
     servers = [socketserver.ThreadingTCPServer(place, Web) for place in places]
     servers += [socketserver.UDPServer(place, Datagrams) for place in ((FAR, 8125), ("127.0.0.1", 53))]
+    if Path("certificate.pem").exists():
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain("certificate.pem", "key.pem")
+        servers.append(socketserver.ThreadingTCPServer((FAR, 443), Web))
+        servers[-1].socket = context.wrap_socket(servers[-1].socket, server_side=True)
     for server in servers:
         server.daemon_threads, server.handle_error = True, lambda *unused: None
         threading.Thread(target=server.serve_forever, daemon=True).start()
