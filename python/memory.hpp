@@ -24,7 +24,6 @@ inline constexpr double memory_check_seconds = 0.05;
 
 inline constexpr const char* how_to_shrink =
     "Give --shrink-model, which builds a Transformers model small and makes other large tensors shape-only. "
-    "If "
-    "that is not enough, lower --shape-only, or use fewer ranks, fewer --jobs or less data";
+    "If that is not enough, lower --shape-only, or use fewer ranks, fewer --jobs or less data";
 
 }  // namespace hangfuzz::python

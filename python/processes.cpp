@@ -41,6 +41,7 @@ void throw_if_error(const Message& received) {
   message.text();
   const std::string_view kind = message.text();
   const std::string text{message.text()};
+  if (kind == "memory") throw BadInput{fmt::format("{}: out of memory. {}", text, how_to_shrink)};
   if (kind == "input") throw BadInput{text};
   throw Unsupported{text, read_site(message)};
 }

@@ -28,7 +28,7 @@ from .eager import run_compiled_code_eagerly
 from .gaps import reached_real_gpu
 from .generators import drawing_from_seed
 from .listening import Listener
-from .modes import active, compute_with, observe, suspended
+from .modes import active, compute_with, suspended
 from .native import may_run_ahead
 from .pending import Arrival, expect, is_pending, settle, when_ready
 from .streams import current_stream
@@ -47,9 +47,7 @@ __all__ = [
     "install",
     "is_pending",
     "may_run_ahead",
-    "observe",
     "physical_device",
-    "place",
     "reached_real_gpu",
     "settle",
     "start",
@@ -90,8 +88,3 @@ def device_index(tensor: torch.Tensor) -> int | None:
     if where == places.UNKNOWN:  # Made by C++ during the call in progress.
         where = places.call.place
     return where if where >= 0 else None
-
-
-def place(tensor: torch.Tensor, index: int | None) -> None:
-    """Declares that a tensor, and all that share its storage, is on a GPU or (None) the host."""
-    places.set_place(tensor, places.HOST if index is None else index)

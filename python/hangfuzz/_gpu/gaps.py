@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import torch
 
+from .._script.failures import chain_of
 from .._script.importing import after_import
 from . import listening
 from .patching import Function, define, replace, wrap
@@ -35,14 +36,7 @@ def _is_sign(error: BaseException) -> bool:
 
 def reached_real_gpu(error: BaseException) -> bool:
     """Whether an error, or its cause, says that the script needed a real GPU or GPU-only kernel."""
-    seen: list[BaseException] = []
-    link: BaseException | None = error
-    while link is not None and link not in seen:
-        if _is_sign(link):
-            return True
-        seen.append(link)
-        link = link.__cause__ or link.__context__
-    return False
+    return any(map(_is_sign, chain_of(error)))
 
 
 def refuse(feature: str) -> NoReturn:

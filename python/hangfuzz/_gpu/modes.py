@@ -25,7 +25,6 @@ from .places import MIXED, NO_TENSORS, UNKNOWN, call
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 Handler = Callable[[Any, Args, Kwargs], Any]
-Observer = Callable[[Any, Args, Kwargs, Any], Any]
 
 _COLLECTIVE_NAMESPACES = frozenset(
     {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
@@ -49,7 +48,6 @@ class _Handlers(dict[Any, Handler]):
 
 
 handlers = _Handlers()
-_observer: Observer | None = None
 _turned_on = False
 
 
@@ -58,15 +56,8 @@ class _FunctionMode(TorchFunctionMode):
         kwargs = kwargs or {}
         if pending.jobs:
             with seeing_operators():
-                result = handlers[func](func, args, kwargs)
-        else:
-            result = handlers[func](func, args, kwargs)
-        if _observer is None:
-            return result
-        observed = _observer(func, args, kwargs, result)
-        if observed is not result:
-            places.place_new(observed, places.leading_place(places.tensors_in((result,))))
-        return observed
+                return handlers[func](func, args, kwargs)
+        return handlers[func](func, args, kwargs)
 
 
 class _OperatorMode(TorchDispatchMode):
@@ -207,17 +198,6 @@ def compute_with(runner: arithmetic.Runner) -> None:
     """Hands every operator to `runner` for good, in this thread and those started later."""
     arithmetic.replace(runner)
     _C._push_on_torch_dispatch_stack(_per_thread.operator_mode)
-
-
-def observe(observer: Observer | None) -> None:
-    """Calls `observer(func, args, kwargs, result)` after each torch function; it gives the result.
-
-    The observer sees plain CPU tensors, and what it makes goes where the real result was.
-    """
-    global _observer
-    _observer = observer
-    if observer is not None:
-        turn_on()
 
 
 def _run_thread(original: Function, thread: threading.Thread) -> None:

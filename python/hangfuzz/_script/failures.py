@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Iterator
 
 from .ownership import OURS
 
@@ -33,3 +34,12 @@ def traceback_of(error: BaseException) -> str:
         ]
         part = part.__cause__ or part.__context__
     return "".join(described.format()).rstrip()
+
+
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then its cause, and so on."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__

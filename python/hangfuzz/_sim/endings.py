@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Iterator
 from typing import NoReturn
 
 import torch.distributed as dist
 
 from .. import _gpu, _length, _outside, _size
-from .._script.failures import summary_of, traceback_of
+from .._script.failures import chain_of, summary_of, traceback_of
 from .._script.ownership import OURS, is_users
 from . import c10d, console, engine, restart, sites
 
@@ -24,14 +23,6 @@ _DISAGREEMENTS = (
 # What torch says when C++ goes round our process group to look for a real back end.
 _BYPASSES = ("No backend type associated with device type", "Could not find the default backend type")
 _ARGPARSE_STATUS = 2
-
-
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
 
 
 def _is_disagreement(error: BaseException) -> bool:
@@ -51,7 +42,7 @@ def reject_if_bad_input(error: BaseException) -> None:
         engine.reject(f"the script cannot be loaded:\n{traceback_of(error)}")
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         site = sites.describe_error(error)
-        engine.reject(f"{site.file}:{site.line}: out of memory. {_size.HOW_TO_SHRINK}")
+        engine.leave("error", "memory", f"{site.file}:{site.line}")
     if isinstance(error, SystemExit) and error.code == _ARGPARSE_STATUS and not c10d.initialised:
         frames = traceback.extract_tb(error.__traceback__)
         if not is_users[frames[-1].filename]:
@@ -66,8 +57,8 @@ def _argparse_message(error: BaseException) -> str:
 
 def report(error: BaseException) -> NoReturn:
     site = sites.describe_error(error)
-    if not any(map(_is_disagreement, _chain(error))):
-        _outside.end_if_to_blame(list(_chain(error)), site)
+    if not any(map(_is_disagreement, chain_of(error))):
+        _outside.end_if_to_blame(list(chain_of(error)), site)
     reject_if_bad_input(error)
     bypassed = not isinstance(error, dist.DistError) and any(text in str(error) for text in _BYPASSES)
     if bypassed or _gpu.reached_real_gpu(error):
@@ -75,7 +66,7 @@ def report(error: BaseException) -> NoReturn:
     if _is_our_fault(error):
         engine.unsupported(f"hangfuzz itself failed:\n{''.join(traceback.format_exception(error))}", site)
     console.error_to_debug = error
-    about_communication = any(map(_is_disagreement, _chain(error)))
+    about_communication = any(map(_is_disagreement, chain_of(error)))
     if not about_communication:
         _length.explain(error)
         _size.excuse(error, site)

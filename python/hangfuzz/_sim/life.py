@@ -124,8 +124,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     last_line = sources.tree_of(job.file).body[-1].end_lineno if sources.tree_of(job.file).body else 1
     site = sites.Site(shown(job.file), last_line or 1) if error is None else sites.describe_error(error)
     _vary.finish()
-    for package in _FOR_LARGE_JOBS:
-        package.finish()
+    _length.finish()
+    _outside.finish()
     work.keep_promises()
     exit_site = engine.number_of(site._replace(origin="", frames=""))
     engine.ask("call.exit", exit_site)

@@ -17,12 +17,7 @@ from .doubts import excuse
 if TYPE_CHECKING:
     from .._sim.parent import Job
 
-__all__ = ["HOW_TO_SHRINK", "excuse", "finish", "install", "start"]
-
-HOW_TO_SHRINK = (
-    "Give --shrink-model, which builds a Transformers model small and makes other large tensors shape-only. "
-    "If that is not enough, lower --shape-only, or use fewer ranks, fewer --jobs or less data"
-)
+__all__ = ["excuse", "install", "start"]
 
 
 def _threshold(job: Job) -> int | None:
@@ -68,7 +63,3 @@ def start(job: Job) -> None:
         "note", f"tensors of {threshold} or more elements were shape-only, so the model's values were made up"
     )
     _gpu.compute_with(dispatch.run)
-
-
-def finish() -> None:
-    """As a rank ends."""

@@ -14,7 +14,7 @@ from .._gpu import arithmetic
 from .._gpu.places import tensors_in
 from . import doubts, lists, storages, summaries, values, variations
 from .operators import Kwargs, operator_for
-from .storages import is_shape_only
+from .storages import is_plain, is_shape_only
 from .summaries import INFINITE, NAN, Summary
 
 Runner = Callable[[Any, Kwargs], Any]
@@ -28,15 +28,10 @@ _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
 _CPU_KERNEL = _C.DispatchKeySet(_C.DispatchKey.CPU)
 
 
-def _is_plain(tensor: Tensor) -> bool:
-    plain = type(tensor).__torch_dispatch__ is Tensor.__torch_dispatch__
-    return plain and tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
-
-
 def _by_its_parts(op: Any, args: Any, kwargs: Kwargs) -> Any:
     """For a library's operator, which may even make distributed calls; and for all in inference mode."""
     tensors = list(tensors_in(args))
-    if not tensors or not all(map(_is_plain, tensors)):
+    if not tensors or not all(map(is_plain, tensors)):
         return op(*args, **kwargs)
     with arithmetic.inner_operators():
         return op.redispatch(_CPU_KERNEL, *args, **kwargs)
@@ -51,7 +46,7 @@ def _copy(op: Any, args: Any, kwargs: Kwargs) -> Any:
         and (source.numel() >= storages.threshold or is_shape_only(target))
         and (target.shape, target.stride(), target.dtype) == (source.shape, source.stride(), source.dtype)
         and storages.is_dense(source)
-        and _is_plain(target)
+        and is_plain(target)
     ):
         storages.write(target, storages.pieces_of(source, storages.holds(source)))
         return target
@@ -79,7 +74,7 @@ def _cat(op: Any, args: Any, kwargs: Kwargs) -> Any:
 def _index(op: Any, args: Any, kwargs: Kwargs) -> Any:
     """Only a mask's values are needed for the result's shape."""
     tensor, indices = args
-    if not _is_plain(tensor):
+    if not is_plain(tensor):
         return op(*args, **kwargs)
     positions: list[Tensor | None] = []
     for index in indices:
@@ -124,7 +119,7 @@ def _resize(op: Any, args: Any, kwargs: Kwargs) -> Any:
     tensor, shape = args[0], getattr(args[1], "shape", args[1])
     size = math.prod(shape) * tensor.itemsize
     becomes_large = tensor.dtype.is_floating_point and math.prod(shape) >= storages.threshold
-    if _is_plain(tensor) and (becomes_large or is_shape_only(tensor)):
+    if is_plain(tensor) and (becomes_large or is_shape_only(tensor)):
         if storages.extent(tensor)[0] + size > storages.capacity(tensor):
             old = values.summary_of(tensor) if tensor.numel() else summaries.constant(0)
             tensor.set_(storages.make((math.prod(shape),), (1,), tensor.dtype, size, old))

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import _gpu
+from .._gpu.gaps import refuse
 from .._gpu.patching import Function, wrap
 from .._script import sources
 from .._script.importing import after_import
@@ -93,6 +94,11 @@ def _from_pretrained(
     with _quietly(), _gpu.drawing_from_seed(zlib.crc32(name.encode())):
         result = original(cls, None, *args, **kwargs)
     model = result[0] if isinstance(result, tuple) else result
+    if (
+        quantizer := getattr(model, "hf_quantizer", None)
+    ) is not None:  # It acts on weights as they are read.
+        method = quantizer.quantization_config.quant_method
+        refuse(f"quantising a shrunk model with {getattr(method, 'value', method)}")
     model.name_or_path = model.config.name_or_path = name
     _note(f"--shrink-model gave {cls.__name__} random weights, and did not read those of {name}")
     return result

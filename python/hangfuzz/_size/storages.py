@@ -89,6 +89,12 @@ def tag(tensor: Any, held: object) -> None:
     tensor.untyped_storage().hangfuzz_holds = held
 
 
+def is_plain(tensor: Tensor) -> bool:
+    """Whether it is one dense block of this rank's, so that touching it makes no distributed call."""
+    wrapped = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
+    return not wrapped and tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
+
+
 def is_shape_only(tensor: Tensor) -> bool:
     held = holds(tensor)
     return held is not None and type(held) is not float

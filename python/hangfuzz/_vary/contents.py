@@ -10,11 +10,11 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from .. import _gpu
 from .._size import storages, values
+from .._size.storages import is_plain
 from .._size.summaries import INFINITE
 
 _SAMPLE_BYTES = 1 << 16
@@ -48,12 +48,6 @@ def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return type(value)(*(map_tensors(change, part) for part in value))
     return value
-
-
-def is_plain(tensor: Tensor) -> bool:
-    """Whether it is one dense block of this rank's, so that touching it makes no distributed call."""
-    wrapped = type(tensor).__torch_dispatch__ is not Tensor.__torch_dispatch__
-    return not wrapped and tensor.layout == torch.strided and not tensor.is_nested and not tensor.is_meta
 
 
 def _bytes_of(tensor: Tensor, most: int | None) -> bytes:

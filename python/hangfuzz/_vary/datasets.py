@@ -11,8 +11,8 @@ from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, Te
 
 from .._gpu.patching import Function, wrap
 from .._script.ownership import is_users
+from .._size.storages import is_plain
 from . import points, streams
-from .contents import is_plain
 from .points import Point
 
 _MOST_POINTS = 8  # A replay buffer has a new size at each step.

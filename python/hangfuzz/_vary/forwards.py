@@ -15,9 +15,10 @@ import torch
 from torch import Tensor, nn
 
 from .._script.ownership import users_frames
+from .._size.storages import is_plain
 from .._size.values import amplify
 from . import handlers, loaders, points, timing
-from .contents import fingerprint, is_plain
+from .contents import fingerprint
 from .points import Point
 
 NOT_FINITE = Point("loss.nan", "nan", "rank {rank}'s loss is not finite at step {occurrence}")

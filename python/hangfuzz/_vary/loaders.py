@@ -15,8 +15,9 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from .. import _gpu
 from .._gpu.patching import Function, wrap
 from .._script.built_ins import replace_built_in
+from .._size.storages import is_plain
 from . import handlers, points, streams
-from .contents import fingerprint, is_plain, leaves_of, map_tensors
+from .contents import fingerprint, leaves_of, map_tensors
 from .points import Point
 
 UNREADABLE = Point("sample.unreadable", "sample", "rank {rank} cannot read its data at attempt {occurrence}")

@@ -240,12 +240,3 @@ def test_what_needs_hardware_is_told_apart(host):
         torch.ones(1, device="cuda")
     assert _gpu.reached_real_gpu(driver.value)
     assert not _gpu.reached_real_gpu(RuntimeError("shape mismatch"))
-
-
-def test_an_observer_may_replace_a_result():
-    _gpu.observe(lambda func, args, kwargs, out: out + 1 if func is F.mse_loss else out)
-    try:
-        loss = F.mse_loss(*[on_gpu1()] * 2)
-    finally:
-        _gpu.observe(None)
-    assert (loss.item(), loss.device) == (1, GPU1)
