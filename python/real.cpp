@@ -82,7 +82,8 @@ Finding explain(const std::vector<Ending>& endings, double timeout) {
 // Real ranks and real NCCL decide these for themselves.
 bool can_inject(const Choice& choice) {
   return choice.point != detail::points::slow_rank.name && choice.point != detail::points::run_order.name &&
-         !choice.point.starts_with("nccl.") && !choice.point.starts_with("job.");
+         !choice.point.starts_with("nccl.") && !choice.point.starts_with("job.") &&
+         !choice.point.starts_with("shape_only.");
 }
 
 }  // namespace
@@ -119,6 +120,9 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
     }
   } else if (status != 0) {
     ending.finding = {.kind = Verdict::inconclusive, .summary = "the job's launcher failed; see its output"};
+  }
+  if (job.parameters.contains("shrink-model") || job.parameters.contains("shape-only")) {
+    ending.notes.emplace_back("the case was found with a shrunken model, and real ranks ran the whole one");
   }
   for (const Choice& choice : plan.choices) {
     if (can_inject(choice)) continue;

@@ -264,6 +264,7 @@ signal.signal(signal.SIGTERM, lambda *_: {handler})
 def agreed():
     flag = stop.clone(); dist.all_reduce(flag); return flag
 for _ in range(3):
+    with model.no_sync(): model(torch.ones(1)).sum().backward()
     step()
     if {test}:
         dist.barrier(); break
@@ -273,9 +274,10 @@ for _ in range(3):
     assert ending.result["verdict"] == verdict, ending.out + ending.err
     assert any(point["varied"] for point in ending.result["coverage"]["points"] if point["kind"] == "signal")
     if verdict == "ok":
-        assert ("train.py:25" in str(ending.result["coverage"]["never_run"])) == (test == "False")
+        assert ("train.py:26" in str(ending.result["coverage"]["never_run"])) == (test == "False")
     else:
-        assert 25 in ending.lines() and "SIGTERM reaches rank" in ending.finding["choices"][0]["story"]
+        assert ending.finding["first_run"] == 2
+        assert 26 in ending.lines() and "SIGTERM reaches rank" in ending.finding["choices"][0]["story"]
 
 
 @pytest.mark.parametrize(

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from . import epochs, lightning, lines, loaders, steps
+from . import epochs, lightning, lines, loaders, stop
 from .epochs import explain
 
 if TYPE_CHECKING:
     from .._sim.parent import Job
 
-__all__ = ["explain", "finish", "install", "shorten", "start"]
+__all__ = ["explain", "finish", "install", "shorten"]
 
 
 def shorten(most_steps: int | None, most_batches: int | None) -> None:
     """What real ranks need too. Call it before importing libraries."""
     if most_steps is not None:
-        steps.install(most_steps)
+        stop.install(most_steps)
     if most_batches is not None:
         epochs.batches = most_batches
         loaders.install()
@@ -30,13 +30,9 @@ def install(job: Job) -> None:
 
     shorten(job.steps, job.short_epochs)
     lines.install()
-    steps.before_last.append(observations.remember_replicas)
-    steps.after_last.append(observations.report_at_cut)
+    stop.before_last_step.append(observations.remember_replicas)
+    stop.after_last_step.append(observations.report_at_cut)
     chooser.before_cut += [_vary.finish, finish, _outside.finish]
-
-
-def start(job: Job) -> None:
-    """At a rank's birth."""
 
 
 def finish() -> None:

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from types import FrameType
 
 from .._script.ownership import users_frames
-from .readers import called, loops_at, nodes_at
+from .._script.sources import called
+from .readers import loops_at, nodes_at
 
 _HARMLESS_CALLS = frozenset({"len", "min", "max", "int"})
 

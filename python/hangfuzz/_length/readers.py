@@ -8,7 +8,7 @@ from collections import defaultdict
 from types import FrameType
 
 from .._script.ownership import users_frames
-from .._script.sources import functions_of, tree_of
+from .._script.sources import called, functions_of, tree_of
 from .._vary import handlers
 from .._vary.streams import own_source_of
 
@@ -32,10 +32,6 @@ def nodes_at(frame: FrameType) -> list[ast.AST]:
 
 def loops_at(frame: FrameType) -> list[ast.For]:
     return [node for node in nodes_at(frame) if isinstance(node, ast.For)]
-
-
-def called(node: ast.AST) -> str:
-    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
 
 
 def expects_an_end() -> bool:

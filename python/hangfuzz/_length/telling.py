@@ -6,6 +6,8 @@ import ast
 import re
 from collections.abc import Iterator
 
+from .._script.sources import STARTS_PROCESSES, called, name_of
+
 # A line that holds several is known by the earliest here.
 _KINDS = _COLLECTIVE, _SAVE, _EVALUATION, _RANK_TEST = (
     "a collective",
@@ -34,20 +36,11 @@ _RANKS = re.compile(
     r"|is_(main|master|chief|leader|primary)|is_\w*(global|process)_zero",
     re.IGNORECASE,
 )
-_STARTS_RANKS = frozenset({"spawn", "start_processes", "Process", "notebook_launcher"})
-
-
-def _name_of(node: ast.AST) -> str:
-    if isinstance(node, ast.Attribute):
-        return node.attr
-    if isinstance(node, ast.Constant):
-        return node.value if node.value in ("RANK", "LOCAL_RANK") and isinstance(node.value, str) else ""
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _kind_of_call(call: ast.Call, from_distributed: set[str]) -> str | None:
-    name = _name_of(call.func)
-    owner = _name_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
+    name = name_of(call.func)
+    owner = name_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
     communicates = name in from_distributed if owner is None else _COMMUNICATORS.fullmatch(owner)
     if _COLLECTIVES.fullmatch(name) or (name in _COMMON_NAMES and communicates):
         return _COLLECTIVE
@@ -62,8 +55,7 @@ def _in_ranks(node: ast.AST) -> Iterator[ast.AST]:
     yield node
     for child in ast.iter_child_nodes(node):
         yield from _in_ranks(child)
-        call = child.value if isinstance(child, (ast.Expr, ast.Assign)) else None
-        if isinstance(call, ast.Call) and _name_of(call.func) in _STARTS_RANKS:
+        if isinstance(child, (ast.Expr, ast.Assign)) and called(child.value) in STARTS_PROCESSES:
             return
 
 
@@ -79,7 +71,7 @@ def telling_expressions(tree: ast.Module) -> list[tuple[ast.expr, str]]:
         if isinstance(node, ast.Call) and (kind := _kind_of_call(node, from_distributed)):
             found.append((node, kind))
         elif isinstance(node, (ast.If, ast.IfExp, ast.While)):
-            if any(_RANKS.fullmatch(_name_of(part)) for part in ast.walk(node.test)):
+            if any(_RANKS.fullmatch(name_of(part)) for part in ast.walk(node.test)):
                 found.append((node.test, _RANK_TEST))
     found.sort(key=lambda entry: _KINDS.index(entry[1]), reverse=True)
     return list({expression.lineno: (expression, kind) for expression, kind in found}.values())

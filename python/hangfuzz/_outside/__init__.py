@@ -22,7 +22,7 @@ def install(job: Job) -> None:
         uploads.install()
 
 
-def start(job: Job) -> None:
+def start() -> None:
     """At a rank's birth."""
     connections.start()
 

@@ -12,7 +12,7 @@ from .failures import BadInput
 from .modules import files_below, module_files
 from .ownership import is_users, shown
 
-_STARTS_PROCESSES = frozenset(
+STARTS_PROCESSES = frozenset(
     "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
 )
 _ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
@@ -121,12 +121,18 @@ def _imports(node: ast.AST, file: str) -> Iterator[tuple[str, list[str], list[st
             yield "", [], [path for name in dotted for path in files_below([package], name.split("."))]
 
 
-def _name_of(node: ast.AST) -> object:
+def name_of(node: ast.AST) -> str:
+    """The last part of a dotted name, or a string's text."""
     if isinstance(node, ast.Attribute):
         return node.attr
     if isinstance(node, ast.Name):
         return node.id
-    return node.value if isinstance(node, ast.Constant) else None
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def called(node: ast.AST) -> str:
+    """The name of what it calls, if it is a call."""
+    return name_of(node.func) if isinstance(node, ast.Call) else ""
 
 
 def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
@@ -135,20 +141,16 @@ def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 def _note_facts(node: ast.AST, found: Survey) -> None:
     if isinstance(node, ast.Call):
-        called = _name_of(node.func)
-        found.may_spawn |= called in _STARTS_PROCESSES
-        found.uses_sets |= called in _ORDERED_BY_HASH
-        if called in ("get", "getenv"):
+        name = called(node)
+        found.may_spawn |= name in STARTS_PROCESSES
+        found.uses_sets |= name in _ORDERED_BY_HASH
+        if name in ("get", "getenv"):
             found.names_tested.update(_texts(node.args[:1]))
-        if (
-            isinstance(node.func, ast.Attribute)
-            and _name_of(node.func.value) == "environ"
-            and called != "get"
-        ):
-            words = [getattr(part, "arg", None) or _name_of(part) for part in ast.walk(node)]
-            found.variables_set.update(word for word in words if isinstance(word, str))
+        if isinstance(node.func, ast.Attribute) and name_of(node.func.value) == "environ" and name != "get":
+            words = [getattr(part, "arg", None) or name_of(part) for part in ast.walk(node)]
+            found.variables_set.update(filter(None, words))
     elif isinstance(node, ast.Subscript):
-        if _name_of(node.value) == "environ" and isinstance(node.slice, ast.Constant):
+        if name_of(node.value) == "environ" and isinstance(node.slice, ast.Constant):
             is_set = isinstance(node.ctx, ast.Store)
             (found.variables_set if is_set else found.variables_indexed).add(str(node.slice.value))
     elif isinstance(node, ast.Compare):
@@ -156,9 +158,9 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
     elif isinstance(node, (ast.Tuple, ast.List)):  # Such as the names to try, one after another.
         found.names_tested.update(_texts(node.elts))
     elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-        found.may_spawn |= node.value.startswith("ddp_") and node.value in _STARTS_PROCESSES
+        found.may_spawn |= node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
     elif isinstance(node, (ast.Set, ast.SetComp)):
         found.uses_sets = True
     elif isinstance(node, ast.BinOp):  # Such as `metrics.keys() - skipped`.
         calls = [side.func for side in (node.left, node.right) if isinstance(side, ast.Call)]
-        found.uses_sets |= any(_name_of(call) in ("keys", "items") for call in calls)
+        found.uses_sets |= any(name_of(call) in ("keys", "items") for call in calls)

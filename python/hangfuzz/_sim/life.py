@@ -114,8 +114,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     # The number sets its unseeded generators, which do not repeat in a second life.
     number = birth.rank + birth.restarts * birth.world_size
     _vary.start(chooser.Chooser(birth.world_size), number, job.step_time)
-    for package in _FOR_LARGE_JOBS:
-        package.start(job)
+    _size.start(job)
+    _outside.start()
     error = _run(program)
     engine.tell("imported", *warming.newly_imported())
     if error is not None and not failures.is_success(error):

@@ -12,7 +12,7 @@ from .. import _gpu
 from .._gpu.patching import Function, wrap
 from .._vary import timing
 from .._vary.contents import digest_of
-from . import engine
+from . import engine, sites
 from .operations import Call, on_submit
 
 _MOST_OPTIMIZERS = 4
@@ -53,7 +53,8 @@ def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
     global _loaded_since_step
     _loaded_since_step = False
     if id(optimizer) not in _trained and len(_trained) < _MOST_OPTIMIZERS and engine.on_main_thread_of_rank():
-        _trained[id(optimizer)] = engine.here(), optimizer
+        line = sites.describe_stack()._replace(origin="", frames="")  # No library call is to blame.
+        _trained[id(optimizer)] = engine.number_of(line), optimizer
 
 
 def _load_state_dict(original: Function, *args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from . import amp, datasets, files, forwards, loaders, points, seeds, signals, streams, timing
+from . import amp, datasets, files, forwards, loaders, points, seeds, signals, steps, streams, timing
 from .seeds import seed_unseeded
 
 __all__ = ["finish", "install", "seed_unseeded", "start"]
@@ -10,7 +10,7 @@ __all__ = ["finish", "install", "seed_unseeded", "start"]
 
 def install() -> None:
     """Changes nothing until `start` is called. Call it before importing libraries."""
-    for part in (amp, datasets, files, forwards, loaders, seeds, signals, streams, timing):
+    for part in (amp, datasets, files, forwards, loaders, seeds, signals, steps, streams, timing):
         part.install()
 
 

@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 from .._gpu.patching import Function, wrap
 from .._script.ownership import called_by_user, is_users
-from . import points, timing
+from . import points, steps
 from .points import Point
 
 # What schedulers and launchers send before they pre-empt a job.
@@ -77,4 +77,4 @@ def finish() -> None:
 
 def install() -> None:
     wrap(signal, "signal", _set_handler)
-    timing.before_step.append(_before_step)
+    steps.before_each.append(_before_step)

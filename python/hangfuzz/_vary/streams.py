@@ -13,6 +13,7 @@ from torch.utils.data import IterableDataset
 
 from .._script import rewriting
 from .._script.ownership import is_users
+from .._script.sources import called
 from . import points, timing
 from .contents import fingerprint
 from .points import Point
@@ -82,8 +83,7 @@ def _length_depends_on_data(function: ast.FunctionDef) -> bool:
         return sum(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in ast.walk(node))
 
     def calls(node: ast.AST, name: str) -> bool:
-        called = (ast.unparse(part.func) for part in ast.walk(node) if isinstance(part, ast.Call))
-        return any(text.rpartition(".")[2] == name for text in called)
+        return any(called(part) == name for part in ast.walk(node))
 
     if function.decorator_list or not yields(function):
         return False

@@ -1,8 +1,7 @@
-"""--steps: ends a rank as it begins the step after the last, so that what follows the last still runs."""
+"""Counts training steps, each of which may accumulate several backward passes."""
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -11,22 +10,22 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .._gpu.patching import Function, wrap
-from .._vary import points, timing
+from . import points, timing
 
-before_last: list[Callable[[], None]] = []  # Called once, as the last step begins.
-after_last: list[Callable[[], None]] = []
+before_each: list[Callable[[], None]] = []  # Called at a step's first pass.
 
 _has_optimizer = False
 # By an optimizer's first parameter, which outlives an optimizer that is made anew.
 _steps: Counter[int] = Counter()
 _passes_at_step: dict[int, int] = {}
-_gradients_taken = 0
+_gradients_taken = 0  # By `autograd.grad`, in a script that has never called `backward`.
 _made = 0
+_made_at_last_pass = -1
 
 
-def _passes() -> int:
-    """A script that never calls `backward` trains by `autograd.grad`."""
-    return timing.steps + _gradients_taken
+def made() -> int:
+    """Optimizer steps, or backward passes where there is no optimizer."""
+    return _made if _has_optimizer else timing.steps
 
 
 def _note_optimizer(original: Function, *args: Any, **kwargs: Any) -> None:
@@ -39,8 +38,9 @@ def _count(optimizer: Any, *unused: Any) -> None:
     """A scaler, a wrapper and the optimizer inside it make one step between them."""
     global _made
     key = id(next((part for group in optimizer.param_groups for part in group["params"]), None))
-    if _passes_at_step.get(key, 0) != _passes():
-        _passes_at_step[key] = _passes()
+    passes = timing.steps + _gradients_taken
+    if _passes_at_step.get(key, 0) != passes:
+        _passes_at_step[key] = passes
         _steps[key] += 1
         _made = max(_made, _steps[key])
 
@@ -50,27 +50,25 @@ def _scaler_step(original: Function, scaler: Any, optimizer: Any, *args: Any, **
     return original(scaler, optimizer, *args, **kwargs)
 
 
-def _before_backward(most: int) -> None:
-    made = _made if _has_optimizer else timing.steps
-    while made == most - 1 and before_last:
-        before_last.pop()()
-    if made >= most:
-        for act in after_last:
+def _before_pass() -> None:
+    global _made_at_last_pass
+    if made() != _made_at_last_pass:
+        _made_at_last_pass = made()
+        for act in before_each:
             act()
-        points.chooser.cut(f"the job was stopped after {most} step{'s' * (most != 1)} (--steps)")
 
 
-def _take_gradient(most: int, original: Function, *args: Any, **kwargs: Any) -> Any:
+def _take_gradient(original: Function, *args: Any, **kwargs: Any) -> Any:
     global _gradients_taken
     if timing.steps == 0 and points.is_active():
-        _before_backward(most)
+        _before_pass()
         _gradients_taken += 1
     return original(*args, **kwargs)
 
 
-def install(most: int) -> None:
+def install() -> None:
     wrap(torch.optim.Optimizer, "__init__", _note_optimizer)
     wrap(torch.amp.GradScaler, "step", _scaler_step)
-    wrap(torch.autograd, "grad", functools.partial(_take_gradient, most))
+    wrap(torch.autograd, "grad", _take_gradient)
     register_optimizer_step_post_hook(_count)
-    timing.before_step.insert(0, functools.partial(_before_backward, most))
+    timing.before_step.append(_before_pass)
