@@ -137,7 +137,7 @@ def unpad_input(
 
 def pad_input(hidden_states: Tensor, indices: Tensor, batch: int, seqlen: int) -> Tensor:
     padded = hidden_states.new_zeros(batch * seqlen, *hidden_states.shape[1:])
-    return padded.index_copy(0, indices, hidden_states).unflatten(0, (batch, seqlen))
+    return torch.unflatten(padded.index_copy(0, indices, hidden_states), 0, (batch, seqlen))
 
 
 def apply_rotary_emb(

@@ -289,7 +289,7 @@ def _tag_result(tensor: Tensor, level: float) -> Tensor:
 
 def _overwrite(tensor: Tensor, resized: Layout | None, summary: Summary) -> None:
     if resized is not None:
-        tensor.set_(storages.make(*resized[:3], resized.size, summary))  # type: ignore[arg-type]
+        tensor.set_(storages.make(*resized[:3], resized.size, summary))  # type: ignore[call-overload]
     if storages.is_shape_only(tensor) or tensor.numel() >= storages.threshold:
         if summary.constant is None and not tensor.dtype.is_floating_point:
             summary = Summary(summary.digest)
