@@ -5,7 +5,6 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "hangfuzz/cli/cluster.hpp"
@@ -14,6 +13,7 @@
 #include "hangfuzz/python/script.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/number.hpp"
 #include "hangfuzz/trace/suggest.hpp"
 
 namespace hangfuzz::cli {
@@ -24,13 +24,12 @@ template <class Number, class Field>
 CLI::Option* add_number(CLI::App& command, const std::string& name, Field& field, Number least, Number most,
                         const std::string& help) {
   const auto read = [&field, name, least, most](const std::string& text) {
-    Number value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size() || !(value >= least && value <= most)) {
+    const auto value = parse_number<Number>(text);
+    if (!value || !(*value >= least && *value <= most)) {
       throw BadInput{fmt::format("{} takes a {}number from {} to {}, not '{}'", name,
                                  std::is_integral_v<Number> ? "whole " : "", least, most, text)};
     }
-    field = value;
+    field = *value;
   };
   return command.add_option_function<std::string>(name, read, help)->type_name("N");
 }

@@ -51,7 +51,7 @@ int run_beside_other_shards(const Options& options, const std::function<int()>& 
       std::filesystem::path{options.cases} / fmt::format("{:016x}.shards", hash_text(place->job));
   std::error_code ignored;
   std::filesystem::create_directories(options.cases, ignored);
-  const real::Descriptor file{::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)};
+  const Descriptor file{::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666)};
   if (::flock(file.get(), LOCK_SH) != 0 || ::write(file.get(), ".", 1) != 1) return command();
   const auto latest_start = std::chrono::steady_clock::now() + 10s;
 

@@ -126,8 +126,7 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
     ending.finding->backend = result.job.backend;
     ending.finding->world_size = plan.world_size;
     ending.finding->first_run = 1;
-    (ending.finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
-        .push_back(*ending.finding);
+    result.add(*ending.finding);
   }
   result.cut.assign(ending.cut.begin(), ending.cut.end());
   result.coverage.world_sizes = {plan.world_size};

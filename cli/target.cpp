@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "hangfuzz/cli/scripts.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/number.hpp"
 #include "hangfuzz/trace/suggest.hpp"
 
 namespace hangfuzz::cli {
@@ -38,18 +38,14 @@ std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
 
 // Shards may be numbered from 0 or from 1: N/N is 0/N.
 Shard parse_shard(const std::string& text) {
-  Shard shard;
-  if (text.empty()) return shard;
-  const char* const end = text.data() + text.size();
-  const auto index = std::from_chars(text.data(), end, shard.index);
-  const bool has_slash = index.ec == std::errc{} && index.ptr != end && *index.ptr == '/';
-  const auto count = std::from_chars(has_slash ? index.ptr + 1 : end, end, shard.count);
-  if (count.ec != std::errc{} || count.ptr != end || shard.count == 0 || shard.count > limits::ranks ||
-      shard.index > shard.count) {
+  if (text.empty()) return {};
+  const auto slash = text.find('/');
+  const auto index = parse_number<std::uint64_t>(text.substr(0, slash));
+  const auto count = parse_number<std::uint64_t>(slash == std::string::npos ? "" : text.substr(slash + 1));
+  if (!index || !count || *count == 0 || *count > limits::ranks || *index > *count) {
     throw BadInput{fmt::format("--shard takes I/N with I from 0 to N-1, such as 0/4, not '{}'", text)};
   }
-  shard.index %= shard.count;
-  return shard;
+  return {*index % *count, *count};
 }
 
 std::set<std::string, std::less<>> disabled_kinds(const Options& options) {

@@ -3,60 +3,39 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "hangfuzz/fuzz/bookmark.hpp"
+#include "hangfuzz/fuzz/budget.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/findings.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
-#include "hangfuzz/fuzz/shrink.hpp"
+#include "hangfuzz/fuzz/refine.hpp"
+#include "hangfuzz/fuzz/space.hpp"
 #include "hangfuzz/fuzz/worker.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::fuzz {
 namespace {
 
-// What depends on whether a run takes microseconds or, with outside processes, most of a second.
-struct Pace {
-  std::uint64_t block_size;
-  std::uint64_t default_runs;
-  int shrink_probes;
-};
-constexpr Pace quick{.block_size = 128, .default_runs = 1000, .shrink_probes = 500};
-constexpr Pace frugal{.block_size = 10, .default_runs = 1000, .shrink_probes = 12};
-
-constexpr double default_seconds = 60;
 // Each takes many seconds to be sure of.
 constexpr int most_endless_runs = 3;
 constexpr double seconds_between_bookmarks = 2;
-
-constexpr const char* leftover_advice =
-    "simulated ranks share globals, statics and rand(), and these outlive a run; keep state in the loop's "
-    "own variables, and use rank.random() and rank.now()";
 
 class Campaign {
  public:
   explicit Campaign(const Target& target)
       : target_(target),
         settings_(target.settings),
-        pace_(target.loop.external ? frugal : quick),
+        budget_(budget_of(target)),
         result_{.command = "fuzz", .job = target.job, .seed = settings_.seed, .shard = settings_.shard},
         store_(settings_.cases, target.job, result_.notes),
         bookmark_(target),
         sizes_(settings_.world_sizes) {
-    const std::uint64_t declared = target.loop.options.runs;
-    if (settings_.runs) {
-      runs_ = *settings_.runs;
-    } else if (settings_.exhaustive) {
-      seconds_ = default_seconds;
-    } else if (!settings_.seconds) {
-      runs_ = declared != 0 ? declared : pace_.default_runs;
-      if (declared == 0) seconds_ = default_seconds;
-    }
-    if (settings_.seconds) seconds_ = *settings_.seconds;
     if (settings_.disabled_kinds.contains("ranks")) sizes_.resize(1);
-    blocks_ = {
-        .shard = settings_.shard, .size = pace_.block_size, .plain_runs = sizes_.size(), .runs = runs_};
+    blocks_ = {.shard = settings_.shard,
+               .size = budget_.block_size,
+               .plain_runs = sizes_.size(),
+               .runs = budget_.runs};
     for (int job = 0; job < settings_.jobs; ++job)
       workers_.push_back(std::make_unique<Worker>(target, totals_));
   }
@@ -122,8 +101,8 @@ class Campaign {
 
   // Every shard needs these, and the first counts them.
   void run_plainly() {
-    for (std::uint64_t number = 1; number <= std::min<std::uint64_t>(sizes_.size(), runs_); ++number) {
-      if (interrupted() || (number > 1 && elapsed() > seconds_)) break;
+    for (std::uint64_t number = 1; number <= std::min<std::uint64_t>(sizes_.size(), budget_.runs); ++number) {
+      if (interrupted() || (number > 1 && elapsed() > budget_.seconds)) break;
       const Plan plan{.world_size = sizes_[number - 1]};
       Report report = first_worker().run(plan, settings_.shard.index == 0 ? number : 0);
       result_.coverage.world_sizes.push_back(plan.world_size);
@@ -132,8 +111,8 @@ class Campaign {
           !report.killed_worker && !(report.finding && report.finding->kind == Verdict::inconclusive);
       // Processes share nothing that could outlive a run.
       if (judged && number == 1 && !target_.loop.external && first_worker().run(plan).hash != report.hash) {
-        take({.finding =
-                  not_deterministic({.world_size = plan.world_size}, "two plain runs made different calls")});
+        take({.finding = not_deterministic(target_, {.world_size = plan.world_size, .first_run = number},
+                                           "two plain runs made different calls")});
         return;
       }
       if (report.finding) report.finding->first_run = number;
@@ -142,15 +121,6 @@ class Campaign {
       show_progress(false);
       if (report.endless) return;
     }
-  }
-
-  [[nodiscard]] Finding not_deterministic(Finding finding, std::string_view evidence) const {
-    finding.kind = Verdict::inconclusive;
-    finding.backend = target_.job.backend;
-    finding.summary =
-        fmt::format("the {} is not deterministic: {}", target_.loop.external ? "script" : "loop", evidence);
-    if (!target_.loop.external) finding.hint = leftover_advice;
-    return finding;
   }
 
   void resume() {
@@ -197,7 +167,7 @@ class Campaign {
 
   void search() {
     for (bool busy = true; busy && !interrupted();) {
-      const bool stopping = elapsed() > seconds_ || endless_runs_ >= most_endless_runs;
+      const bool stopping = elapsed() > budget_.seconds || endless_runs_ >= most_endless_runs;
       busy = false;
       for (const auto& worker : workers_) {
         std::optional<Block> block = worker->block();
@@ -222,9 +192,10 @@ class Campaign {
     for (const auto& worker : workers_) {
       if (worker->block()) worker->retire();
     }
-    if (settings_.shard.index == 0 && totals_.runs < runs_ && !settings_.seconds && elapsed() > seconds_) {
+    if (settings_.shard.index == 0 && totals_.runs < budget_.runs && !settings_.seconds &&
+        elapsed() > budget_.seconds) {
       result_.notes.push_back(
-          fmt::format("the search stopped after {:g} s; --runs or --time sets the budget", seconds_));
+          fmt::format("the search stopped after {:g} s; --runs or --time sets the budget", budget_.seconds));
     }
   }
 
@@ -232,7 +203,7 @@ class Campaign {
   bool see_through(Worker& worker, const Block& block) {
     worker.start(block);
     for (bool clean = true; !interrupted(); Worker::wait_for_any(workers_)) {
-      if (elapsed() > seconds_) worker.stop_after_this_run();
+      if (elapsed() > budget_.seconds) worker.stop_after_this_run();
       const News news = worker.poll();
       for (const Report& report : news.findings) take(report);
       clean = clean && !news.died && news.findings.empty();
@@ -250,7 +221,7 @@ class Campaign {
       if (!complete) break;
       complete = see_through(
           first_worker(),
-          {.first_run = totals_.runs + 1, .end = runs_ - totals_.runs + 1, .world_sizes = {size}});
+          {.first_run = totals_.runs + 1, .end = budget_.runs - totals_.runs + 1, .world_sizes = {size}});
     }
     if (findings_.size() != 0 || inconclusive_.size() != 0 || interrupted()) return;
     const std::string bound = fmt::format("up to {} fault{}", faults, faults == 1 ? "" : "s");
@@ -264,47 +235,11 @@ class Campaign {
     }
   }
 
-  std::optional<Finding> probe(const Plan& plan) {
-    show_progress(true);
-    if (interrupted() || plan.world_size % target_.job.nodes != 0) return std::nullopt;
-    try {
-      return first_worker().run(plan).finding;
-    } catch (const BadInput&) {
-      // The loop does not start with so few ranks.
-      return std::nullopt;
-    }
-  }
-
-  // Shrinks the finding, and runs it again to record more. Nothing is lost if that fails or is interrupted.
-  Finding refine(const Finding& found) {
-    const Identity identity = identity_of(found);
-    const auto recorded = [&](const Finding& finding) -> std::optional<Finding> {
-      auto again = first_worker().run(plan_of(finding.world_size, finding.choices), 0, true).finding;
-      if (!again || identity_of(*again) != identity) return std::nullopt;
-      again->first_run = found.first_run;
-      return again;
-    };
-    if (interrupted()) return found;
-    const auto confirmed = recorded(found);
-    if (interrupted()) return found;
-    if (!confirmed) {
-      return not_deterministic(
-          found, fmt::format("a run had a finding ({}), and the same run again did not", found.summary));
-    }
-    const Finding shrunk =
-        shrink(*confirmed, [this](const Plan& plan) { return probe(plan); }, pace_.shrink_probes);
-    if (shrunk.trace || interrupted()) return shrunk;
-    return recorded(shrunk).value_or(shrunk);
-  }
-
   void finish_findings() {
     const std::vector<Finding> findings = findings_.to_report(result_.notes);
     result_.inconclusive = inconclusive_.to_report(result_.notes);
-    for (const Finding& found : findings) {
-      Finding finding = refine(found);
-      (finding.kind == Verdict::inconclusive ? result_.inconclusive : result_.findings)
-          .push_back(std::move(finding));
-    }
+    for (const Finding& found : findings)
+      result_.add(refine(found, target_, first_worker(), [this] { show_progress(true); }));
     for (Finding& finding : result_.findings) store_.save(finding);
     for (Finding& finding : result_.inconclusive) store_.save(finding);
     store_.discard_drafts();
@@ -325,7 +260,7 @@ class Campaign {
     if (totals_.runs == 0 && settings_.shard.index != 0) {
       result_.notes.push_back(fmt::format(
           "this shard had nothing to run: shards take whole blocks of {} runs, and the budget has too few",
-          pace_.block_size));
+          budget_.block_size));
     }
     describe_kinds(result_.coverage, settings_.disabled_kinds);
     if (totals_.runs == 0) result_.coverage.unreached_kinds.clear();
@@ -333,14 +268,12 @@ class Campaign {
 
   const Target& target_;
   const Settings& settings_;
-  Pace pace_;
+  Budget budget_;
   Result result_;
   CaseStore store_;
   BookmarkFile bookmark_;
   std::vector<int> sizes_;
   std::vector<int> searched_sizes_;  // Those whose plain run could be judged.
-  std::uint64_t runs_ = std::numeric_limits<std::uint64_t>::max();
-  double seconds_ = std::numeric_limits<double>::infinity();
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
 
   Totals totals_;

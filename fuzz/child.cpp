@@ -24,11 +24,6 @@ namespace {
 
 [[noreturn]] void fail(const char* what) { throw std::system_error{errno, std::generic_category(), what}; }
 
-void flush_output() {
-  std::cout.flush();
-  static_cast<void>(std::fflush(nullptr));
-}
-
 void prepare_child(pid_t parent, int errors) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (getppid() != parent) _exit(1);
@@ -53,12 +48,15 @@ void prepare_child(pid_t parent, int errors) {
 
 }  // namespace
 
-Channel::~Channel() { close(descriptor_); }
+void flush_output() {
+  std::cout.flush();
+  static_cast<void>(std::fflush(nullptr));
+}
 
 void Channel::send(std::string line) const {
   line += '\n';
   for (std::string_view left = line; !left.empty();) {
-    const ssize_t sent = ::send(descriptor_, left.data(), left.size(), MSG_NOSIGNAL);
+    const ssize_t sent = ::send(descriptor(), left.data(), left.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return;
     left.remove_prefix(std::max<ssize_t>(sent, 0));
   }
@@ -74,7 +72,7 @@ std::optional<std::string> Channel::receive(bool wait) {
     }
     searched_ = pending_.size();
     std::array<char, 1U << 16U> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const ssize_t got = recv(descriptor_, block.data(), block.size(), wait ? 0 : MSG_DONTWAIT);
+    const ssize_t got = recv(descriptor(), block.data(), block.size(), wait ? 0 : MSG_DONTWAIT);
     if (got < 0 && errno == EINTR) continue;
     if (got <= 0) return std::nullopt;
     pending_.append(block.data(), got);
@@ -87,8 +85,8 @@ Child::Child(const std::function<void(Channel&)>& serve, bool show_output) {
   channel_.emplace(ends[0]);
   Channel theirs{ends[1]};
   if (!show_output) {
-    errors_ = memfd_create("hangfuzz-stderr", MFD_CLOEXEC);
-    if (errors_ < 0 || fcntl(errors_, F_SETFL, O_APPEND) != 0) fail("cannot start a worker");
+    errors_ = Descriptor{memfd_create("hangfuzz-stderr", MFD_CLOEXEC)};
+    if (fcntl(errors_.get(), F_SETFL, O_APPEND) != 0) fail("cannot start a worker");
   }
   flush_output();
   const pid_t parent = getpid();
@@ -97,7 +95,7 @@ Child::Child(const std::function<void(Channel&)>& serve, bool show_output) {
   if (pid_ > 0) return;
 
   channel_.reset();
-  prepare_child(parent, errors_);
+  prepare_child(parent, errors_.get());
   // An exception must not carry the child on into its parent's code.
   [&]() noexcept { serve(theirs); }();
   flush_output();
@@ -111,7 +109,6 @@ Child::~Child() {
   pollfd closed{.fd = channel().descriptor(), .events = POLLRDHUP, .revents = 0};
   if (!status()) poll(&closed, 1, patience_ms);
   kill();
-  if (errors_ >= 0) close(errors_);
 }
 
 std::optional<int> Child::status() {
@@ -138,11 +135,12 @@ double Child::cpu_seconds() const {
 
 std::string Child::last_words() const {
   constexpr off_t kept = 4096;
-  const off_t size = errors_ < 0 ? 0 : lseek(errors_, 0, SEEK_END);
+  const off_t size = errors_.is_open() ? lseek(errors_.get(), 0, SEEK_END) : 0;
   std::string words(std::clamp<off_t>(size, 0, kept), '\0');
-  if (words.empty() || pread(errors_, words.data(), words.size(), size - std::ssize(words)) < 0) return "";
+  if (words.empty() || pread(errors_.get(), words.data(), words.size(), size - std::ssize(words)) < 0)
+    return "";
   if (size > kept) words.erase(0, words.find('\n') + 1);
-  if (size > 256 * kept && ftruncate(errors_, 0) != 0) fail("cannot clear a worker's output");
+  if (size > 256 * kept && ftruncate(errors_.get(), 0) != 0) fail("cannot clear a worker's output");
   return words;
 }
 

@@ -8,24 +8,26 @@
 #include <string>
 #include <string_view>
 
+#include "hangfuzz/trace/descriptor.hpp"
+
 namespace hangfuzz::fuzz {
+
+// So that what this process has printed comes before what another prints next.
+void flush_output();
 
 // One end of a socket that carries lines of text.
 class Channel {
  public:
-  explicit Channel(int descriptor) : descriptor_(descriptor) {}
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
-  ~Channel();
+  explicit Channel(int descriptor) : socket_(descriptor) {}
 
   // Does nothing if the other end is gone.
   void send(std::string line) const;
   // Empty if no whole line has come, which with `wait` means that the other end is gone.
   std::optional<std::string> receive(bool wait);
-  [[nodiscard]] int descriptor() const { return descriptor_; }
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
 
  private:
-  int descriptor_;
+  Descriptor socket_;
   std::string pending_;
   std::size_t searched_ = 0;
 };
@@ -52,7 +54,7 @@ class Child {
 
  private:
   pid_t pid_ = 0;
-  int errors_ = -1;
+  Descriptor errors_;
   std::optional<Channel> channel_;
   std::optional<int> status_;
 };

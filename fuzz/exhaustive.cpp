@@ -15,8 +15,6 @@ using detail::points::unbuffered;
 
 constexpr std::uint64_t widest_whole_range = 64;
 
-auto key_of(const Choice& choice) { return std::tie(choice.point, choice.rank, choice.occurrence); }
-
 struct ByChoices {
   bool operator()(const std::vector<Choice>& left, const std::vector<Choice>& right) const {
     const auto fields = [](const Choice& choice) {
@@ -82,10 +80,7 @@ class Enumerator {
   void extend(const std::vector<Choice>& combination, const sim::Outcome& outcome) {
     // If a choice changed nothing, this run is that of a smaller combination.
     for (const Choice& choice : combination) {
-      const auto same = [&](const AppliedChoice& applied) {
-        return key_of(applied.choice) == key_of(choice);
-      };
-      if (std::ranges::none_of(outcome.applied, same)) return;
+      if (!was_applied(choice, outcome.applied)) return;
     }
     for (const sim::PointVisits& point : outcome.points) {
       // What NCCL may do and which rank goes first are no faults, and count for nothing.

@@ -1,10 +1,9 @@
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/fuzz/space.hpp"
 #include "hangfuzz/fuzz/worker.hpp"
 
 namespace hangfuzz::fuzz {
@@ -18,17 +17,10 @@ Result run_once(const Target& target, const Plan& plan) {
   result.trace = report.trace;
   if (report.finding && !interrupted())
     CaseStore{target.settings.cases, target.job, result.notes}.save(*report.finding);
-  if (report.finding) {
-    (report.finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
-        .push_back(*report.finding);
-  }
+  if (report.finding) result.add(*report.finding);
 
   for (const Choice& choice : plan.choices) {
-    const auto same_key = [&](const AppliedChoice& applied) {
-      return applied.choice.point == choice.point && applied.choice.rank == choice.rank &&
-             applied.choice.occurrence == choice.occurrence;
-    };
-    if (interrupted() || std::ranges::any_of(report.applied, same_key)) continue;
+    if (interrupted() || was_applied(choice, report.applied)) continue;
     result.notes.push_back(
         fmt::format("the choice at '{}' (visit {}) changed nothing: the loop does not come there, or has "
                     "that value anyway",

@@ -37,10 +37,13 @@ std::vector<Value> boundary_values(const sim::PointSample& sample) {
   return values;
 }
 
+bool was_applied(const Choice& choice, const std::vector<AppliedChoice>& applied) {
+  return std::ranges::any_of(
+      applied, [&](const AppliedChoice& other) { return key_of(other.choice) == key_of(choice); });
+}
+
 void set_choice(Plan& plan, Choice choice) {
-  std::erase_if(plan.choices, [&](const Choice& other) {
-    return other.occurrence == choice.occurrence && other.rank == choice.rank && other.point == choice.point;
-  });
+  std::erase_if(plan.choices, [&](const Choice& other) { return key_of(other) == key_of(choice); });
   plan.choices.push_back(std::move(choice));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <tuple>
 #include <vector>
 
 #include "hangfuzz/sim/simulator.hpp"
@@ -18,6 +19,11 @@ sim::PointSample sample_at(const sim::PointVisits& point, std::uint64_t occurren
 
 // The values that are most likely to matter, best first: the neighbours of the real one and the extremes.
 std::vector<Value> boundary_values(const sim::PointSample& sample);
+
+inline auto key_of(const Choice& choice) { return std::tie(choice.point, choice.rank, choice.occurrence); }
+
+// Whether a choice with this one's key changed a value.
+bool was_applied(const Choice& choice, const std::vector<AppliedChoice>& applied);
 
 // Adds the choice, in place of one with the same key.
 void set_choice(Plan& plan, Choice choice);

@@ -1,82 +1,19 @@
-// Both ends of the talk between a campaign and its workers: one JSON object a line.
 #include "hangfuzz/fuzz/worker.hpp"
 
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include <cstdio>
 #include <cstring>
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/fuzz/serve.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/json.hpp"
 
 namespace hangfuzz::fuzz {
 
 namespace {
-
-// Its fields in order, for writing and reading it as a list.
-template <class AnyBlock>
-auto fields_of(AnyBlock& block) {
-  return std::tie(block.index, block.first_run, block.first_plan, block.begin, block.end, block.world_sizes,
-                  block.avoided_points);
-}
-
-// Sending a trace costs far more than making it. Unless all of it is asked for, only its end goes: each
-// rank's first unfinished call, with its share of those before and after. Nothing goes if even that is large.
-std::optional<Trace> end_of(const Trace& trace) {
-  constexpr std::ptrdiff_t most_calls = 10'000;
-  constexpr std::ptrdiff_t least_share = 4;
-  const std::ptrdiff_t share = most_calls / std::ssize(trace.ranks);
-  if (share < least_share) return std::nullopt;
-  Trace end = trace;
-  for (RankRecord& record : end.ranks) {
-    auto& events = record.events;
-    const auto finished = [](const Event& event) { return event.progress == hangfuzz::Progress::completed; };
-    const auto open = std::ranges::find_if_not(events, finished) - events.begin();
-    events.erase(events.begin() + std::min(open + share, std::ssize(events)), events.end());
-    events.erase(events.begin(), events.begin() + std::max<std::ptrdiff_t>(open - share, 0));
-  }
-  return end;
-}
-
-class Messenger final : public Listener {
- public:
-  Messenger(const Target& target, Channel& channel) : target_(&target), channel_(&channel) {}
-
-  void send(const Json& message) const { channel_->send(to_text(message, -1)); }
-
-  void on_point(const sim::PointInfo& point) override {
-    send({{"point", point.name}, {"kind", point.kind}, {"file", point.site.file}, {"line", point.site.line}});
-  }
-  void on_note(const std::string& note) override { send({{"note", note}}); }
-  void on_cut(const std::string& what) override { send({{"cut", what}}); }
-  void on_line(const sim::LineReport& report) override {
-    const auto& [site, holds] = report.line;
-    send({{"holds", holds}, {"ran", report.ran}, {"file", site.file}, {"line", site.line}});
-  }
-  void on_handled_error(const std::string& error) override { send({{"handled", error}}); }
-  void on_finding(const Finding& finding, bool endless) override {
-    send({{"found", true}, {"finding", finding}, {"applied", finding.choices}, {"endless", endless}});
-  }
-
-  void send_outcome(const sim::Outcome& outcome, bool record) const {
-    Json reply{{"hash", outcome.hash}, {"applied", outcome.applied}, {"endless", outcome.endless}};
-    if (outcome.finding) reply["finding"] = *outcome.finding;
-    if (record && target_->settings.keep_trace) {
-      reply["trace"] = *outcome.trace;
-    } else if (const auto end = record && outcome.finding ? end_of(*outcome.trace) : std::nullopt) {
-      reply["trace"] = *end;
-    }
-    send(reply);
-  }
-
- private:
-  const Target* target_;
-  Channel* channel_;
-};
 
 Site site_in(const Json& message) {
   return {intern(message["file"].get<std::string>()), message["line"].get<std::uint32_t>()};
@@ -116,34 +53,6 @@ std::vector<AppliedChoice> as_planned(const Plan& plan) {
 }
 
 }  // namespace
-
-void serve(const Target& target, Journal& journal, Channel& channel) {
-  sim::report_stack_overflows_to(journal.heartbeat);
-  Messenger messenger{target, channel};
-  std::optional<Explorer> explorer;
-  while (const auto line = channel.receive(true)) {
-    try {
-      if (!explorer) explorer.emplace(target, journal, messenger);
-      const Json request = Json::parse(*line);
-      if (request.contains("block")) {
-        Block block;
-        std::apply(
-            [field = request["block"].begin()](auto&... fields) mutable { ((field++)->get_to(fields), ...); },
-            fields_of(block));
-        messenger.send({{"stopped_at", explorer->run_block(block)}});
-        continue;
-      }
-      const Plan plan{request["world_size"].get<int>(), request["choices"].get<std::vector<Choice>>()};
-      const bool record = request["record"].get<bool>();
-      const sim::Outcome outcome = explorer->run(plan, request["number"].get<std::uint64_t>(), record);
-      std::cout.flush();
-      static_cast<void>(std::fflush(nullptr));
-      messenger.send_outcome(outcome, record);
-    } catch (const BadInput& error) {
-      messenger.send({{"bad_input", error.what()}});
-    }
-  }
-}
 
 struct Worker::Reply {
   Json message;

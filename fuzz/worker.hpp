@@ -9,8 +9,10 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/fuzz/blocks.hpp"
 #include "hangfuzz/fuzz/child.hpp"
-#include "hangfuzz/fuzz/explorer.hpp"
+#include "hangfuzz/fuzz/journal.hpp"
+#include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/totals.hpp"
 
 namespace hangfuzz::fuzz {
@@ -76,8 +78,5 @@ class Worker {
   double cpu_at_last_beat_ = 0;
   Clock::time_point time_of_last_beat_;
 };
-
-// The worker's own side: answers requests until the channel closes.
-void serve(const Target& target, Journal& journal, Channel& channel);
 
 }  // namespace hangfuzz::fuzz

@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <limits>
 
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz {
 namespace {
@@ -27,10 +27,7 @@ std::optional<T> parse(const std::string& text) {
     if (text == "false" || text == "0") return false;
     return std::nullopt;
   } else {
-    T value{};
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-    return value;
+    return parse_number<T>(text);
   }
 }
 

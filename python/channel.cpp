@@ -23,13 +23,9 @@ using Length = std::uint32_t;
 
 }  // namespace
 
-Descriptor::Descriptor(int number, std::string_view purpose) : number_(number) {
+Descriptor::Descriptor(int number, std::string_view purpose) : hangfuzz::Descriptor(number) {
   if (number >= 0) return;
   throw Unsupported{fmt::format("cannot make {}: {}", purpose, std::generic_category().message(errno))};
-}
-
-Descriptor::~Descriptor() {
-  if (number_ >= 0) ::close(number_);
 }
 
 std::string_view Message::text() {
@@ -49,7 +45,7 @@ std::pair<Channel, Descriptor> Channel::open(double patience) {
   Descriptor near{ends[0], "a socket"};
   Descriptor far{ends[1], "a socket"};
   const timeval limit{.tv_sec = 0, .tv_usec = patience > 0 ? std::lround(memory_check_seconds * 1e6) : 0};
-  ::setsockopt(near.number(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+  ::setsockopt(near.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
   return {Channel{std::move(near), patience}, std::move(far)};
 }
 
@@ -74,7 +70,7 @@ void Channel::send(const Message& message, std::span<const int> descriptors) con
     std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
   }
   while (rest.iov_len > 0) {
-    const ssize_t sent = ::sendmsg(socket_.number(), &header, MSG_NOSIGNAL);
+    const ssize_t sent = ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL);
     if (sent < 0 && errno == EINTR) continue;
     if (sent < 0) return;
     rest = {static_cast<char*>(rest.iov_base) + sent, rest.iov_len - static_cast<std::size_t>(sent)};
@@ -94,7 +90,7 @@ std::optional<Message> Channel::receive() {
     }
     if (const auto shortage = patience_ > 0 ? memory_shortage() : std::nullopt) throw Shortage{*shortage};
     std::array<char, 4096> bytes;  // NOLINT(*-member-init): filled by recv.
-    const ssize_t count = ::recv(socket_.number(), bytes.data(), bytes.size(), 0);
+    const ssize_t count = ::recv(socket_.get(), bytes.data(), bytes.size(), 0);
     if (count > 0) {
       received_.append(bytes.data(), static_cast<std::size_t>(count));
     } else if (count < 0 && errno == EAGAIN) {
@@ -106,6 +102,6 @@ std::optional<Message> Channel::receive() {
   }
 }
 
-void Channel::close() const { ::shutdown(socket_.number(), SHUT_RDWR); }
+void Channel::close() const { ::shutdown(socket_.get(), SHUT_RDWR); }
 
 }  // namespace hangfuzz::python

@@ -10,23 +10,15 @@
 #include <type_traits>
 #include <utility>
 
+#include "hangfuzz/trace/descriptor.hpp"
 #include "hangfuzz/trace/vocabulary.hpp"
 
 namespace hangfuzz::python {
 
-// Owns a file descriptor.
-class Descriptor {
+class Descriptor : public hangfuzz::Descriptor {
  public:
   // Throws Unsupported, naming `purpose`, if the call that made `number` failed.
   Descriptor(int number, std::string_view purpose);
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&&) = delete;
-  ~Descriptor();
-
-  [[nodiscard]] int number() const { return number_; }
-
- private:
-  int number_;
 };
 
 // Fields of text, each ended by a zero byte, which are read in the order of their writing.

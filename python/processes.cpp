@@ -80,7 +80,7 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& 
   parent.send(Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
                           birth.role == Role::launcher, birth.may_snapshot, birth.may_restart,
                           birth.life.errors_count, birth.life.restarted_at),
-              std::array{ends.second.number(), payloads_.number(), log_.number()});
+              std::array{ends.second.get(), payloads_.get(), log_.get()});
   process_ = answer_of(parent).number();
 }
 
@@ -108,7 +108,7 @@ Message Child::receive() {
 
 std::string Child::log() const {
   std::string text(std::size_t{16} << 10U, '\0');
-  text.resize(std::max<ssize_t>(::pread(log_.number(), text.data(), text.size(), 0), 0));
+  text.resize(std::max<ssize_t>(::pread(log_.get(), text.data(), text.size(), 0), 0));
   std::erase(text, '\0');
   return text.substr(0, text.find("\nExtension modules"));
 }
@@ -161,7 +161,7 @@ WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purp
   command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
                                  purpose == Purpose::probe ? "1" : "0", parameters, job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
-  process_ = start({.command = command, .environment = std::move(environment), .link = ends.second.number()});
+  process_ = start({.command = command, .environment = std::move(environment), .link = ends.second.get()});
 }
 
 WarmParent::~WarmParent() {

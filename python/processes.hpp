@@ -74,7 +74,7 @@ class Child {
   Channel& channel() { return channel_; }
   [[nodiscard]] pid_t id() const { return process_; }
   // The file that holds the payloads of its calls.
-  [[nodiscard]] int payloads() const { return payloads_.number(); }
+  [[nodiscard]] int payloads() const { return payloads_.get(); }
 
   void send(const Message& message);
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.

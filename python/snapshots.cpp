@@ -62,7 +62,7 @@ class Snapshots::Recorder : public Child::Observer {
       return;
     }
     auto ends = std::make_optional(Channel::open(0));
-    process.send(Message::of("yes"), std::array{ends->second.number()});
+    process.send(Message::of("yes"), std::array{ends->second.get()});
     Channel channel = std::move(ends->first);
     ends.reset();
     if (auto ready = channel.receive()) rank_.push_back({std::move(channel), ready->number(), turns_});

@@ -9,6 +9,8 @@
 #include "hangfuzz/real/signals.hpp"
 #include "hangfuzz/real/verdict.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/files.hpp"
+#include "hangfuzz/trace/json.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -149,7 +151,7 @@ class Hub {
     const auto path = settings_->records /
                       fmt::format("{:%Y%m%d-%H%M%S}-{}.json", fmt::gmtime(std::time(nullptr)), getpid());
     try {
-      save_trace(path, trace);
+      write_file(path, to_record(trace));
       return fmt::format("the ranks' records are in {}, which `hangfuzz diagnose` reads", path.string());
     } catch (const BadInput& error) {
       return fmt::format("the ranks' records were not saved: {}", error.what());

@@ -5,10 +5,10 @@
 #include <array>
 #include <climits>
 
-#include "hangfuzz/real/link.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/hash.hpp"
 #include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -52,7 +52,7 @@ class Variables {
   }
   [[nodiscard]] bool has(const char* name) const { return !text(name).empty(); }
   [[nodiscard]] int number(const char* name, int least, int most) const {
-    const auto value = parse_whole_number(text(name));
+    const auto value = parse_number<std::int64_t>(text(name));
     if (!value || *value < least || *value > most) {
       throw BadInput{
           fmt::format("{} must be a number from {} to {}, not '{}'", name, least, most, text(name))};

@@ -6,7 +6,8 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <charconv>
+
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -57,15 +58,8 @@ bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
-std::optional<std::int64_t> parse_whole_number(std::string_view text) {
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
-  return value;
-}
-
 std::optional<std::int64_t> Message::number(std::size_t field) const {
-  return field < fields.size() ? parse_whole_number(fields[field]) : std::nullopt;
+  return field < fields.size() ? parse_number<std::int64_t>(fields[field]) : std::nullopt;
 }
 
 void Link::send(const Message& message) {

@@ -47,8 +47,6 @@ struct Message {
   [[nodiscard]] std::optional<std::int64_t> number(std::size_t field) const;
 };
 
-std::optional<std::int64_t> parse_whole_number(std::string_view text);
-
 // Never blocks, except in flush() and await(). One thread may send while another receives.
 class Link {
  public:

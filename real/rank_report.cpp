@@ -1,9 +1,7 @@
 #include "hangfuzz/real/rank_report.hpp"
 
 #include <algorithm>
-#include <cstring>
 
-#include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/json_fields.hpp"
 
 namespace hangfuzz::real {
@@ -66,15 +64,6 @@ RankReport decode_report(std::string_view text, int world_size) {
       });
   if (!sound) throw BadInput{"it names a group or a rank that does not exist"};
   return report;
-}
-
-void save_trace(const std::filesystem::path& path, const Trace& trace) {
-  write_file(path, to_text({{"format", 1}, {"hangfuzz", "trace"}, {"trace", trace}}, -1) + "\n");
-}
-
-std::string signal_name(int signal) {
-  const char* name = sigabbrev_np(signal);
-  return name == nullptr ? fmt::format("signal {}", signal) : fmt::format("SIG{}", name);
 }
 
 }  // namespace hangfuzz::real

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -39,11 +38,5 @@ void mark_crashed(RankReport& report, std::string error);
 std::string encode(const RankReport& report);
 // Throws BadInput for anything that encode() cannot have made in a job of this size.
 RankReport decode_report(std::string_view text, int world_size);
-
-// Writes the file that `hangfuzz diagnose` reads.
-void save_trace(const std::filesystem::path& path, const Trace& trace);
-
-// "SIGKILL".
-std::string signal_name(int signal);
 
 }  // namespace hangfuzz::real

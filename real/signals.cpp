@@ -6,6 +6,7 @@
 #include <array>
 #include <atomic>
 #include <cstddef>
+#include <cstring>
 
 namespace hangfuzz::real {
 namespace {
@@ -58,6 +59,11 @@ void SignalTrap::install(int signal, void (*handler)(int), int flags) {
 int SignalTrap::request() { return requested; }
 int SignalTrap::fault() { return faulted; }
 void SignalTrap::release_fault() { released = true; }
+
+std::string signal_name(int signal) {
+  const char* name = sigabbrev_np(signal);
+  return name == nullptr ? "signal " + std::to_string(signal) : std::string{"SIG"} + name;
+}
 
 void die_by(int signal) {
   static_cast<void>(std::signal(signal, SIG_DFL));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <csignal>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,9 @@ class SignalTrap {
 
   std::vector<std::pair<int, struct sigaction>> previous_;
 };
+
+// "SIGKILL".
+std::string signal_name(int signal);
 
 // Ends the process as the signal would have, so that a shell sees it.
 [[noreturn]] void die_by(int signal);

@@ -98,10 +98,6 @@ std::string numeric(const Descriptor& socket, decltype(&getsockname) ask) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
-
 std::string to_string(const Endpoint& endpoint) {
   if (endpoint.host.empty()) return fmt::format("the local socket '{}'", endpoint.local_name);
   return fmt::format("{}:{}", endpoint.host, endpoint.port);

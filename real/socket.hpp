@@ -3,25 +3,9 @@
 #include <string>
 #include <utility>
 
+#include "hangfuzz/trace/descriptor.hpp"
+
 namespace hangfuzz::real {
-
-// Owns a file descriptor.
-class Descriptor {
- public:
-  explicit Descriptor(int number = -1) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  [[nodiscard]] int get() const { return number_; }
-  [[nodiscard]] bool is_open() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
 
 // Where the hub listens: a TCP port, or without a host a socket that only this user on this machine reaches.
 struct Endpoint {

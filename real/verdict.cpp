@@ -206,8 +206,7 @@ Result judge(const Reports& reports, const Job& job) {
   finding->choices = applied_choices(reports);
   finding->trace = std::move(trace);
   note_failures(*finding, reports);
-  (finding->kind == Verdict::inconclusive ? result.inconclusive : result.findings)
-      .push_back(*std::move(finding));
+  result.add(*std::move(finding));
   return result;
 }
 

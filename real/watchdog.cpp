@@ -7,6 +7,8 @@
 #include <limits>
 #include <utility>
 
+#include "hangfuzz/trace/number.hpp"
+
 namespace hangfuzz::real {
 namespace {
 
@@ -47,7 +49,8 @@ std::optional<std::string> Watchdog::find(const std::string& key) { return reque
 std::string Watchdog::await(const std::string& key) { return request({Kind::await, {key}}).value_or(""); }
 
 std::int64_t Watchdog::add(const std::string& key, std::int64_t amount) {
-  const auto sum = parse_whole_number(request({Kind::add, {key, std::to_string(amount)}}).value_or(""));
+  const auto sum =
+      parse_number<std::int64_t>(request({Kind::add, {key, std::to_string(amount)}}).value_or(""));
   if (!sum) throw std::invalid_argument{"it does not hold a whole number"};
   return *sum;
 }

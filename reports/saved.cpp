@@ -102,7 +102,6 @@ Json sources_json(std::span<const Report> reports) {
     }
     for (const PointCoverage& point : report.result.coverage.points) keep(point.site);
     for (const WatchedLine& line : report.result.coverage.never_run) keep(line.site);
-    for (const WatchedLine& line : report.result.coverage.never_run) keep(line.site);
     for (const Timeline& timeline : report.timelines) {
       const auto calls = std::span{timeline.calls}.last(std::min(timeline.calls.size(), max_saved_sites));
       for (const RankCall& call : calls) keep(call.call.site);

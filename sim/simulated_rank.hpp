@@ -17,8 +17,7 @@ namespace hangfuzz::sim {
 
 struct Engine;
 
-// One rank's host. rank_calls.cpp has how it makes calls, and rank_host.cpp how it lives, waits and keeps
-// time.
+// One rank's host. It is defined in rank_life.cpp, rank_calls.cpp, rank_waits.cpp and rank_store.cpp.
 class SimulatedRank final : public detail::Driver, public detail::Simulation {
  public:
   using Ticket = detail::Ticket;

@@ -4,8 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <csignal>
 
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/sim/snapshot.hpp"
@@ -14,15 +12,6 @@
 
 namespace hangfuzz::sim {
 namespace {
-
-Heartbeat* overflow_heartbeat = nullptr;
-
-void on_segmentation_fault(int /*signal*/, siginfo_t* fault, void* /*context*/) {
-  const Stack* stack = Fiber::running_stack();
-  if (stack != nullptr && stack->is_overflow(fault->si_addr)) overflow_heartbeat->stack_overflow = true;
-  // The handler is one-shot, so this ends the process as the fault would have.
-  static_cast<void>(std::raise(SIGSEGV));
-}
 
 bool any_rank(const Engine& engine, HostState state) {
   return std::ranges::any_of(engine.ranks(), [&](const auto& rank) { return rank->state() == state; });
@@ -138,17 +127,6 @@ void sum_up(Engine& engine, Outcome& outcome) {
 }
 
 }  // namespace
-
-void report_stack_overflows_to(Heartbeat& heartbeat) {
-  static std::array<std::byte, std::size_t{1} << 16U> handler_stack;
-  overflow_heartbeat = &heartbeat;
-  const stack_t stack{.ss_sp = handler_stack.data(), .ss_flags = 0, .ss_size = handler_stack.size()};
-  sigaltstack(&stack, nullptr);
-  struct sigaction action{};
-  action.sa_sigaction = on_segmentation_fault;
-  action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND);
-  sigaction(SIGSEGV, &action, nullptr);
-}
 
 std::size_t recording_window(int world_size) {
   return std::clamp((1 << 18) / std::max(world_size, 1), 4, 2048);

@@ -16,6 +16,7 @@ using Json = nlohmann::ordered_json;
 
 inline constexpr int result_format = 1;
 inline constexpr int case_format = 1;
+inline constexpr int record_format = 1;
 
 void to_json(Json& json, const Choice& choice);
 void from_json(const Json& json, Choice& choice);
@@ -34,6 +35,10 @@ void to_json(Json& json, const Result& result);
 void from_json(const Json& json, Result& result);
 void to_json(Json& json, const Case& saved);
 void from_json(const Json& json, Case& saved);
+
+// The file that a real job leaves, and `hangfuzz diagnose` reads.
+std::string to_record(const Trace& trace);
+Trace from_record(std::string_view text);
 
 // Text that is not valid UTF-8 is repaired, never fatal.
 std::string to_text(const Json& json, int indent = 2);

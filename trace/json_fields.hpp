@@ -11,6 +11,9 @@
 
 namespace hangfuzz::json_fields {
 
+// For an error message: in quotes, and cut short if it is long.
+std::string quoted_key(std::string_view key);
+
 // Throws BadInput that names the key, unlike Json::at.
 const Json& required(const Json& object, const char* key);
 void refuse_unknown_keys(const Json& object, std::initializer_list<const char*> known);

@@ -119,4 +119,14 @@ void from_json(const Json& json, Trace& trace) {
   check_references(trace);
 }
 
+std::string to_record(const Trace& trace) {
+  return to_text({{"format", record_format}, {"hangfuzz", "trace"}, {"trace", trace}}, -1) + "\n";
+}
+
+Trace from_record(std::string_view text) {
+  const Json json = parse_json(text);
+  check_format(json, record_format);
+  return convert<Trace>(required(json, "trace"), "trace");
+}
+
 }  // namespace hangfuzz

@@ -3,18 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz {
 namespace {
 
 std::optional<int> parse_rank(std::string_view text) {
-  int rank = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), rank);
-  if (error != std::errc{} || end != text.end() || rank < 0 || rank > limits::ranks) return std::nullopt;
-  return rank;
+  const auto rank = parse_number<int>(text);
+  return rank && *rank >= 0 && *rank <= limits::ranks ? rank : std::nullopt;
 }
 
 std::string join(std::span<const RankSet::Range> ranges) {

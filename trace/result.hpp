@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "hangfuzz/trace/finding.hpp"
@@ -82,6 +83,10 @@ struct Result {
   HandledErrors handled{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};  // Of a single run without a finding, if it was kept.
+
+  void add(Finding finding) {
+    (finding.kind == Verdict::inconclusive ? inconclusive : findings).push_back(std::move(finding));
+  }
 
   [[nodiscard]] Verdict verdict() const {
     if (!findings.empty()) return findings.front().kind;

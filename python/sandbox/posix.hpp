@@ -8,6 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "hangfuzz/trace/descriptor.hpp"
+
 namespace hangfuzz::sandbox {
 
 // Thrown while a system call is served, this becomes the caller's errno.
@@ -19,26 +21,11 @@ Result checked(Result result) {
   return result;
 }
 
-class Descriptor {
+class Descriptor : public hangfuzz::Descriptor {
  public:
   Descriptor() = default;
   // Takes the result of a call that opens something, and throws if it failed.
-  explicit Descriptor(int fd) : fd_{checked(fd)} {}
-  Descriptor(Descriptor&& other) noexcept : fd_{std::exchange(other.fd_, -1)} {}
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(fd_, other.fd_);
-    return *this;
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor() {
-    if (fd_ >= 0) ::close(fd_);
-  }
-
-  [[nodiscard]] int get() const { return fd_; }
-
- private:
-  int fd_ = -1;
+  explicit Descriptor(int fd) : hangfuzz::Descriptor{checked(fd)} {}
 };
 
 [[nodiscard]] inline bool is_below(std::string_view path, std::string_view directory) {

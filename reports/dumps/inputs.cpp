@@ -54,16 +54,6 @@ Form form_of(std::string_view start) {
   throw NotADump{"it is neither a pickle nor a JSON object"};
 }
 
-Record read_record(const fs::path& path, std::string_view text) {
-  const Json json = parse_json(text);
-  check_format(json, trace_format);
-  try {
-    return {path.string(), json.at("trace").get<Trace>()};
-  } catch (const Json::exception& error) {
-    throw BadInput{error.what()};
-  }
-}
-
 struct Candidate {
   fs::path path{};
   bool named = false;  // By the user, not found in a folder.
@@ -154,7 +144,8 @@ std::variant<Dump, Record> parse_input(const fs::path& path, std::string bytes) 
     tree = read_pickle(std::move(bytes));
   } else {
     tree = read_json(bytes);
-    if (tree.text(tree.find(tree.root, "hangfuzz")) == "trace") return read_record(path, bytes);
+    if (tree.text(tree.find(tree.root, "hangfuzz")) == "trace")
+      return Record{path.string(), from_record(bytes)};
   }
   Dump dump = read_dump(tree);
   dump.path = path.string();

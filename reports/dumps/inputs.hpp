@@ -12,7 +12,6 @@
 
 namespace hangfuzz::reports::dumps {
 
-inline constexpr int trace_format = 1;
 inline constexpr std::size_t max_entries = 40'000'000;  // In all dumps together.
 inline constexpr std::size_t max_files = 1'000'000;
 

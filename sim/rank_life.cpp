@@ -1,0 +1,133 @@
+// How a simulated rank begins and ends, and what it tells the run.
+#include <algorithm>
+#include <bit>
+
+#include "hangfuzz/sim/engine.hpp"
+#include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/hash.hpp"
+
+namespace hangfuzz::sim {
+
+void SimulatedRank::reset(const detail::Placement& placement) {
+  placement_ = placement;
+  state_ = HostState::running;
+  settling_ = handled_a_fault_ = false;
+  place_ = {};
+  calls_ = calls_this_turn_ = pattern_ = call_sum_ = visits_hash_ = 0;
+  next_delay_ = engine_->chooser.next_delay(placement.rank, 0);
+  gpus_.clear();
+  window_.clear();
+  members_.clear();
+  streams_.clear();
+  batch_streams_.clear();
+  just_made_.clear();
+  lanes_.clear();
+  user_streams_.clear();
+  connecting_ = nullptr;
+  store_deadline_.reset();
+  failed_polls_ = 0;
+  calls_at_last_poll_ = pause_offers_ = 0;
+  last_race_ = Site::unknown();
+  clock_ticks_ = 0;
+  exit_site_ = Site::unknown();
+  exit_detail_.clear();
+  error_.clear();
+  add_member(engine_->groups.world());
+}
+
+void SimulatedRank::live() noexcept {
+  try {
+    detail::run_rank(engine_->loop, *this, engine_->parameters);
+    state_ = HostState::finished;
+  } catch (const RunIsOver&) {
+    return;
+  } catch (const detail::StartAgain& request) {
+    if (!engine_->scheduler.halted()) engine_->start_again = request;
+    engine_->scheduler.halt_after_this_rank();
+  } catch (const BadInput&) {
+    if (!engine_->scheduler.halted()) engine_->bad_input = std::current_exception();
+    engine_->scheduler.halt_after_this_rank();
+  } catch (const Unsupported& error) {
+    engine_->give_up(error.what(), placement_.rank, error.site);
+    engine_->scheduler.halt_after_this_rank();
+  } catch (const RankError& error) {
+    crash(error.what(), error.site, error.about);
+  } catch (const std::bad_alloc&) {
+    engine_->give_up("the simulator ran out of memory; make large buffers shape-only", placement_.rank,
+                     Site::unknown());
+    engine_->scheduler.halt_after_this_rank();
+  } catch (const std::exception& error) {
+    crash(error.what(), Site::unknown(), RankError::About::other);
+  } catch (...) {
+    crash("it threw something that is not a std::exception", Site::unknown(), RankError::About::other);
+  }
+  place_ = {};
+}
+
+void SimulatedRank::crash(std::string error, const Site& site, RankError::About about) {
+  state_ = HostState::crashed;
+  error_ = std::move(error);
+  if (site.known()) exit_site_ = site;
+  handled_a_fault_ = about == RankError::About::expected ||
+                     (about == RankError::About::other && engine_->chooser.applied_a_fault());
+}
+
+void SimulatedRank::set_exit(const Site& site, std::string detail) {
+  exit_site_ = site;
+  exit_detail_ = std::move(detail);
+}
+
+void SimulatedRank::note(std::string text) {
+  if (std::ranges::find(engine_->notes, text) == engine_->notes.end())
+    engine_->notes.push_back(std::move(text));
+}
+
+void SimulatedRank::doubt(std::string cause) {
+  if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
+}
+
+std::span<const Choice> SimulatedRank::planned() const { return engine_->chooser.planned(); }
+
+void SimulatedRank::cut(std::string what, const Site& site) {
+  ++engine_->cut_ranks;
+  if (!what.empty()) left_out(std::move(what));
+  suspend_at({.site = &site}, HostState::running, {});
+}
+
+void SimulatedRank::left_out(std::string what) { engine_->left_out.push_back(std::move(what)); }
+
+void SimulatedRank::watch_line(const Site& site, std::string_view holds, bool ran) {
+  engine_->lines.push_back({{site, std::string{holds}}, ran});
+}
+
+void SimulatedRank::retract(std::string_view point) { engine_->retracted.emplace_back(point); }
+
+void SimulatedRank::report_contribution(const detail::Contribution& contribution) {
+  engine_->contributions.push_back(contribution);
+}
+
+RankRecord SimulatedRank::record() const {
+  RankRecord record{.events = window_, .state = state_, .error = error_};
+  std::ranges::sort(record.events, {}, &Event::index);
+  record.place = {.op = place_.op, .site = place_.site != nullptr ? *place_.site : exit_site_};
+  if (place_.call != nullptr) record.place = *place_.call;
+  if (const Operation* holder = engine_->streams.holding_call(place_.ticket.queue))
+    record.awaits = holder->index;
+  return record;
+}
+
+void SimulatedRank::report_replica(detail::Replica replica) {
+  Engine::Replicas& replicas = engine_->replicas[{replica.group, std::move(replica.name)}];
+  replicas.declared = replica.declared;
+  replicas.digests.push_back({placement_.rank, replica.digest, replica.site});
+}
+
+Value SimulatedRank::vary(const Point& point, const Offer& offer, const Site& site) {
+  engine_->count_step(placement_.rank, site);
+  const Value value = engine_->chooser.visit(point, placement_.rank, offer, site, call_sum_);
+  if (value != offer.real) engine_->options.heartbeat->fault_applied = engine_->chooser.applied_a_fault();
+  visits_hash_ = mix(visits_hash_ + site.line, std::bit_cast<std::uint64_t>(as_number(value)));
+  return value;
+}
+
+}  // namespace hangfuzz::sim
