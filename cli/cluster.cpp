@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <chrono>
+#include <cstdlib>
 #include <filesystem>
 #include <thread>
 
@@ -17,6 +18,18 @@ namespace hangfuzz::cli {
 namespace {
 
 bool takes_shards(const Options& options) { return options.command == "fuzz" || options.command == "suite"; }
+
+// The shell of `srun -n 8 --pty bash` has the variables of task 0 of 8, and no other task runs what is typed
+// there. An srun started from it hands the first variable on, but gives its tasks no terminal.
+bool is_in_srun_shell() {
+  return std::getenv("SLURM_PTY_PORT") != nullptr &&
+         Descriptor{::open("/dev/tty", O_RDONLY | O_CLOEXEC)}.is_open();
+}
+
+std::optional<real::Launch> place_among_shards() {
+  auto place = real::find_place();
+  return place && place->launcher == "srun" && is_in_srun_shell() ? std::nullopt : place;
+}
 
 void name_for(std::string& name, Shard shard) {
   std::filesystem::path path{name};
@@ -31,7 +44,7 @@ void name_for(std::string& name, Shard shard) {
 void take_shard_from_launcher(Options& options) {
   if (!takes_shards(options) || !options.shard.empty()) return;
   Shard shard = real::find_array_task().value_or(Shard{});
-  if (const auto place = real::find_place()) {
+  if (const auto place = place_among_shards()) {
     shard = {shard.index * place->world_size + place->rank, shard.count * place->world_size};
   }
   if (shard.count == 1) return;
@@ -43,7 +56,7 @@ void take_shard_from_launcher(Options& options) {
 
 int run_beside_other_shards(const Options& options, const std::function<int()>& command) {
   using namespace std::chrono_literals;
-  const auto place = takes_shards(options) ? real::find_place() : std::nullopt;
+  const auto place = takes_shards(options) ? place_among_shards() : std::nullopt;
   if (!place || place->world_size == 1) return command();
 
   // Each shard adds a byte to one file as it starts, and holds a shared lock on it while it works.

@@ -6,7 +6,9 @@
 #include <map>
 
 #include "hangfuzz/cli/output.hpp"
+#include "hangfuzz/cli/project.hpp"
 #include "hangfuzz/fuzz/merge.hpp"
+#include "hangfuzz/python/script.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
 
 namespace hangfuzz::cli {
@@ -14,6 +16,18 @@ namespace {
 
 std::pair<Identity, std::uint64_t> origin_of(const Finding& finding) {
   return {identity_of(finding), finding.first_run};
+}
+
+bool is_same_entry(const reports::Report& left, const reports::Report& right) {
+  return left.expected == right.expected && left.result.job == right.result.job;
+}
+
+// A project may say where the cases of its scripts go.
+std::string cases_for(const Job& job, const Options& options) {
+  if (!python::is_script(job.target)) return options.cases;
+  std::vector<Setting> settings = read_project().settings;
+  std::erase_if(settings, [](const Setting& setting) { return setting.flag != "--cases"; });
+  return with_settings(options, settings).cases;
 }
 
 }  // namespace
@@ -37,25 +51,28 @@ int merge_command(const Options& options) {
   std::vector<std::vector<reports::Report>> files;
   for (const std::string& path : options.operands) {
     files.push_back(reports::read_reports(path));
-    if (files.back().size() != files.front().size() || is_suite(files.back()) != is_suite(files.front()))
-      throw BadInput{fmt::format("{} and {} are not of one suite", options.operands.front(), path)};
+    if (!std::ranges::equal(files.back(), files.front(), is_same_entry))
+      throw BadInput{
+          fmt::format("{} and {} are not of one campaign or suite: their targets or options differ",
+                      options.operands.front(), path)};
   }
   std::vector<reports::Report> merged;
   for (std::size_t entry = 0; entry < files.front().size(); ++entry) {
     std::vector<fuzz::ShardResult> shards;
     reports::Report report{.expected = files.front()[entry].expected};
+    const bool expects_none = report.expected.value_or(Verdict::ok) == Verdict::ok;
     std::map<std::pair<Identity, std::uint64_t>, reports::Timeline> timelines;
     for (std::size_t file = 0; file < files.size(); ++file) {
       const reports::Report& part = files[file][entry];
       // Every shard of a suite makes the whole search for a finding that is expected.
-      if (file > 0 && part.expected && part.result.shard.count == 1) continue;
+      if (file > 0 && !expects_none) continue;
       shards.push_back({options.operands[file], part.result});
       report.seconds = std::max(report.seconds, part.seconds);
       for (std::size_t at = 0; at < std::min(part.timelines.size(), part.result.findings.size()); ++at)
         timelines.try_emplace(origin_of(part.result.findings[at]), part.timelines[at]);
     }
-    const bool expects_none = report.expected.value_or(Verdict::ok) == Verdict::ok;
-    report.result = fuzz::merge_shards(shards, expects_none ? options.cases : "");
+    report.result =
+        fuzz::merge_shards(shards, expects_none ? cases_for(shards.front().result.job, options) : "");
     report.result.program = options.program;
     for (const Finding& finding : report.result.findings)
       report.timelines.push_back(timelines[origin_of(finding)]);

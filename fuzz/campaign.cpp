@@ -124,7 +124,13 @@ class Campaign {
   }
 
   void resume() {
-    const std::optional<Bookmark> bookmark = bookmark_.load();
+    std::optional<Bookmark> bookmark;
+    try {
+      bookmark = bookmark_.load();
+    } catch (const BadInput& error) {
+      // A machine that loses power can leave such a file, and the job that is requeued must still run.
+      result_.notes.push_back(fmt::format("the search began again: {}", error.what()));
+    }
     if (!bookmark) return;
     if (bookmark->plain_hash != plain_hash_) {
       result_.notes.emplace_back(

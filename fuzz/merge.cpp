@@ -25,6 +25,11 @@ void check_one_campaign(const ShardResult& first, const ShardResult& other) {
     throw BadInput{fmt::format("{} is a result of '{}', and not of a search", other.name, right.command)};
   require(left.job == right.job, "targets or their options");
   require(left.seed == right.seed, "seeds");
+  if ((left.shard.count == 1) != (right.shard.count == 1)) {
+    throw BadInput{fmt::format(
+        "{} is not a shard, but a whole campaign or merged already; give only the shards' own files",
+        left.shard.count == 1 ? first.name : other.name)};
+  }
   require(left.shard.count == right.shard.count, "numbers of shards");
   require(left.coverage.disabled_kinds == right.coverage.disabled_kinds, "kinds of variation");
   // One that was stopped early may not have come to all its rank counts.
@@ -39,8 +44,9 @@ std::map<std::uint64_t, const ShardResult*> by_index(std::span<const ShardResult
     check_one_campaign(shards.front(), shard);
     const ShardResult& known = *ordered.try_emplace(shard.result.shard.index, &shard).first->second;
     if (known.result.trace_hash != shard.result.trace_hash) {
-      throw BadInput{fmt::format("{} and {} are both shard {}, and made different runs", known.name,
-                                 shard.name, shard.result.shard.index)};
+      const auto [index, count] = shard.result.shard;
+      throw BadInput{fmt::format("{} and {} are both {}, and made different runs", known.name, shard.name,
+                                 count == 1 ? "whole campaigns" : fmt::format("shard {}", index))};
     }
   }
   return ordered;
@@ -67,7 +73,8 @@ Result merge_shards(std::span<const ShardResult> shards, const std::filesystem::
       if (finding.world_size != 0) {
         inconclusive.add(finding);
       } else {
-        unfinished.emplace_back(finding).summary.insert(0, fmt::format("shard {}: ", index));
+        unfinished.push_back(finding);
+        if (part.shard.count > 1) unfinished.back().summary.insert(0, fmt::format("shard {}: ", index));
       }
     }
   }

@@ -1,5 +1,11 @@
 #include "hangfuzz/reports/report.hpp"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hangfuzz/reports/wording.hpp"
+
 namespace hangfuzz::reports {
 
 Report report_of(const Result& result) {
@@ -17,6 +23,16 @@ Report report_of(const SuiteEntry& entry) {
   report.expected = entry.expected;
   report.seconds = entry.seconds;
   return report;
+}
+
+std::string conclusion_of(std::span<const Report> reports) {
+  if (!is_suite(reports)) return conclusion_of(reports.front().result);
+  const auto passed = std::ranges::count_if(reports, &Report::passed);
+  Shard shard;
+  for (const Report& report : reports) {
+    if (report.result.shard.count > 1) shard = report.result.shard;
+  }
+  return fmt::format("{} passed, {} failed{}", passed, std::ssize(reports) - passed, only_in(shard));
 }
 
 }  // namespace hangfuzz::reports

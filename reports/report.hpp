@@ -29,6 +29,9 @@ inline bool is_suite(std::span<const Report> reports) {
 Report report_of(const Result& result);
 Report report_of(const SuiteEntry& entry);
 
+// "3 passed, 1 failed", or for one result what it came to.
+std::string conclusion_of(std::span<const Report> reports);
+
 // The `--json` document, and back. It keeps the timelines and the quoted source, so that every other form
 // can be made from it later and elsewhere. Reading makes that source the one that is quoted; it throws
 // BadInput.

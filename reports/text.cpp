@@ -79,6 +79,7 @@ std::string to_text(const Result& result, const TextStyle& style) {
   if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
   for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
   for (const std::string& note : result.notes) out.paragraph({"note: ", Ink::frame}, {note});
+  if (result.shard.count > 1) out.paragraph({"note: ", Ink::frame}, {caveat_of(result.shard)});
   out.line({{name_of(result.verdict()), ink_of(result.verdict())}, {": " + conclusion_of(result)}});
   return text + out.take();
 }
@@ -102,11 +103,10 @@ std::string to_text(std::span<const Report> reports, const TextStyle& style) {
   for (const Report& entry : reports) {
     if (!entry.passed()) text += '\n' + to_text(entry.result, style);
   }
-  const auto passed = std::ranges::count_if(reports, &Report::passed);
-  const auto failed = std::ssize(reports) - passed;
   Terminal totals{style.color};
   totals.line();
-  totals.line({{fmt::format("{} passed, {} failed", passed, failed), failed == 0 ? Ink::good : Ink::error}});
+  totals.line(
+      {{conclusion_of(reports), std::ranges::all_of(reports, &Report::passed) ? Ink::good : Ink::error}});
   return text + totals.take();
 }
 

@@ -131,17 +131,31 @@ std::string setting_of(const Result& result, const Finding& finding) {
   if (finding.world_size > 0)
     parts.push_back(counted(static_cast<std::uint64_t>(finding.world_size), "rank"));
   parts.emplace_back(finding.backend == Backend::nccl ? "NCCL" : "Gloo");
-  if (result.command == "fuzz") {
+  // One without ranks is about the whole search, such as an interrupt.
+  if (result.command == "fuzz" && finding.world_size > 0) {
     parts.push_back(finding.first_run == 0 ? "a saved case" : "run " + with_commas(finding.first_run));
   }
   return join(parts, ", ");
 }
 
+std::string only_in(Shard shard) {
+  return shard.count == 1 ? "" : fmt::format(", in shard {} of {} alone", shard.index, shard.count);
+}
+
+std::string caveat_of(Shard shard) {
+  if (shard.count == 1) return {};
+  return fmt::format(
+      "this is shard {} of {} of a campaign; `merge` joins the shards' --json files, and --shard 0/1 runs it "
+      "whole",
+      shard.index, shard.count);
+}
+
 std::string conclusion_of(const Result& result) {
-  const std::string work = result.command == "diagnose"
-                               ? counted(result.calls, "recorded call")
-                               : fmt::format("{} of {} ({})", counted(result.runs, "run"),
-                                             describe(result.job), counted(result.calls, "call"));
+  const std::string work =
+      result.command == "diagnose"
+          ? counted(result.calls, "recorded call")
+          : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), describe(result.job),
+                        counted(result.calls, "call"), only_in(result.shard));
   if (result.verdict() == Verdict::ok) return "nothing found in " + work;
   if (result.findings.empty()) return fmt::format("no verdict from {}", work);
   return fmt::format("{} in {}", counted(result.findings.size(), "finding"), work);
@@ -165,6 +179,7 @@ std::vector<std::string> remarks_on(const Coverage& coverage) {
 
 std::vector<Unchecked> unchecked_in(const Result& result) {
   std::vector<Unchecked> all;
+  if (result.shard.count > 1) all.push_back({caveat_of(result.shard)});
   for (const std::string& what : result.cut) all.push_back({"cut: " + what});
   if (result.verdict() != Verdict::ok) return all;
   for (const auto& [site, holds] : result.coverage.never_run)

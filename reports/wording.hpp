@@ -39,14 +39,17 @@ std::string describe(const Wait& wait);
 std::string caveat_of(const AppliedChoice& applied);
 // "train.py, 4 ranks, NCCL, run 17".
 std::string setting_of(const Result& result, const Finding& finding);
-// "ok: nothing found in 200 runs of train.py (51,200 calls)".
+// ", in shard 2 of 8 alone", and a sentence on what to do about it. Both are empty for a whole campaign.
+std::string only_in(Shard shard);
+std::string caveat_of(Shard shard);
+// "nothing found in 200 runs of train.py (51,200 calls)".
 std::string conclusion_of(const Result& result);
 // "expected hang, but nothing found in ...".
 std::string missed_expectation(const Result& result, Verdict expected);
 // Sentences on the rank counts searched, and the kinds of variation that were not.
 std::vector<std::string> remarks_on(const Coverage& coverage);
-// What a result does not cover: what was cut from the job and, if nothing was found, the lines that never
-// ran.
+// What a result does not cover: the other shards, what was cut from the job and, if nothing was found,
+// the lines that never ran.
 struct Unchecked {
   std::string text{};
   Site site = Site::unknown();

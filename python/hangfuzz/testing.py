@@ -30,7 +30,8 @@ def assert_no_findings(
     from .__main__ import environment, program
 
     __tracebackhide__ = True
-    words = ["hangfuzz", "fuzz", *options]
+    # A test is a whole campaign, even if srun or torchrun has started it.
+    words = ["hangfuzz", "fuzz", "--shard", "0/1", *options]
     counts = None if ranks is None else ",".join(map(str, [ranks] if isinstance(ranks, int) else ranks))
     for option, value in (("-n", counts), ("--backend", backend), ("--runs", runs)):
         words += [] if value is None else [option, str(value)]

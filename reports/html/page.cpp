@@ -51,10 +51,7 @@ class PageWriter {
 
   std::string write() {
     const bool suite = is_suite(reports_);
-    const auto passed = std::ranges::count_if(reports_, &Report::passed);
-    const std::string title = suite
-                                  ? fmt::format("{} passed, {} failed", passed, std::ssize(reports_) - passed)
-                                  : conclusion_of(reports_.front().result);
+    const std::string title = conclusion_of(reports_);
     for (const Report& report : reports_) {
       if (suite) open_entry(report);
       write_report(report);

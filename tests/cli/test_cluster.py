@@ -4,6 +4,7 @@ import contextlib
 import getpass
 import json
 import os
+import shlex
 import socket
 import subprocess
 import sys
@@ -23,7 +24,14 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 
 def run(*words, **variables):
-    return subprocess.run(words, capture_output=True, text=True, timeout=300, env=os.environ | variables)
+    return subprocess.run(
+        words,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=300,
+        env=os.environ | variables,
+    )
 
 
 def assert_merges_to_one_process():
@@ -52,6 +60,25 @@ def test_a_missing_shard_is_named_and_never_passes():
     merged = run(PROGRAM, "merge", PARTS[0], PARTS[2])
     assert merged.returncode == 3
     assert "shard 1 of 3 is missing" in merged.stdout
+    assert "a saved case" not in merged.stdout
+
+
+@pytest.mark.parametrize("command", ["fuzz", "suite"])
+def test_a_shard_says_that_it_is_one(command):
+    done = run(PROGRAM, command, "--junit", "part.xml", "amp-skipped-step-fixed", RANK="1", WORLD_SIZE="4")
+    assert done.stdout.endswith(", in shard 1 of 4 alone\n")
+    assert "--shard 0/1 runs it whole" in Path("part.1-of-4.xml").read_text()
+
+
+def in_a_terminal(*words, **variables):
+    return run(sys.executable, "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *words, **variables)
+
+
+def test_of_the_tasks_with_sruns_variables_only_its_shell_runs_the_whole_campaign():
+    task = {"SLURM_PROCID": "0", "SLURM_STEP_NUM_TASKS": "3", "SLURM_PTY_PORT": "40000"}
+    fixed = [*FUZZ[:-1], "amp-skipped-step-fixed"]
+    assert "900 runs" in in_a_terminal(*fixed, **task).stdout
+    assert "in shard 0 of 3 alone" in run("setsid", "--wait", *fixed, **task).stdout
 
 
 def test_a_suite_in_shards_passes_once_merged():
@@ -62,6 +89,23 @@ def test_a_suite_in_shards_passes_once_merged():
         assert done.returncode == 0, done.stdout
     assert run(PROGRAM, "merge", *PARTS).returncode == 0
     assert run(PROGRAM, "merge", *PARTS[1:]).returncode != 0
+
+
+def test_merge_drops_no_suite_that_it_is_given():
+    run(PROGRAM, "suite", "--runs", "20", "--json", "first.json", "amp-skipped-step-fixed")
+    for other in (["--runs", "20", "uneven-validation-fixed"], ["--runs", "30", "amp-skipped-step-fixed"]):
+        run(PROGRAM, "suite", "--json", "other.json", *other)
+        merged = run(PROGRAM, "merge", "first.json", "other.json")
+        assert merged.returncode == 2
+        assert "first.json and other.json are" in merged.stderr
+
+
+def test_merge_saves_a_scripts_cases_where_its_project_says():
+    run(*FUZZ)
+    Path("part.json").write_text(Path("part.json").read_text().replace('"amp-skipped-step"', '"train.py"'))
+    Path("pyproject.toml").write_text('[tool.hangfuzz]\ncases = "kept"\nranks = 4\n')
+    assert "replay kept/" in run(PROGRAM, "merge", "part.json").stdout
+    assert "replay here/" in run(PROGRAM, "merge", "--cases", "here", "part.json").stdout
 
 
 def test_a_killed_campaign_keeps_its_findings_and_resumes():
@@ -136,4 +180,17 @@ def test_slurm(slurm, how):
         run("srun", "-n", "3", "--kill-on-bad-exit", *FUZZ)
     else:
         run("sbatch", "--wait", "--array", "1-3", "--wrap", " ".join(map(str, FUZZ)))
+    assert_merges_to_one_process()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("how", ["shell", "batch"])
+def test_what_is_typed_in_a_slurm_allocation_is_a_whole_campaign_unless_srun_starts_it(slurm, how):
+    whole = shlex.join(map(str, [*FUZZ[:-2], "whole.json", FUZZ[-1]]))
+    typed = f"{whole}; srun --overlap -n 3 {shlex.join(map(str, FUZZ))}"
+    if how == "shell":
+        in_a_terminal("srun", "-n", "3", "--pty", "sh", "-c", f"test -t 0 || exit 0; {typed}")
+    else:
+        run("sbatch", "--wait", "-n", "3", "--wrap", typed)
+    assert json.loads(Path("whole.json").read_text())["runs"] == 900
     assert_merges_to_one_process()

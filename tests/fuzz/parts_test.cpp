@@ -73,6 +73,15 @@ TEST(Merge, NamesAMissingShard) {
   EXPECT_EQ(merged.inconclusive.at(0).summary, "shard 1 of 3 is missing");
 }
 
+TEST(Merge, LeavesAMergedResultAsItIsAndAddsNoShardToIt) {
+  const auto shards = shards_of(target_of(three_faults), 3);
+  const fuzz::ShardResult merged{"merged.json", fuzz::merge_shards(std::span{shards}.first(2), {})};
+  EXPECT_EQ(Json::diff(merged.result, fuzz::merge_shards(std::vector{merged}, {})), Json::array());
+  const std::vector with_the_last{shards.back(), merged};
+  EXPECT_THAT([&] { fuzz::merge_shards(with_the_last, {}); },
+              ThrowsMessage<BadInput>(HasSubstr("merged.json is not a shard")));
+}
+
 TEST(Merge, RefusesAShardOfAnotherCampaign) {
   auto shards = shards_of(target_of(sound), 2);
   ++shards[1].result.seed;
@@ -115,6 +124,17 @@ TEST(Resume, BeginsAgainIfTheLoopHasChanged) {
   const Result resumed = fuzz::run_campaign(target);
   EXPECT_THAT(resumed.notes, Contains(HasSubstr("began again")));
   EXPECT_EQ(resumed.verdict(), Verdict::ok);
+  EXPECT_EQ(resumed.runs, 3000);
+}
+
+TEST(Resume, BeginsAgainIfItsFileIsDamaged) {
+  const TemporaryFolder folder;
+  const fuzz::Target target = interrupted_target(folder);
+  for (const auto& entry : std::filesystem::directory_iterator{folder.path()}) {
+    if (entry.path().extension() == ".progress") std::filesystem::resize_file(entry.path(), 40);
+  }
+  const Result resumed = fuzz::run_campaign(target);
+  EXPECT_THAT(resumed.notes, Contains(HasSubstr("began again: cannot read")));
   EXPECT_EQ(resumed.runs, 3000);
 }
 

@@ -146,10 +146,11 @@ def test_one_line_of_pytest_fuzzes_a_function(cli):
         """,
     )
     package = str(Path(hangfuzz.__file__).parents[1])
+    launched = {"RANK": "1", "WORLD_SIZE": "4"}  # It must not take itself for a shard.
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "hangfuzz.pytest_plugin", "--hangfuzz-runs", "2"],
         cwd=cli.folder,
-        env={**cli.environment, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": package},
+        env={**cli.environment, **launched, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONPATH": package},
         capture_output=True,
         text=True,
     )

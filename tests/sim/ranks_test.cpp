@@ -32,6 +32,11 @@ TEST(Misuse, NamesTheCause) {
       HasSubstr("host memory"));
   EXPECT_THAT(error_of([](Rank& rank) { static_cast<void>(rank.new_group({0, 2})); }),
               HasSubstr("no rank 2"));
+  EXPECT_THAT(error_of([](Rank& rank) {
+                rank.store().set("count", "twelve");
+                rank.store().add("count", 1);
+              }),
+              HasSubstr("'count' does not hold a number"));
   EXPECT_THROW(simulate(Backend::nccl, 0, [](Rank& /*rank*/) {}), BadInput);
 }
 
