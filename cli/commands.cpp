@@ -48,7 +48,7 @@ int list_command(const Options& /*options*/) {
     std::string line = fmt::format("{:{}}  {}  {:10}  {}", loop.name, width, name_of(loop.options.backend),
                                    name_of(loop.options.expect), loop.options.about);
     line.erase(line.find_last_not_of(' ') + 1);
-    std::cout << reports::printable(line) << '\n';
+    print(reports::printable(line) + '\n');
   }
   return exit_ok;
 }
@@ -105,7 +105,9 @@ std::vector<fuzz::Target> suite_targets(const Options& options, const Project& p
 int suite_command(const Options& options) {
   const Project project = read_project();
   std::vector<SuiteEntry> suite;
-  for (fuzz::Target& target : suite_targets(options, project)) {
+  std::vector<fuzz::Target> targets = suite_targets(options, project);
+  for (fuzz::Target& target : targets) {
+    const bool too_late = fuzz::interrupted();
     const Verdict expected = target.loop.options.expect;
     // A finding that is expected must come from the whole search, and is not worth a file.
     if (expected != Verdict::ok) {
@@ -117,6 +119,12 @@ int suite_command(const Options& options) {
     if (target.loop.external) accept_findings(result, project.accepted);
     suite.push_back(
         {expected, std::move(result), Seconds{std::chrono::steady_clock::now() - started}.count()});
+    // That entry keeps the suite from passing. One for each of the rest would bury what was found.
+    if (too_late && suite.size() < targets.size()) {
+      suite.back().result.notes.push_back(
+          fmt::format("{} more of the suite were not started either", targets.size() - suite.size()));
+      break;
+    }
   }
   return deliver(suite, options);
 }

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
-#include <iostream>
 #include <map>
 
 #include "hangfuzz/cli/output.hpp"
@@ -251,10 +250,10 @@ int completion_command(const Options& options) {
   const auto is_special = [](unsigned char letter) { return std::isalnum(letter) == 0 && letter != '-'; };
   std::string function = "_" + program;
   std::ranges::replace_if(function, is_special, '_');
-  std::cout << shells.at(options.operands.front())(
+  print(shells.at(options.operands.front())(
       {.program = std::ranges::any_of(program, is_special) ? in_shell_quotes(program) : program,
        .function = function,
-       .commands = describe_commands()});
+       .commands = describe_commands()}));
   return exit_ok;
 }
 

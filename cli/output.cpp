@@ -23,21 +23,25 @@ void complete(Result& result, const Options& options) {
 }
 
 // Returns the problem, if there is one. A reader that has left, as `head` does, is none.
-std::string print_report(std::string_view text) {
+std::string try_to_print(std::string_view text) {
   const bool written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   if (written || errno == EPIPE) return {};
   const std::string cause = std::generic_category().message(errno);
   std::cerr << text;
-  return "cannot write the report to standard output: " + cause;
+  return "cannot write to standard output: " + cause;
 }
 
 }  // namespace
 
+void print(std::string_view text) {
+  if (const std::string problem = try_to_print(text); !problem.empty()) throw BadInput{problem};
+}
+
 int deliver(std::span<const reports::Report> all, const Options& options) {
   const reports::TextStyle style{.color = reports::wants_color(STDOUT_FILENO), .frames = options.frames};
   const std::string annotations = options.outputs.github ? reports::to_github(all) : "";
-  const std::string unprinted = print_report(reports::to_text(all, style) + annotations);
+  const std::string unprinted = try_to_print(reports::to_text(all, style) + annotations);
   const std::string unwritten = reports::write_outputs(options.outputs, all);
   if (!unprinted.empty() || !unwritten.empty()) throw BadInput{reports::join({unprinted, unwritten}, "; ")};
   const auto wrong = [](const reports::Report& report) {

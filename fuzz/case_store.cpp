@@ -16,6 +16,17 @@ namespace hangfuzz::fuzz {
 
 namespace fs = std::filesystem;
 
+namespace {
+
+// A report breaks its lines at spaces, and a line break inside a string is not JSON.
+std::string as_one_word(const Case& saved) {
+  std::string word;
+  for (const char letter : to_text(saved, -1)) word += letter == ' ' ? "\\u0020" : std::string{letter};
+  return word;
+}
+
+}  // namespace
+
 Case load_case(const fs::path& path) {
   Case saved;
   read_document(path, "a case", [&](const Json& json) { json.get_to(saved); });
@@ -56,7 +67,7 @@ void CaseStore::save(Finding& finding) {
     drafts_.erase(path);
   } catch (const BadInput& error) {
     finding.notes.push_back(
-        fmt::format("the case was not saved ({}); it is {}", error.what(), to_text(saved, -1)));
+        fmt::format("the case was not saved ({}); it is {}", error.what(), as_one_word({job_, saved.plan})));
   }
 }
 

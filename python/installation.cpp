@@ -48,7 +48,7 @@ Installation inspect_installation() {
   try {
     const sandbox::Supervisor tried;
     found.sandbox.usable = true;
- found.sandbox.detail = "a script cannot change your files";
+    found.sandbox.detail = "a script cannot change your files";
   } catch (const sandbox::Unavailable& error) {
     found.sandbox.detail = error.what();
   }

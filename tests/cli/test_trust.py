@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shlex
 import shutil
@@ -169,10 +170,8 @@ def test_an_endless_file_is_refused():
 def test_in_a_read_only_folder_the_report_holds_the_case():
     done = hangfuzz("fuzz", "--runs", "50", "amp-skipped-step", cwd="/proc")  # Even root cannot write there.
     assert done.returncode == 1
-    printed = " ".join(done.stdout.split())
-    case, _ = json.JSONDecoder().raw_decode(printed[printed.index('{"format"') :])
-    Path("case.json").write_text(json.dumps(case))
-    assert findings_of("replay", "case.json")[0]["summary"] == case["summary"]
+    Path("case.json").write_text(re.search(r'{"format".*', done.stdout)[0])
+    assert findings_of("replay", "case.json")[0]["summary"] in done.stdout
 
 
 def test_a_full_disk_leaves_the_old_files_whole():
@@ -196,6 +195,24 @@ def test_a_report_that_cannot_be_printed_goes_to_standard_error():
     assert "error[mismatch]" in done.stderr
     assert "No space left on device" in done.stderr
     assert json.loads(Path("result.json").read_text())["verdict"] == "mismatch"
+
+
+@pytest.mark.parametrize("words", [["list"], ["completion", "bash"]])
+def test_other_output_that_cannot_be_written_is_an_error(words):
+    with open("/dev/full", "w") as full:
+        assert hangfuzz(*words, stdout=full).returncode == 2
+
+
+def test_an_interrupted_suite_ends_at_once_and_does_not_pass():
+    words = [PROGRAM, "suite", "--time", "600", "amp-skipped-step", *["amp-skipped-step-fixed"] * 5]
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as process:
+        # The first worker starts after the handler is set.
+        while not Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text():
+            pass
+        process.send_signal(signal.SIGINT)
+        report = process.stdout.read()
+    assert process.returncode == 3
+    assert "4 more of the suite were not started" in report
 
 
 def test_a_file_keeps_its_links_and_permissions():

@@ -14,7 +14,11 @@ ROOT = Path(__file__).resolve().parents[2]
         ("sim/a.cpp", '"hangfuzz/loop/rank.hpp"', None),
         ("cli/a.cpp", '"hangfuzz/sandbox/paths.hpp"', None),
         ("trace/a.cpp", "<fmt/core.h>", None),
-        ("reports/html/a.cpp", '"hangfuzz/loop/rank.hpp"', "reports/html/a.cpp:1: reports/ may not include loop/"),
+        (
+            "reports/html/a.cpp",
+            '"hangfuzz/loop/rank.hpp"',
+            "reports/html/a.cpp:1: reports/ may not include loop/",
+        ),
         ("trace/a.hpp", "<hangfuzz/hangfuzz.hpp>", "trace/ may not include loop/"),
         ("real/a.cpp", '"hangfuzz/sandbox/paths.hpp"', "real/ may not include python/"),
         ("loop/a.cpp", '"../sim/engine.hpp"', "loop/ may not include sim/"),

@@ -51,7 +51,9 @@ def check_arguments(arguments, has_variables):
     filled = ["1" if PLACEHOLDER.fullmatch(word) else word for word in arguments]
     done = subprocess.run([BIN / "parse_only", *filled], capture_output=True, text=True)
     made_up = has_variables or filled != arguments
-    assert done.returncode in (0, ONLY_A_VALUE_IS_REFUSED * made_up), f"{shlex.join(arguments)}: {done.stderr}"
+    assert done.returncode in (0, ONLY_A_VALUE_IS_REFUSED * made_up), (
+        f"{shlex.join(arguments)}: {done.stderr}"
+    )
 
 
 def check_commands(code):
