@@ -6,12 +6,11 @@ OLDEST_TORCH := 2.7.1
 # Makes its targets at the same time, which keeps the cores busy while one of them waits.
 TOGETHER = $(MAKE) --no-print-directory --jobs
 
-.PHONY: build demo test-packages setup build-sanitized test lint test-all test-cpp test-sanitized test-python
-.PHONY: test-long test-slow test-clang test-oldest-torch dist bench gpu-bundle gpu-check clean
+.PHONY: build demo core-packages test-packages build-ahead setup build-sanitized test lint test-all test-cpp
+.PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench gpu-bundle gpu-check clean
 
 # The C++ core alone: no PyTorch, no GPU.
-build:
-	scripts/install-packages core
+build: core-packages
 	test -f build/build.ninja || cmake --preset release
 	cmake --build build -j $(JOBS) --target hangfuzz
 
@@ -19,10 +18,18 @@ demo: build
 	$(HANGFUZZ) fuzz dataloader-reload; test $$? = 1
 	$(HANGFUZZ) fuzz dataloader-reload-fixed
 
-test-packages:
+core-packages:
+	scripts/install-packages core
+
+test-packages: core-packages
 	scripts/install-packages test
 
-setup: test-packages .venv/.installed
+# What needs no PyTorch is compiled while apt and pip work.
+build-ahead: core-packages
+	test -f .venv/.installed || { cmake --preset dev -DHANGFUZZ_WITH_TORCH=OFF -DHANGFUZZ_WITH_NCCL=OFF && \
+	  nice cmake --build build -j $(JOBS) --target hangfuzz core_tests; }
+
+setup: build-ahead test-packages .venv/.installed
 	cmake --preset dev
 	cmake --build build -j $(JOBS)
 
@@ -33,8 +40,7 @@ setup: test-packages .venv/.installed
 	.venv/bin/python -m pip install --quiet --no-build-isolation --config-settings wheel.cmake=false --editable .
 	touch $@
 
-# It needs no PyTorch, so it is compiled while pip works.
-build-sanitized: test-packages
+build-sanitized: core-packages
 	cmake --preset sanitize
 	nice cmake --build --preset sanitize -j $(JOBS)
 
