@@ -85,6 +85,14 @@ std::string skipped_step(const Pattern& pattern) {
          "(ahead of scaler.step() or any test for inf), so that all ranks skip together";
 }
 
+// Beside another variation, the restart may only be what reaches the faulty code.
+std::string uneven_resume(const Pattern& pattern) {
+  const auto& choices = pattern.finding.choices;
+  if (choices.empty() || !all_of(choices, [](auto& choice) { return choice.kind == "restart"; })) return {};
+  return "the ranks resumed differently: load the same checkpoint on every rank, or broadcast what one rank "
+         "loaded (weights, step, position in the data, best metric)";
+}
+
 std::string hash_order(const Pattern& pattern) {
   if (pattern.varied({"hash"}) == nullptr) return {};
   return "the order of a set differs between processes: iterate over sorted(...) wherever the order decides "
@@ -363,15 +371,33 @@ std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
   if (finding.kind == Verdict::crash) return first_of(pattern, {wrong_device, unused_parameters});
   if (finding.kind == Verdict::divergence)
-    return first_of(pattern,
-                    {skipped_step, hash_order, local_value, unseeded_generator, unaveraged_gradients});
+    return first_of(pattern, {uneven_resume, skipped_step, hash_order, local_value, unseeded_generator,
+                              unaveraged_gradients});
   if (pattern.sides.empty()) return {};
-  return first_of(pattern, {group_creation,    wrong_device,   long_absence,        call_inside_join,
-                            skipped_step,      hash_order,     model_parallel,      sends_in_a_cycle,
-                            local_value,       short_stream,   skipped_batch,       library_call_on_some,
-                            guarded_call,      skipped_module, different_arguments, nothing_routed,
-                            groups_in_a_cycle, key_after_call, unseeded_generator,  timing,
-                            own_point,         uneven_batches, left_early});
+  return first_of(pattern, {group_creation,
+                            wrong_device,
+                            long_absence,
+                            uneven_resume,
+                            call_inside_join,
+                            skipped_step,
+                            hash_order,
+                            model_parallel,
+                            sends_in_a_cycle,
+                            local_value,
+                            short_stream,
+                            skipped_batch,
+                            library_call_on_some,
+                            guarded_call,
+                            skipped_module,
+                            different_arguments,
+                            nothing_routed,
+                            groups_in_a_cycle,
+                            key_after_call,
+                            unseeded_generator,
+                            timing,
+                            own_point,
+                            uneven_batches,
+                            left_early});
 }
 
 }  // namespace hangfuzz::reports

@@ -1,4 +1,6 @@
 // The five incidents are held to their fixes in test_incidents.py. These are the patterns beside them.
+#include "hangfuzz/reports/hints.hpp"
+
 #include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/trace/origins.hpp"
 #include "reports/results.hpp"
@@ -89,6 +91,17 @@ TEST(Hints, NameTheArgumentThatDiffers) {
       has(hint_of(2, [](Rank& rank) { rank.world().all_reduce(rank.zeros(rank.id() + 1)); }), "same size"));
   EXPECT_TRUE(
       has(hint_of(2, [](Rank& rank) { rank.world().broadcast(rank.zeros(1), rank.id()); }), "same root"));
+}
+
+TEST(Hints, BlameTheResumeOnlyWhenNothingElseWasVaried) {
+  Finding finding = result_of(Backend::gloo, 2, [](Rank& rank) {
+                      for (int at = rank.id(); at < 2; ++at) step(rank);
+                    }).findings.at(0);
+  EXPECT_FALSE(has(reports::hint_for(finding), "resumed"));
+  finding.choices.push_back({.kind = "restart"});
+  EXPECT_TRUE(has(reports::hint_for(finding), "resumed"));
+  finding.choices.push_back({.kind = "nan"});
+  EXPECT_TRUE(has(reports::hint_for(finding), "skip"));
 }
 
 TEST(Advice, AddsNothingTheSecondTime) {
