@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <functional>
 
@@ -30,6 +31,13 @@ bool snapshots_are_allowed() {
 bool hash_seed_is_fixed() {
   const char* seed = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
   return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
+}
+
+// Its snapshots cannot fit. To learn that from a miss would cost the other ranks theirs.
+bool is_reseeded(Rank& rank) {
+  return std::ranges::any_of(rank.driver().simulation()->planned(), [&](const Choice& choice) {
+    return choice.point == "random.seed" && choice.rank == rank.id();
+  });
 }
 
 }  // namespace
@@ -144,7 +152,8 @@ std::unique_ptr<Child> Host::start_rank(Rank& rank) {
   if (launcher_) return std::make_unique<Child>(launcher_->channel(), birth, settings_);
   WarmParent& from = choose_parent(rank, hash_seed);
   if (!snapshots_) return std::make_unique<Child>(from.channel(), birth, settings_);
-  return snapshots_->start(from.channel(), birth, settings_, &from == &parent(0) && life_.is_first());
+  const bool as_usual = &from == &parent(0) && life_.is_first() && !is_reseeded(rank);
+  return snapshots_->start(from.channel(), birth, settings_, as_usual);
 }
 
 Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site,

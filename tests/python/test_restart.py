@@ -29,6 +29,7 @@ dist.barrier()
 SAVE_ON_RANK_0 = "if rank == 0: torch.save(step, 'last.pt')"
 LOAD = "if os.path.exists('last.pt'): done = torch.load('last.pt')"
 LOAD_ON_RANK_0 = "if rank == 0 and os.path.exists('last.pt'): done = torch.load('last.pt')"
+BROADCAST_ALONE = LOAD_ON_RANK_0 + "; done = from_rank_0(done)"
 LOAD_OWN = "if os.path.exists(f'{rank}.pt'): done = torch.load(f'{rank}.pt')"
 LOAD_LATEST = "done = max((torch.load(path) for path in glob.glob(f'out/{rank}-*')), default=0)"
 SAVE_LATEST = "os.makedirs('out', exist_ok=True); torch.save(step, f'out/{rank}-{step}')"
@@ -53,7 +54,7 @@ FAULTS = {
         (LOAD_LATEST + AGREE, "if rank == 0 or step % 4 == 0: " + SAVE_LATEST),
     ],
     "rank 0 alone sees the checkpoint, and broadcasts it": [
-        (LOAD_ON_RANK_0 + "; done = from_rank_0(done)", SAVE_ON_RANK_0),
+        (BROADCAST_ALONE, SAVE_ON_RANK_0),
         (LOAD, SAVE_ON_RANK_0),
     ],
 }
@@ -78,7 +79,7 @@ def test_a_fault_in_resuming_is_found_and_its_fix_is_clean(cli, fault):
     faulty, fixed = FAULTS[fault]
     ending = fuzz(cli, *faulty)
     assert [choice["point"] for choice in ending.finding["choices"]] in (["job.killed"], ["job.rerun"])
-    assert (14 if "broadcasts" in fault else 18) in ending.lines()
+    assert (11 if "broadcasts" in fault else 18) in ending.lines()
 
     ending = fuzz(cli, *fixed)
     ending.assert_ok()
@@ -100,7 +101,7 @@ def test_a_resume_that_raises_is_a_crash_at_its_line(cli):
 
 @pytest.mark.long
 def test_the_last_step_of_a_run_that_is_cut_may_be_the_one_that_saves(cli):
-    assert fuzz(cli, LOAD_ON_RANK_0, SAVE_ON_RANK_0, "--steps", 2).finding["choices"]
+    assert fuzz(cli, BROADCAST_ALONE, SAVE_ON_RANK_0, "--steps", 2).finding["choices"]
 
 
 @pytest.mark.long

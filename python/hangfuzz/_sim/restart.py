@@ -15,7 +15,9 @@ from . import clock, engine
 from .forking import Birth
 
 _COUNTERS = {"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"}
-_WILL_NOT_OVERWRITE = re.compile(r"already|not empty|overwrit|\bexists\b", re.IGNORECASE)
+_RAISES = re.compile(r"(^|[:;] *)(raise|assert) ")
+# In the error or its line. A bare `assert os.path.exists(...)` is about a file that is missing.
+_WILL_NOT_OVERWRITE = re.compile(r"already|not empty|overwrit| exists\b|assert not .*exists", re.IGNORECASE)
 
 _birth: Birth
 _counts_restarts = False
@@ -69,7 +71,7 @@ def _is_refusal(error: BaseException) -> bool:
     if isinstance(error, (FileExistsError, SystemExit)):
         return True
     line = traceback.extract_tb(error.__traceback__)[-1].line or ""
-    on_purpose = line.startswith(("raise ", "assert ")) and not isinstance(error, FileNotFoundError)
+    on_purpose = bool(_RAISES.search(line)) and not isinstance(error, FileNotFoundError)
     return on_purpose and _WILL_NOT_OVERWRITE.search(f"{error} {line}") is not None
 
 
