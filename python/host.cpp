@@ -68,7 +68,7 @@ WarmParent& Host::parent(std::int64_t seed) {
   if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
   Job job = job_;
   if (settings_.allow_network) job.parameters["allow-network"] = "1";
-  if (settings_.many_runs || gpus_ * job_.nodes >= many_ranks) job.parameters["forks-often"] = "1";
+  if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
   return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(environment)).first->second;
 }
 
@@ -99,6 +99,7 @@ void Host::begin_run(Rank& rank) {
   reset();
   if (recording_ != nullptr) recording_->begin_run();
   gpus_ = rank.local_size();
+  world_size_ = rank.world_size();
   std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
   if (known_not_to_spawn_ || !parent(0).script_may_spawn()) return;
   if (const auto ranks = launch(choose_parent(rank, spawned_hash_seed), rank.driver().placement())) {

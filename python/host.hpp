@@ -44,6 +44,7 @@ class Host {
   std::unique_ptr<sandbox::Supervisor> sandbox_;
   std::map<std::int64_t, WarmParent> parents_;  // By hash seed.
   int gpus_ = 2;                                // On each node.
+  int world_size_ = 0;
   bool known_not_to_spawn_ = false;
   std::optional<Snapshots> snapshots_;
   Life next_life_;

@@ -19,6 +19,14 @@ std::uint64_t default_max_calls(int world_size) { return 250'000'000 + std::uint
 // CUDA's queue takes about a thousand launches. A very large job gets less, to bound a hang's memory.
 std::uint64_t launch_queue_for(int world_size) { return std::clamp((1 << 20) / world_size, 32, 1024); }
 
+// PyTorch keeps a GPU's index in eight bits, so a script with more ranks than that must be on several nodes.
+int torch_node_size(int asked) {
+  if (asked <= std::numeric_limits<std::int8_t>::max()) return asked;
+  int gpus = 8;
+  while (asked % gpus != 0) --gpus;
+  return gpus;
+}
+
 }  // namespace
 
 Engine::Engine(Loop loop_to_run, const Job& job_to_run)
@@ -83,7 +91,8 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   streams.reset();
   groups.reset(size, job.backend);
 
-  const int local_size = size / job.nodes;
+  const int per_node = size / job.nodes;
+  const int local_size = loop.external && job.backend == Backend::nccl ? torch_node_size(per_node) : per_node;
   while (all_ranks.size() < world_size) all_ranks.push_back(std::make_unique<SimulatedRank>(*this));
   for (int rank = 0; rank < size; ++rank) {
     all_ranks[rank]->reset({rank, size, rank % local_size, local_size, job.backend});

@@ -172,3 +172,14 @@ def test_killing_hangfuzz_leaves_no_process(cli):
     while any(map(is_alive, processes)) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not any(map(is_alive, processes))
+
+
+@pytest.mark.long
+def test_more_gpus_than_torch_can_number_are_spread_over_nodes(cli):
+    cli.script("""
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        total = torch.ones(1, device="cuda")
+        dist.all_reduce(total, group=dist.new_group(backend="nccl"))
+        assert (total.item(), torch.cuda.device_count()) == (130, 5)
+        """)
+    cli("run", "-n", 130, "train.py").assert_ok()
