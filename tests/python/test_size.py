@@ -213,7 +213,7 @@ LLAMA_SEARCH = (
         (None, None),
         ("stream", "loss = model(input_ids=batch"),
         ("save", "dcp.save("),
-        ("resume", "dist.all_reduce(mean"),
+        ("resume", "dcp.load("),
     ],
 )
 def test_the_llama_example_is_clean_and_each_planted_fault_is_found(cli, fault, blamed):
