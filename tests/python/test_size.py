@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 import shutil
 import subprocess
 import time
@@ -44,6 +45,9 @@ def calls_of(cli, ways, *options):
     ending = cli("run", "--dumps", "dumps", *options, LARGE / "transformer.py", *SMALL, "--ways", ways)
     ending.assert_ok()
     assert any("shape-only" in note for note in ending.result.get("notes", [])) == ("--shape-only" in options)
+    rows = [line.split()[4:] for line in ending.out.splitlines() if re.match(r"ddp \d+ 0 ", line)]
+    losses, means, norms = map(set, zip(*rows, strict=True))
+    assert (len(losses), len(means), len(norms)) == (len(rows), 1, 1)  # Equal only after a reduction.
     dumps = [pickle.loads(path.read_bytes()) for path in sorted((cli.folder / "dumps").iterdir())]
     for entry in (entry for dump in dumps for entry in dump["entries"]):
         if entry["frames"][0]["name"] == "checkpoint" and entry["input_dtypes"] == ["Byte"]:
@@ -93,6 +97,7 @@ BRANCH_ON_THE_LOSS = """
 """
 
 
+@long
 def test_a_scalar_varies_and_is_equal_across_ranks_only_after_a_reduction(cli):
     cli.script(BRANCH_ON_THE_LOSS)
     ending = cli("fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 20, "train.py")
