@@ -132,6 +132,26 @@ if time.time() - began < 60:
     }
 
 
+@pytest.mark.parametrize("averages", [False, True])
+def test_a_spike_outlasts_a_normalisation_but_not_a_reduction(cli, averages):
+    cli.script(
+        f"""
+class Between(torch.nn.Module):
+    def forward(self, hidden):
+        if {averages}:
+            dist.all_reduce(hidden.detach())
+        return hidden
+torch.manual_seed(0)
+model = torch.nn.Sequential(torch.nn.Linear(2, 8), Between(), torch.nn.LayerNorm(8))
+if model(torch.ones(2) + rank).square().mean() > 4:
+    dist.barrier()
+"""
+    )
+    assert cli("fuzz", "--backend", "gloo", "--runs", 3, "--vary", "value", "train.py").status == (
+        0 if averages else 1
+    )
+
+
 def test_one_line_of_pytest_fuzzes_a_function(cli):
     cli.write(
         "test_job.py",

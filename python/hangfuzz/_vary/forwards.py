@@ -33,12 +33,16 @@ Effect = Callable[[Tensor], Tensor]
 
 _inside = False
 _effect: Effect | None = None  # Waits for the first layer to return.
+_last_norm: nn.Module | None = None  # It would scale the noise away, so the noise is added after it again.
+_noise_again: tuple[float, int] | None = None  # The strength, and the rank's calls when it was first added.
 _evaluation: object = None  # What identifies the evaluation in progress.
 _evaluation_effect: Effect | None = None
 _worsened: dict[object, int] = {}  # By the user's stack: how many of its evaluations have been.
 
 
 def _add_noise(strength: float, activations: Tensor) -> Tensor:
+    global _noise_again
+    _noise_again = strength, points.chooser.calls
     values = activations.detach().float()
     # The sine draws on no generator, so the script's own random numbers stay as they were.
     noisy = activations + (strength * values * torch.sin(values * 1e4)).to(activations.dtype)
@@ -88,8 +92,15 @@ def _apply_effect(output: Any) -> Any:
     return effect(first) if first is output else (effect(first), *output[1:])
 
 
+def _after_last_norm() -> None:
+    global _effect
+    # After a collective the ranks may hold equal values, which must stay so.
+    if _noise_again is not None and _noise_again[1] == points.chooser.calls:
+        _effect = functools.partial(_add_noise, _noise_again[0])
+
+
 def _call_model(call: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
-    global _inside, _effect
+    global _inside, _effect, _last_norm, _noise_again
     contents = fingerprint((args, kwargs))
     # A wrapper may be left in eval mode round a model that trains, as Lightning leaves DDP.
     if torch.is_grad_enabled() and any(module.training for module in model.modules()):
@@ -100,11 +111,15 @@ def _call_model(call: Callable[..., Any], model: nn.Module, args: Any, kwargs: A
         _effect = _effect_in_evaluation(contents)
     if handlers.would_survive(torch.OutOfMemoryError) and points.happens(OUT_OF_MEMORY):
         _effect = _run_out_of_memory
+    if _effect is not None:
+        _last_norm = next(
+            (part for part in reversed([*model.modules()]) if "Norm" in type(part).__name__), None
+        )
     _inside = True
     try:
         return _apply_effect(call(model, *args, **kwargs))
     finally:
-        _inside, _effect = False, None
+        _inside, _effect, _last_norm, _noise_again = False, None, None, None
 
 
 def install() -> None:
@@ -114,6 +129,8 @@ def install() -> None:
     def call_module(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         if _inside:
             output = call(module, *args, **kwargs)
+            if module is _last_norm:
+                _after_last_norm()
             return output if _effect is None else _apply_effect(output)
         recomputing = torch._C._current_graph_task_id() != -1
         if recomputing or not points.is_active() or next(module.parameters(), None) is None:
