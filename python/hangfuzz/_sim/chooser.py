@@ -39,7 +39,7 @@ class Chooser(points.Chooser):
             self._seen[point.name, digest] += 1
             key = f"{digest} {self._seen[point.name, digest]}"
         kind = type(real)
-        described = point.name, point.kind, point.shared, point.story, point.assumption
+        described: tuple[object, ...] = point.name, point.kind, point.shared, point.story, point.assumption
         visit = engine.here(), *described, kind.__name__, real, low, high, key
         # With a key, the answer may be another rank's real value.
         if not (key and real) and self._stays_real(point):

@@ -26,7 +26,7 @@ def _train() -> None:
     ]
     for inputs, labels in DataLoader(data, batch_size=2, sampler=DistributedSampler(data, 1, 0)):
         loss = nn.functional.cross_entropy(model(inputs), labels)
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         for optimizer in optimizers:
             optimizer.step()
             optimizer.zero_grad()
