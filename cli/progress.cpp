@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/wording.hpp"
 
 namespace hangfuzz::cli {
 namespace {
@@ -24,10 +25,9 @@ ProgressLine::~ProgressLine() {
 void ProgressLine::show(const fuzz::Progress& progress) {
   if (progress.seconds - last_shown_ < (terminal_ ? 0.1 : 5.0)) return;
   last_shown_ = progress.seconds;
-  std::cerr << fmt::format("{}{}: {} run{}, {} calls, {} found, {:.0f} s{}{}", terminal_ ? erase_line : "",
-                           title_, progress.runs, progress.runs == 1 ? "" : "s", progress.calls,
-                           progress.findings, progress.seconds, progress.shrinking ? ", shrinking" : "",
-                           terminal_ ? "" : "\n");
+  std::cerr << fmt::format("{}{}: {}, {} calls, {} found, {:.0f} s{}{}", terminal_ ? erase_line : "", title_,
+                           reports::counted(progress.runs, "run"), progress.calls, progress.findings,
+                           progress.seconds, progress.shrinking ? ", shrinking" : "", terminal_ ? "" : "\n");
 }
 
 }  // namespace hangfuzz::cli
