@@ -106,16 +106,25 @@ void campaigns() {
             {runs / 1e3 / two.seconds, runs / 1e3 / one.seconds}, "thousand runs/s", "≥ 1.8");
 }
 
+Work ten_times(const Work& work) {
+  return [work] {
+    std::uint64_t calls = 0;
+    for (int run = 0; run < 10; ++run) calls += work();
+    return calls;
+  };
+}
+
+// Both sides run about as long, or the best try of the brief one would be a quiet moment of the machine's.
 void growth() {
   constexpr int many = 131'072;
   const auto [huge, large] =
-      compare(one_run(all_reduces(many, 100UL * many)), one_run(all_reduces(1024, usual_calls)), 3);
+      compare(one_run(all_reduces(many, 100UL * many)), one_run(all_reduces(1024, 10 * usual_calls)), 3);
   print_row("131,072 ranks", "1,024 ranks", {1e9 / huge.rate(), 1e9 / large.rate()}, "ns a call", "≤ 5");
   print_row("131,072 ranks", "the allowance", {huge.bytes / many / 1024, 32}, "KiB a rank", "≤ 1");
 
   const auto [longer, usual] =
-      compare(one_run(all_reduces(8, 10 * usual_calls)), one_run(all_reduces(8, usual_calls)));
-  print_row("40 million calls", "4 million", {longer.seconds, usual.seconds}, "s", "≤ 11");
+      compare(one_run(all_reduces(8, 10 * usual_calls)), ten_times(one_run(all_reduces(8, usual_calls))), 3);
+  print_row("40 million calls", "4 million", {longer.seconds, usual.seconds / 10}, "s", "≤ 11");
   print_row("40 million calls", "4 million", {longer.bytes / mebibyte, usual.bytes / mebibyte}, "MiB", "1");
 
   const auto with_groups = [](int groups) {

@@ -268,8 +268,8 @@ class GlooTransport final : public Transport {
   std::unique_ptr<Communicator> connect(const Meeting& meeting) override {
     return translating_errors([&] {
       auto options = ProcessGroup::Options::create(no_timeout);
+      // Its two workers stay, though one would do: with one, a call took twice as long on two cores.
       options->devices = {network_};
-      options->threads = 1;
       const auto store = c10::make_intrusive<Rendezvous>(*store_, "gloo/" + meeting.name + "/");
       return std::make_unique<GlooCommunicator>(
           *this, c10::make_intrusive<ProcessGroup>(store, meeting.index, meeting.size, std::move(options)));

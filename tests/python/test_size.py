@@ -206,7 +206,7 @@ def test_a_job_is_stopped_before_memory_runs_out(cli, limited):
 
 
 LLAMA_SEARCH = (
-    *"-n 8 --shrink-model --steps 3 --short-epochs 2 --runs 20".split(),
+    *"-n 8 --shrink-model --steps 3 --short-epochs 2 --runs 20 --jobs 2".split(),
     *"train.py eval_every=2 save_every=2 log_every=2".split(),
 )
 
