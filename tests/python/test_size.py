@@ -151,7 +151,7 @@ def test_a_width_that_the_script_spells_out_is_kept_and_a_lost_layer_is_no_findi
         model.encoder.layer[11].requires_grad_(False)
     """)
     ending = cli("run", "--backend", "gloo", "--shrink-model", "train.py")
-    assert ending.status == 3 and "index 11 is out of range" in ending.result["findings"][0]["summary"]
+    assert ending.status == 3 and "index 11 is out of range" in ending.result["inconclusive"][0]["summary"]
 
 
 def shrunk(fixed=(), **settings):
