@@ -3,6 +3,7 @@
 import datetime
 import pickle
 import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -217,3 +218,14 @@ def test_a_chosen_reading_never_goes_back_and_is_saved_as_a_float():
     reading = Reading.chosen(110.0, jumps.append)
     assert reading > 50 and not jumps
     assert type(pickle.loads(pickle.dumps(reading))) is float
+
+
+def test_what_python_makes_from_a_chosen_reading_works_as_a_plain_value():
+    reading, span = Reading.chosen(110.0, lambda seconds: True), datetime.timedelta(seconds=110)
+    moment = as_moment(reading)
+    assert statistics.mean([reading, reading]) * 2 < 221
+    assert moment.replace(second=0) - MIDNIGHT < span
+    assert (span + moment) - MIDNIGHT == 2 * span
+    for value, plain in ((moment, MIDNIGHT + span), (moment - MIDNIGHT, span)):
+        loaded = pickle.loads(pickle.dumps(value))
+        assert (type(loaded), loaded) == (type(plain), plain)

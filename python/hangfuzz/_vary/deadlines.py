@@ -25,6 +25,10 @@ class _Clock:
             self.jumped = seconds_left + JUST_PAST
 
 
+# For the values that Python itself makes of these classes, as `statistics.mean` and `datetime.replace` do.
+_STEADY = _Clock(lambda seconds: False)
+
+
 def _comparisons(kind: Any) -> Any:
     for compare in (operator.lt, operator.le, operator.gt, operator.ge):
 
@@ -39,8 +43,8 @@ def _comparisons(kind: Any) -> Any:
 class Reading(float):
     """A number that grows by `rate` for each second on the clock."""
 
-    clock: _Clock
-    rate: float
+    clock = _STEADY
+    rate = 0.0
 
     @staticmethod
     def chosen(seconds: float, jump: Callable[[float], bool]) -> Reading:
@@ -93,42 +97,54 @@ class Reading(float):
 
     def as_datetime(self, moment: datetime.datetime) -> datetime.datetime:
         reading = _Moment.combine(moment.date(), moment.timetz())
-        reading.plain, reading.clock = moment, self.clock
+        reading.clock = self.clock
         return reading
 
 
-def _moved_past(plain: Any, clock: _Clock, limit: Any) -> Any:
-    clock.pass_limit((limit - plain).total_seconds())
-    return plain + datetime.timedelta(seconds=clock.jumped)
+class _OnClock:
+    """What a moment and a span have in common."""
+
+    clock = _STEADY
+
+    @property
+    def plain(self) -> Any:
+        """As it was read, and of Python's own type."""
+        raise NotImplementedError
+
+    def _now(self) -> Any:
+        return self.plain + datetime.timedelta(seconds=self.clock.jumped)
+
+    def moved_past(self, limit: Any) -> Any:
+        self.clock.pass_limit((getattr(limit, "plain", limit) - self.plain).total_seconds())
+        return self._now()
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return self._now().__reduce_ex__(protocol)
 
 
 @_comparisons
-class _Moment(datetime.datetime):
-    plain: datetime.datetime
-    clock: _Clock
-
-    def moved_past(self, limit: Any) -> Any:
-        return _moved_past(self.plain, self.clock, getattr(limit, "plain", limit))
+class _Moment(_OnClock, datetime.datetime):
+    @property
+    def plain(self) -> datetime.datetime:
+        return datetime.datetime.combine(self.date(), self.timetz())
 
     def __add__(self, other: Any) -> Any:
-        return self.plain + datetime.timedelta(seconds=self.clock.jumped) + other
+        return self._now() + other
 
     def __sub__(self, other: Any) -> Any:
-        difference = self + datetime.timedelta() - getattr(other, "plain", other)
+        difference = self._now() - getattr(other, "plain", other)
         if self.clock.jumped or not isinstance(difference, datetime.timedelta):
             return difference
         span = _Span(difference.days, difference.seconds, difference.microseconds)
-        span.plain, span.clock = difference, self.clock
+        span.clock = self.clock
         return span
 
 
 @_comparisons
-class _Span(datetime.timedelta):
-    plain: datetime.timedelta
-    clock: _Clock
-
-    def moved_past(self, limit: Any) -> Any:
-        return _moved_past(self.plain, self.clock, limit)
+class _Span(_OnClock, datetime.timedelta):
+    @property
+    def plain(self) -> datetime.timedelta:
+        return datetime.timedelta(self.days, self.seconds, self.microseconds)
 
     def total_seconds(self) -> float:
         return Reading.of(self.plain.total_seconds(), self.clock, 1.0)
