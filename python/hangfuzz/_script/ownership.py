@@ -52,3 +52,11 @@ def called_by_user(depth: int = 1) -> bool:
     """Whether the function `depth - 1` above the caller was called straight from the user's code."""
     caller = sys._getframe(depth).f_back
     return caller is not None and is_users[caller.f_code.co_filename]
+
+
+def entered_by_user() -> bool:
+    """As `called_by_user`, for a function that other parts of this package may have wrapped again."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and frame.f_code.co_filename.startswith(OURS):
+        frame = frame.f_back
+    return frame is not None and is_users[frame.f_code.co_filename]

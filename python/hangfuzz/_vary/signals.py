@@ -9,7 +9,7 @@ from typing import Any
 import torch.distributed as dist
 
 from .._gpu.patching import Function, wrap
-from .._script.ownership import called_by_user, is_users
+from .._script.ownership import entered_by_user, is_users
 from . import points, steps
 from .points import Point
 
@@ -32,7 +32,7 @@ def _point(number: signal.Signals) -> Point:
 def _set_handler(original: Function, signalnum: Any, handler: Any) -> Any:
     previous = original(signalnum, handler)
     code = getattr(getattr(handler, "func", handler), "__code__", None)
-    is_own = called_by_user(depth=2) or (code is not None and is_users[code.co_filename])
+    is_own = entered_by_user() or (code is not None and is_users[code.co_filename])
     if signalnum in _WARNINGS and callable(handler) and is_own:
         _handled.add(signal.Signals(signalnum))
     return previous
