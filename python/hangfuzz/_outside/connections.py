@@ -52,10 +52,14 @@ def recorded() -> Iterator[None]:
         _thread.is_recorded = outer
 
 
+def _placed(text: str, site: sites.Site) -> str:
+    return f"{site.file}:{site.line}: {text}" if site.file else text
+
+
 def note(text: str) -> sites.Site:
     """Puts a remark about the current line in the result. A thread's or a launcher's waits for its rank."""
     site = sites.describe_stack()
-    _notes.add(f"{site.file}:{site.line}: {text}" if site.file else text)
+    _notes.add(_placed(text, site))
     _tell_notes()
     return site
 
@@ -73,7 +77,7 @@ def _refuse(what: str) -> str:
     _latest = _Refusal(text, site, calls)
     if _in_a_row > _MOST_REFUSALS and engine.on_main_thread_of_rank():
         engine.unsupported(text, site)
-    return f"{site.file}:{site.line}: {text}" if site.file else text
+    return _placed(text, site)
 
 
 def _describe(host: str, port: int) -> str:

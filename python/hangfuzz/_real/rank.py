@@ -51,10 +51,7 @@ def _live(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) 
         if failures.is_success(error):
             job().note_leaving(rank)
             raise
-        own = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if ownership.is_users[frame.filename]
-        ]
-        file, line = (ownership.shown(own[-1].filename), own[-1].lineno or 0) if own else ("", 0)
+        file, line = ownership.users_line_in(traceback.extract_tb(error.__traceback__))
         job().note_ending(rank, "fails", file, line, failures.summary_of(error), failures.traceback_of(error))
         watchdog.let_others_dump()
         os._exit(1)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from .._script.clocks import real
-from .._script.ownership import OURS, is_users, shown
+from .._script.ownership import OURS, users_line_in
 from .job import Job
 
 _LOOK_EVERY = 0.25
@@ -61,10 +61,9 @@ def _watch(job: Job, rank: int) -> None:
         if now_waits_for != waits_for or now_waits_for == (None, None):
             waits_for, since = now_waits_for, real.monotonic()
 
-    stack = traceback.extract_stack(_main_frame())
-    own = [(shown(frame.filename), frame.lineno or 0) for frame in stack if is_users[frame.filename]]
+    file, line = users_line_in(traceback.extract_stack(_main_frame()))
     dump(job, rank)
-    job.note_ending(rank, "stands" if job.is_ending() else "waits", *(own[-1] if own else ("", 0)))
+    job.note_ending(rank, "stands" if job.is_ending() else "waits", file, line)
     let_others_dump()
     os._exit(_STATUS_AFTER_HANG)
 

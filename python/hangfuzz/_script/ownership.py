@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from types import FrameType
 
@@ -37,6 +38,12 @@ def shown(file: str) -> str:
         if folder in file:
             return file.rpartition(folder)[2]
     return file.removeprefix(_START).removeprefix(_STANDARD)
+
+
+def users_line_in(stack: traceback.StackSummary) -> tuple[str, int]:
+    """The innermost file and line that are the user's, or "" and 0."""
+    own = [frame for frame in stack if is_users[frame.filename]]
+    return (shown(own[-1].filename), own[-1].lineno or 0) if own else ("", 0)
 
 
 def users_frames() -> Iterator[FrameType]:

@@ -12,9 +12,8 @@ from typing import Any
 MARK = "shrunk_by_hangfuzz"  # It is saved with the config, and so tells the run's own checkpoints.
 
 _FEWEST_LAYERS = 2
-_GRAIN = (
-    8  # Each width stays a multiple of this, so tensor parallelism and rotary embeddings still divide it.
-)
+# Each width stays a multiple of this, so tensor parallelism and rotary embeddings still divide it.
+_GRAIN = 8
 
 _DEPTH = re.compile(r"(num|n)_(hidden_|encoder_|decoder_)?layers?|(en|de)coder_layers|depth")
 # These name a layer, or say how often a kind of layer comes.

@@ -7,7 +7,7 @@ import traceback
 from types import CodeType
 
 from .._script.failures import summary_of
-from .._script.ownership import OURS, is_users, users_frames
+from .._script.ownership import is_users, users_frames
 from .._sim import engine
 from .._sim.sites import Site
 from .storages import USUAL_THRESHOLD
@@ -47,7 +47,7 @@ def _follows_a_read(error: BaseException) -> bool:
     frames = [
         (frame.f_code, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if is_users[frame.f_code.co_filename] and not frame.f_code.co_filename.startswith(OURS)
+        if is_users[frame.f_code.co_filename]
     ]
     code, read_at = _last_read
     return bool(frames) and frames[-1][0] is code and abs(frames[-1][1] - read_at) <= _NEARBY_LINES

@@ -95,9 +95,8 @@ def _from_pretrained(
     with _quietly(), _gpu.drawing_from_seed(zlib.crc32(name.encode())):
         result = original(cls, None, *args, **kwargs)
     model = result[0] if isinstance(result, tuple) else result
-    if (
-        quantizer := getattr(model, "hf_quantizer", None)
-    ) is not None:  # It acts on weights as they are read.
+    quantizer = getattr(model, "hf_quantizer", None)
+    if quantizer is not None:  # It acts on weights as they are read.
         method = quantizer.quantization_config.quant_method
         refuse(f"quantising a shrunk model with {getattr(method, 'value', method)}")
     model.name_or_path = model.config.name_or_path = name

@@ -33,6 +33,7 @@ _CHOOSE = frozenset("argmax argmin kthvalue max median min mode multinomial sort
 _MOST_REAL_INDICES = 1 << 22
 _MOST_REALISED = 1 << 28  # Elements, for an operator that cannot do without values.
 _MOST_PLANS = 4096
+_PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
 
 class _NotPlain(Exception):
@@ -276,9 +277,6 @@ class Operator:
             first = indices.narrow(dimension, 0, 1)
             indices = first + torch.ones_like(indices).cumsum(dimension)
         return _tag_result(indices % max(count, 1), STEERED)
-
-
-_PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
 
 def _tag_result(tensor: Tensor, level: float) -> Tensor:

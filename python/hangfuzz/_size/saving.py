@@ -17,6 +17,9 @@ from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
 from . import doubts, storages, summaries, values
 
+# A smaller file may be the run's own, which it could overwrite while it is mapped.
+_LEAST_MAPPED_BYTES = 64 << 20
+
 
 def _read_directly(original: Function, tensor: Tensor, *args: Any, **kwargs: Any) -> Any:
     with _gpu.suspended():
@@ -68,10 +71,6 @@ def _load(original: Function, f: Any, *args: Any, **kwargs: Any) -> Any:
         if os.path.getsize(f) >= _LEAST_MAPPED_BYTES and zipfile.is_zipfile(f) and not _is_scripted(f):
             f, kwargs["mmap"] = os.fspath(f), True
     return original(f, *args, **kwargs)
-
-
-# A smaller file may be the run's own, which it could overwrite while it is mapped.
-_LEAST_MAPPED_BYTES = 64 << 20
 
 
 def _is_scripted(path: Any) -> bool:
