@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual import ROOT
+from checkout import ROOT
 
 # Covers the folders before `--`. The environment that holds torch may be inside one, and is put back.
 HIDE = """

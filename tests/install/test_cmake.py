@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from manual import ROOT, blocks
+from checkout import BIN, BUILD, ROOT
+from manual import blocks
 
 pytestmark = pytest.mark.long
 
@@ -73,7 +74,7 @@ def test_find_package_without_cuda_or_libtorch(room):
 def test_find_package_with_libtorch_and_real_ranks(room):
     prefix = room.top / "prefix"
     hidden, room.hidden = room.hidden, set()
-    room("cmake", "--install", ROOT / "build", "--prefix", prefix)
+    room("cmake", "--install", BUILD, "--prefix", prefix)
     room.hidden = hidden
     room(prefix / "bin/hangfuzz", "real", "--backend", "gloo", "all-reduce-loop")
 
@@ -94,7 +95,7 @@ def test_fetch_content_with_clang_searches_as_gcc_does(room):
     find_the_fault(room, "build/my-job")
 
     searches = []
-    for program in ("build/my-job", shutil.copy(ROOT / "build/bin/own-loop", room.top)):
+    for program in ("build/my-job", shutil.copy(BIN / "own-loop", room.top)):
         room(program, "fuzz", "--runs", "500", "--json", "result.json", "early-stopping-fixed")
         result = json.loads((room.folder / "result.json").read_text())
         searches.append((result["calls"], result["trace_hash"]))

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from manual import ROOT
+from checkout import ROOT
 
 pytestmark = pytest.mark.long
 

@@ -6,9 +6,8 @@ import subprocess
 from functools import cache
 from pathlib import PurePath
 
-from manual import ROOT
+from checkout import BIN, PROGRAM, ROOT
 
-BIN = ROOT / "build/bin"
 VARIABLE = re.compile(r"\$\{\{.*?\}\}|\$\(\(.*?\)\)|\$\{.*?\}|\$\w+|\$\(nproc\)")
 PLACEHOLDER = re.compile(r"[A-Z]+([/=][A-Z]+|,\.\.\.)?")
 TAKE_FOLDERS = {"cd", "cmake", "cp", "git", "ln", "mkdir", "pip", "rm"}
@@ -16,7 +15,7 @@ ONLY_A_VALUE_IS_REFUSED = 3
 
 
 def help_of(*words):
-    return subprocess.check_output([BIN / "hangfuzz", *words, "--help"], text=True)
+    return subprocess.check_output([PROGRAM, *words, "--help"], text=True)
 
 
 @cache

@@ -11,8 +11,9 @@ from pathlib import Path
 
 import pytest
 import yaml
-from command_lines import BIN, check_commands, command_names, help_of
-from manual import PAGES, ROOT, blocks, prose
+from checkout import BIN, BUILD, ROOT
+from command_lines import check_commands, command_names, help_of
+from manual import PAGES, blocks, prose
 
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/**/*.yml")])
 BATCH_SCRIPTS = sorted(
@@ -116,7 +117,7 @@ def test_cpp_compiles(block):
             f"#include <hangfuzz/hangfuzz.hpp>\nvoid loop(hangfuzz::Rank& rank) {{\n{block.given}\n{code}}}"
         )
     torch = Path(sysconfig.get_path("platlib"), "torch/include")
-    folders = [*ROOT.glob("build/include/*"), torch, torch / "torch/csrc/api/include"]
+    folders = [*BUILD.glob("include/*"), torch, torch / "torch/csrc/api/include"]
     command = ["c++", "-std=c++20", "-fsyntax-only", *(f"-I{folder}" for folder in folders), "-xc++", "-"]
     subprocess.run(command, input=code, text=True, check=True)
 

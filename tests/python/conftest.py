@@ -4,12 +4,10 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
+from checkout import PROGRAM
 
-ROOT = Path(__file__).parents[2]
-PROGRAM = Path(os.environ.get("HANGFUZZ_BUILD", ROOT / "build")) / "bin" / "hangfuzz"
 JOIN = """\
 import os, sys, time, torch, torch.distributed as dist
 dist.init_process_group("gloo"); rank = dist.get_rank()

@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from conftest import PROGRAM
+from checkout import PROGRAM
 
 from hangfuzz._outside.uploads import is_upload
 

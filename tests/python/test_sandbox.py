@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 import pytest
+from checkout import BIN, ROOT
 
-ROOT = Path(__file__).parents[2]
-HOST = Path(os.environ.get("HANGFUZZ_BUILD", ROOT / "build")) / "bin" / "sandbox_host"
+HOST = BIN / "sandbox_host"
 RANDOM_OPERATIONS = Path(__file__).parent / "sandbox" / "random_operations.py"
 ENTER = f"import runpy; runpy.run_path({str(ROOT / 'python/hangfuzz/_sandbox/__init__.py')!r})['enter']()\n"
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from conftest import PROGRAM, ROOT
+from checkout import PROGRAM, ROOT
 
 from hangfuzz._size import configs
 

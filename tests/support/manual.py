@@ -5,7 +5,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import ROOT
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^(?:<!-- given: ([^\n]*) -->\n)? *```([^\n]*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 
