@@ -16,14 +16,9 @@ from command_lines import check_commands, command_names, help_of
 from manual import PAGES, blocks, prose
 
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/**/*.yml")])
-BATCH_SCRIPTS = sorted(
-    path for kind in ("sh", "sbatch", "slurm") for path in ROOT.glob(f"examples/**/*.{kind}")
-)
 # Status 1 is a finding. Any other failure ends the block.
 STOP_ON_ERROR = """trap '[[ $? == 1 && $BASH_COMMAND =~ \\ ({})\\  ]] ||
     {{ echo "failed: $BASH_COMMAND" >&2; exit 9; }}' ERR\n"""
-
-
 # These build or install. tests/install and scripts/test-bare-debian run them.
 NEEDS_CHECKOUT = re.compile(
     r"^(make |pip |cmake |(scripts|bench|\.venv|build[\w-]*)/)(.*\\\n)*.*\n", re.MULTILINE
@@ -68,12 +63,6 @@ def with_readers_files(code):
     Path("examples").symlink_to(ROOT / "examples")
     Path("pyproject.toml").write_text("[tool.hangfuzz]\nruns = 3\n")
     hangfuzz("run", "-n", "2", "--json", "result.json", "--dumps", "dumps", "rank0-metric-sync")
-    for rank, dump in enumerate(sorted(Path("dumps").iterdir())):
-        Path(f"node{rank}").mkdir()
-        shutil.copy(dump, f"node{rank}/comm_lib_trace_rank_{rank}")
-    if "RECORD.json" in code:
-        hangfuzz("real", "-n", "2", "rank0-metric-sync")
-        code = code.replace("RECORD.json", next(Path(".hangfuzz/records").iterdir()).name)
     case = json.loads(Path("result.json").read_text())["findings"][0]["case"]
     return re.sub(r"\bCASE\b|\.hangfuzz/cases/\w+\.json", case, code) + "\n:"
 
@@ -89,9 +78,7 @@ def steps_of(node):
 def test_every_block_is_of_a_kind_that_is_checked():
     # tests/install builds with the blocks of CMake.
     for block in blocks():
-        assert block.language in {"sh", "cpp", "python", "toml", "json", "yaml", "cmake", "diff", "text"}, (
-            block
-        )
+        assert block.language in {"sh", "cpp", "python", "toml", "json", "yaml", "cmake", "text"}, block
         assert all(re.fullmatch(r"long|needs=[\w-]+", mark) for mark in block.marks), block
 
 
@@ -145,10 +132,9 @@ def test_steps_parse(block):
     check_commands("\n".join(steps_of(yaml.safe_load(block.text))))
 
 
-@pytest.mark.parametrize("path", WORKFLOWS + BATCH_SCRIPTS, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.name)
 def test_ready_jobs_parse(path):
-    text = path.read_text()
-    check_commands("\n".join(steps_of(yaml.safe_load(text))) if path in WORKFLOWS else text)
+    check_commands("\n".join(steps_of(yaml.safe_load(path.read_text()))))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
