@@ -94,6 +94,32 @@ dist.all_reduce(torch.ones(1))
     assert "rank 1's gradients overflow at step 0" in stories(ending)
 
 
+def test_seeds_sizes_and_unreadable_samples_are_varied(cli):
+    cli.script("""
+        import random
+        from torch.utils.data import DataLoader, TensorDataset
+        dataset = TensorDataset(torch.arange(8))
+        if len(dataset) % 2 and rank: dist.barrier(); sys.exit()
+        try:
+            next(iter(DataLoader(dataset)))
+        except OSError:
+            dist.barrier()
+        if random.random() > 0.5: dist.barrier(); sys.exit()  # On neither rank, in the plain run.
+        dist.all_reduce(torch.ones(1))
+        """)
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 10, "--vary", "data,sample,random", "train.py")
+    points = {choice["point"] for found in ending.result["findings"] for choice in found["choices"]}
+    assert points == {"data.size:TensorDataset[8]", "sample.unreadable", "random.seed"}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("options", [[], ["--shrink-model"]])
+def test_ranks_race_on_loading_a_checkpoint(cli, options):
+    cli.script("torch.save(rank, f'{rank}.pt'); torch.load(f'{rank}.pt')")
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 1, *options, "train.py")
+    assert "schedule.pause" in {point["point"] for point in ending.result["coverage"]["points"]}
+
+
 def test_what_cannot_differ_between_ranks_is_not_varied_apart(cli):
     cli.script(
         """

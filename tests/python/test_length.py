@@ -280,6 +280,14 @@ for _ in range(3):
         assert 26 in ending.lines() and "SIGTERM reaches rank" in ending.finding["choices"][0]["story"]
 
 
+@pytest.mark.long
+def test_a_signal_handler_may_be_an_object(cli):
+    handler = "class Stop:\n  def __call__(self, *_): dist.barrier()\n"
+    cli.script(f"{TRAINING}{handler}import signal; signal.signal(signal.SIGTERM, Stop()); step(); step()")
+    ending = cli("fuzz", "--vary", "signal", "--runs", 2, "--backend", "gloo", "train.py")
+    assert "SIGTERM reaches rank" in ending.finding["choices"][0]["story"]
+
+
 @pytest.mark.parametrize(
     ("source", "holds"),
     [

@@ -61,6 +61,19 @@ def test_an_hour_of_evaluation_trips_the_timeout_even_if_errors_are_swallowed(cl
     assert 6 in ending.lines()
 
 
+def test_step_time_moves_the_clocks_and_counts_against_timeouts(cli):
+    cli.script("""
+        began = time.time()
+        for _ in range(2 if rank == 0 else 0):
+            torch.ones(1, requires_grad=True).backward()
+            print("after", round(time.time() - began), flush=True)
+        dist.barrier()
+        """)
+    ending = cli("run", "--step-time", 1000, "train.py")
+    assert ending.finding["kind"] == "timeout"
+    assert "after 1000" in ending.out.splitlines()
+
+
 def test_a_script_that_spawns_its_ranks_starts_once_and_may_spawn_again(cli):
     cli.write(
         "train.py",
