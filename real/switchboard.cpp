@@ -103,7 +103,7 @@ void Switchboard::handle(Seat& seat, Message message) {
       if (found != store_.end()) reply.fields = {found->second};
       break;
     case Kind::add:
-      if (const auto before = found == store_.end() ? 0 : parse_number<std::int64_t>(found->second)) {
+      if (const auto before = found == store_.end() ? 0 : parse_counter(found->second)) {
         const auto sum = static_cast<std::uint64_t>(*before) + message.number(1).value_or(0);
         reply.fields = {std::to_string(static_cast<std::int64_t>(sum))};
         publish(key, reply.fields.front());

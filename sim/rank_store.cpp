@@ -1,11 +1,10 @@
 // How a simulated rank uses the store, and races the others to it.
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/sim/engine.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz::sim {
 
@@ -47,15 +46,12 @@ std::int64_t SimulatedRank::store_add(std::string_view key, std::int64_t amount)
   // Adding 0 is how a counter is polled.
   if (amount == 0) pace_polling(Site::unknown());
   count_poll(amount != 0);
-  std::int64_t sum = 0;
-  if (const auto found = engine_->store.find(key); found != engine_->store.end()) {
-    // As in PyTorch's stores, whatever follows the digits is ignored.
-    const std::string& text = found->second;
-    if (std::from_chars(text.data(), text.data() + text.size(), sum).ec != std::errc{}) {
-      throw RankError{fmt::format("the store's key '{}' does not hold a number", key), Site::unknown()};
-    }
-  }
-  sum = static_cast<std::int64_t>(static_cast<std::uint64_t>(sum) + static_cast<std::uint64_t>(amount));
+  const auto found = engine_->store.find(key);
+  const auto before = found == engine_->store.end() ? 0 : parse_counter(found->second);
+  if (!before)
+    throw RankError{fmt::format("the store's key '{}' does not hold a number", key), Site::unknown()};
+  const auto sum =
+      static_cast<std::int64_t>(static_cast<std::uint64_t>(*before) + static_cast<std::uint64_t>(amount));
   store_set(key, std::to_string(sum));
   return sum;
 }

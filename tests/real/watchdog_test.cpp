@@ -83,6 +83,25 @@ TEST_P(Ranks, AKeyThatNobodySetsIsAHang) {
   stuck_as_simulated(2, [](Rank& rank) { rank.store().get("never"); });
 }
 
+TEST_P(Ranks, AddReadsAValueAsPyTorchsStoreDoes) {
+  const auto adding_one_to = [](std::vector<std::string> values) -> Body {
+    return [values = std::move(values)](Rank& rank) {
+      for (const std::string& value : values) {
+        rank.store().set("count", value);
+        if (rank.store().add("count", 1) != 13) throw std::runtime_error{"a wrong sum for " + value};
+      }
+    };
+  };
+  const Body twelves = adding_one_to({"12", "12abc", "12.9", " +12\n", "012"});
+  EXPECT_EQ(verdict_of(simulate(GetParam(), 1, twelves)), Verdict::ok);
+  EXPECT_EQ(outcome_of(run(1, twelves)), "ok");
+  for (const char* value : {"", "abc12", "99999999999999999999"}) {
+    const Body body = adding_one_to({value});
+    EXPECT_THAT(finding_of(simulate(GetParam(), 1, body)).summary, HasSubstr("does not hold")) << value;
+    EXPECT_THAT(outcome_of(run(1, body)), HasSubstr("does not hold")) << value;
+  }
+}
+
 TEST_P(Ranks, ARankThatLeftIsReportedWithoutWaitingForTheTimeout) {
   const Body body = [](Rank& rank) {
     for (int step = 0; step < 1 + rank.id(); ++step) reduce_and_read(rank, rank.world());
