@@ -33,7 +33,7 @@ std::string group_creation(const Pattern& pattern) {
 // In the simulator's words, and in NCCL's before and since 2.30.
 bool reports_a_shared_gpu(const Finding& finding) {
   return any_of(std::array{"duplicate GPU", "Duplicate GPU", "Ranks are using the same GPU"},
-                [&](const char* words) { return finding.summary.find(words) != std::string::npos; });
+                [&](const char* words) { return contains(finding.summary, words); });
 }
 
 std::string wrong_device(const Pattern& pattern) {

@@ -9,10 +9,6 @@
 namespace hangfuzz::reports {
 namespace {
 
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
-
 bool tests_the_rank(std::string_view line) {
   constexpr std::array tests{
       "rank ==",   "rank() ==", ".id() ==",        "RANK\"]) ==",           "rank !=",

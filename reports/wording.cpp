@@ -6,6 +6,7 @@
 #include <array>
 
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/trace/matching.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports {
@@ -49,8 +50,7 @@ std::string join(const std::vector<std::string>& parts, std::string_view separat
 
 std::string describe(const Call& call) {
   std::string text{describe_place(call.op)};
-  const bool moves_data = call.op < Op::barrier || is_point_to_point(call.op);
-  if (!moves_data) return text;
+  if (!moves_data(call.op)) return text;
   if (call.count > 0) text += fmt::format(" {}[{}]", name_of(call.dtype), call.count);
   if (call.reduction != Reduction::none && call.reduction != Reduction::sum) {
     text += fmt::format(" ({})", name_of(call.reduction));
@@ -93,7 +93,7 @@ std::string reason_for(const Site& site) {
   };
   const std::string_view frames = site.frames;
   for (const auto& [frame, reason] : reasons) {
-    if (frames.find(frame) != std::string_view::npos) return std::string{reason};
+    if (contains(frames, frame)) return std::string{reason};
   }
   // Else name the library that the line calls, unless that is just torch.distributed.
   const auto outermost = frames.substr(0, frames.find('\n'));

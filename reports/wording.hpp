@@ -16,6 +16,10 @@ std::span<const T> first(const std::vector<T>& all, std::size_t most) {
   return {all.data(), all.size() < most ? all.size() : most};
 }
 
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
 // "12,345", and "1 run" or "12,345 runs".
 std::string with_commas(std::uint64_t number);
 std::string counted(std::uint64_t number, std::string_view noun);

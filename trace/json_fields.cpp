@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "hangfuzz/trace/matching.hpp"
 #include "hangfuzz/trace/suggest.hpp"
 
 namespace hangfuzz::json_fields {
@@ -63,8 +64,7 @@ void write_call(Json& object, const Call& call) {
   if (call.sequence != 0) object["sequence"] = call.sequence;
   object["op"] = name_of(call.op);
   write_site(object, call.site);
-  const bool moves_data = call.op < Op::barrier || is_point_to_point(call.op);
-  if (moves_data || call.count != 0 || call.dtype != Call{}.dtype) {
+  if (moves_data(call.op) || call.count != 0 || call.dtype != Call{}.dtype) {
     object["count"] = call.count == any_count ? Json() : Json(call.count);
     object["dtype"] = name_of(call.dtype);
   }

@@ -31,6 +31,9 @@ constexpr PairingKey pairing_key(int rank, const Call& call) {
   return key;
 }
 
+// Whether a call has a count and a dtype to agree on.
+constexpr bool moves_data(Op op) { return op < Op::barrier || is_point_to_point(op); }
+
 enum class Difference : std::uint8_t { none, op, count, dtype, root, reduction };
 
 // The first respect in which two paired calls disagree. Lines never count: ranks often reach one

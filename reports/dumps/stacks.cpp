@@ -5,14 +5,11 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::reports::dumps {
 namespace {
-
-bool contains(std::string_view text, std::string_view part) {
-  return text.find(part) != std::string_view::npos;
-}
 
 // Under TORCH_FR_CPP_STACK a stack also holds C++ frames, which have no line or belong to the runtime.
 bool is_python(const Frame& frame) { return frame.file.ends_with(".py"); }
