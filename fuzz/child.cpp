@@ -19,6 +19,8 @@
 #include <system_error>
 #include <vector>
 
+#include "hangfuzz/trace/reap.hpp"
+
 namespace hangfuzz::fuzz {
 namespace {
 
@@ -120,10 +122,7 @@ std::optional<int> Child::status() {
 void Child::kill() {
   if (status_) return;
   ::kill(pid_, SIGKILL);
-  int status = 0;
-  while (waitpid(pid_, &status, 0) < 0 && errno == EINTR) {
-  }
-  status_ = status;
+  status_ = reap(pid_);
 }
 
 double Child::cpu_seconds() const {

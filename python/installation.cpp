@@ -11,6 +11,7 @@
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::python {
 namespace {
@@ -19,7 +20,7 @@ namespace {
 void ask_python(Installation& found) {
   const std::vector<std::string> command = module_command("_installation");
   const sandbox::Descriptor file{memfd_create("installation", 0)};
-  wait_for(start({.command = command, .link = file.get()}));
+  reap(start({.command = command, .link = file.get()}));
   std::istringstream answer{read_file(fmt::format("/proc/self/fd/{}", file.get()), limits::document_bytes)};
 
   found.python.detail =

@@ -2,11 +2,9 @@
 
 #include <fmt/core.h>
 #include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -81,13 +79,6 @@ pid_t start(const Startup& startup) {
                     command.front(), std::generic_category().message(error))};
   }
   return process;
-}
-
-int wait_for(pid_t process) {
-  int status = 0;
-  while (::waitpid(process, &status, 0) < 0 && errno == EINTR) {
-  }
-  return status;
 }
 
 }  // namespace hangfuzz::python

@@ -21,7 +21,5 @@ struct Startup {
 
 // Throws BadInput if the program cannot be started.
 pid_t start(const Startup& startup);
-// Returns the status as waitpid gives it.
-int wait_for(pid_t process);
 
 }  // namespace hangfuzz::python

@@ -14,6 +14,7 @@
 #include "hangfuzz/python/interpreter.hpp"
 #include "hangfuzz/python/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::python {
 namespace {
@@ -166,7 +167,7 @@ WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purp
 
 WarmParent::~WarmParent() {
   channel_.close();
-  wait_for(process_);
+  reap(process_);
 }
 
 void WarmParent::reset(const std::set<std::string>& modules, std::span<const pid_t> spared) {

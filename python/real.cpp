@@ -11,6 +11,7 @@
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/limits.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::python {
 namespace {
@@ -101,7 +102,7 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   command.insert(command.end(), {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
                                  options.script_spawns ? "spawns" : "torchrun", job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
-  const int status = wait_for(start(
+  const int status = reap(start(
       {.command = command, .environment = {"HANGFUZZ_REAL_JOB=" + fs::absolute(options.folder).string()}}));
 
   if (const fs::path refusal = options.folder / "refusal"; fs::exists(refusal)) {

@@ -15,6 +15,7 @@
 #include "hangfuzz/real/signals.hpp"
 #include "hangfuzz/real/verdict.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -33,8 +34,7 @@ class Children {
       if (!child.status) kill(child.id, SIGKILL);
     }
     for (const Child& child : children_) {
-      while (!child.status && waitpid(child.id, nullptr, 0) < 0 && errno == EINTR) {
-      }
+      if (!child.status) reap(child.id);
     }
   }
 

@@ -6,12 +6,12 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <vector>
 
 #include "hangfuzz/sandbox/syscalls.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::sandbox {
 namespace {
@@ -133,8 +133,7 @@ void check_kernel_support() {
     }
   }
   shutdown(ours.get(), SHUT_WR);
-  while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  reap(child);
   if (error != 0) throw std::system_error{error, std::generic_category(), lacking};
 }
 

@@ -3,11 +3,12 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include <array>
 #include <cstdlib>
 #include <filesystem>
+
+#include "hangfuzz/trace/reap.hpp"
 
 namespace hangfuzz::sandbox {
 namespace {
@@ -60,8 +61,7 @@ Scratch::Scratch() {
 
 Scratch::~Scratch() {
   shutdown(lifeline_.get(), SHUT_WR);  // Unlike close, this works while a forked child holds a copy.
-  while (waitpid(janitor_, nullptr, 0) < 0 && errno == EINTR) {
-  }
+  reap(janitor_);
 }
 
 }  // namespace hangfuzz::sandbox

@@ -1,6 +1,5 @@
 // sandbox_host RUNS COMMAND...: runs a command that many times beside a supervisor, for test_sandbox.py.
 #include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -8,6 +7,7 @@
 #include <span>
 
 #include "hangfuzz/sandbox/supervisor.hpp"
+#include "hangfuzz/trace/reap.hpp"
 
 int main(int count, char** values) try {
   const std::span arguments{values, static_cast<std::size_t>(count)};
@@ -19,7 +19,7 @@ int main(int count, char** values) try {
     supervisor.begin_run();
     pid_t child = 0;
     if (posix_spawnp(&child, arguments[2], nullptr, nullptr, &arguments[2], environ) != 0) return 1;
-    waitpid(child, &status, 0);
+    status = hangfuzz::reap(child);
     if (const auto cause = supervisor.unsupported()) std::cerr << "unsupported: " << *cause << '\n';
   }
   return status == 0 ? 0 : 1;
