@@ -24,9 +24,9 @@ void check_whole(ssize_t copied, std::size_t size) {
 
 }  // namespace
 
-pid_t Caller::process() const { return static_cast<pid_t>(proc_field(proc_path("status"), "Tgid")); }
+pid_t Caller::process() const { return static_cast<pid_t>(status_field(thread(), "Tgid")); }
 
-mode_t Caller::umask() const { return static_cast<mode_t>(proc_field(proc_path("status"), "Umask", 8)); }
+mode_t Caller::umask() const { return static_cast<mode_t>(status_field(thread(), "Umask", 8)); }
 
 std::string Caller::proc_path(std::string_view name) const {
   return joined("/proc/" + std::to_string(thread()), name);
@@ -80,6 +80,10 @@ long proc_field(const std::string& file, std::string_view field, int radix) {
     }
   }
   fail(ESRCH);
+}
+
+long status_field(pid_t process, std::string_view field, int radix) {
+  return proc_field("/proc/" + std::to_string(process) + "/status", field, radix);
 }
 
 std::vector<pid_t> children_of(pid_t process) {

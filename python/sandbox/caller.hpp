@@ -43,6 +43,7 @@ class Caller {
 
 // The number after "FIELD:" in a file such as /proc/1/status.
 [[nodiscard]] long proc_field(const std::string& file, std::string_view field, int radix = 10);
+[[nodiscard]] long status_field(pid_t process, std::string_view field, int radix = 10);
 [[nodiscard]] std::vector<pid_t> children_of(pid_t process);
 
 }  // namespace hangfuzz::sandbox

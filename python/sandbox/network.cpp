@@ -43,11 +43,10 @@ bool is_resolver(const sockaddr_un& address) {
 // A rank leads a process group, and catches the signal. Its workers do only the latter.
 std::optional<pid_t> rank_above(pid_t process, int signal) {
   while (process > 1 && process != getpid()) {
-    const std::string status = "/proc/" + std::to_string(process) + "/status";
-    const auto caught = static_cast<unsigned long>(proc_field(status, "SigCgt", 16));
+    const auto caught = static_cast<unsigned long>(status_field(process, "SigCgt", 16));
     if (getpgid(process) == process && ((caught >> static_cast<unsigned>(signal - 1)) & 1U) != 0)
       return process;
-    process = static_cast<pid_t>(proc_field(status, "PPid"));
+    process = static_cast<pid_t>(status_field(process, "PPid"));
   }
   return std::nullopt;
 }

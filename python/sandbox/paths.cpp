@@ -119,7 +119,7 @@ Paths::Remembered Paths::remembered_for(pid_t process) {
   std::vector<pid_t> unseen;
   while (process > 1 && process != getpid() && !working_directories_.contains(process)) {
     unseen.push_back(process);
-    process = static_cast<pid_t>(proc_field("/proc/" + std::to_string(process) + "/status", "PPid"));
+    process = static_cast<pid_t>(status_field(process, "PPid"));
   }
   const auto ancestor = working_directories_.find(process);
   Remembered inherited = ancestor == working_directories_.end() ? std::nullopt : ancestor->second;
