@@ -90,7 +90,7 @@ bool can_inject(const Choice& choice) {
 }  // namespace
 
 RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options) {
-  check_target(job);
+  check_job(job);
   if (job.nodes != 1)
     throw BadInput{"a script runs for real on one node only; start more with torchrun itself"};
   RealEnding ending{.dumps = options.folder / "dumps"};

@@ -19,7 +19,7 @@ namespace hangfuzz::python {
 // It is killed with every rank at the start of the same backward pass, so no checkpoint is half written.
 class Restarts {
  public:
-  // `sleeping` counts the ranks that are. Before a restart is thrown, `next_life` is filled in.
+  // `sleeping` counts the ranks that are asleep. Before a restart is thrown, `next_life` is filled in.
   Restarts(sandbox::Supervisor& files, const int& sleeping, Life& next_life)
       : files_(files), sleeping_(sleeping), next_life_(next_life) {}
 
@@ -41,7 +41,7 @@ class Restarts {
   const int& sleeping_;
   Life& next_life_;
   std::set<std::string> sought_;
-  std::set<pid_t> training_;  // The main threads of the ranks that have begun to.
+  std::set<pid_t> training_;  // The main threads of the ranks that have begun to train.
   std::uint64_t furthest_step_ = 0;
   std::set<std::uint64_t> steps_after_saves_;
   bool saves_in_background_ = false;

@@ -34,18 +34,18 @@ bool is_script(std::string_view target) {
          target.find(".py::") != std::string_view::npos;
 }
 
-void check_target(const Job& job) {
+void check_job(const Job& job) {
   if (job.target == "-m") {
     if (job.arguments.empty()) throw BadInput{"-m needs the name of a module"};
   } else if (std::error_code error;
              !std::filesystem::is_regular_file(job.target.substr(0, job.target.find("::")), error)) {
     throw BadInput{fmt::format("there is no script '{}'", job.target)};
   }
+  check_parameters(job);
 }
 
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
-  check_target(job);
-  check_parameters(job);
+  check_job(job);
   try {
     return Host{job, settings, Purpose::probe}.spawned_ranks();
   } catch (const Death&) {
@@ -54,8 +54,7 @@ std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
 }
 
 Loop script_loop(const Job& job, const Settings& settings) {
-  check_target(job);
-  check_parameters(job);
+  check_job(job);
   const auto recording = settings.allow_network ? std::make_shared<sandbox::Recording>() : nullptr;
   // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
   auto body = [job, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {

@@ -27,8 +27,8 @@ struct Settings {
 // Whether a target names a script or a module, and not a loop.
 bool is_script(std::string_view target);
 
-// Throws BadInput for a script that is not there.
-void check_target(const Job& job);
+// Throws BadInput for a script that is not there, or a parameter that scripts do not have.
+void check_job(const Job& job);
 
 // How many ranks the script starts itself, if it does. It is run up to that point, with two GPUs to see.
 std::optional<int> spawned_ranks(const Job& job, const Settings& settings);
