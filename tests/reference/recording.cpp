@@ -1,6 +1,7 @@
 #include <map>
 #include <stdexcept>
 
+#include "hangfuzz/loop/torch/forwarding_driver.hpp"
 #include "hangfuzz/sim/simulator.hpp"
 #include "reference/playback.hpp"
 
@@ -24,20 +25,19 @@ Message message_of(const Request& request) {
 }
 
 // Stands between a rank and its driver, and writes down all that can make it wait.
-class Recorder : public detail::Driver {
+class Recorder : public detail::ForwardingDriver {
  public:
-  Recorder(Driver& inner, Script& script)
-      : inner_(&inner), script_(&script), actions_(&script.ranks.at(inner.placement().rank)) {}
+  Recorder(Driver& driver, Script& script)
+      : ForwardingDriver(driver), script_(&script), actions_(&script.ranks.at(driver.placement().rank)) {}
 
-  [[nodiscard]] const detail::Placement& placement() const override { return inner_->placement(); }
-  Membership& world() override { return known(inner_->world()); }
+  Membership& world() override { return known(inner().world()); }
   Membership& join_group(const detail::GroupSpec& spec, const Site& site) override {
-    Membership& joined = known(inner_->join_group(spec, site));
+    Membership& joined = known(inner().join_group(spec, site));
     actions_->push_back({.kind = Kind::join, .group = joined.group().id()});
     return joined;
   }
   Membership* split(Membership& parent, int color, int key, const Site& site) override {
-    Membership* child = inner_->split(parent, color, key, site);
+    Membership* child = inner().split(parent, color, key, site);
     if (child == nullptr) throw std::logic_error{"a split that leaves a rank out cannot be recorded"};
     actions_->push_back(
         {.kind = Kind::split, .group = parent.group().id(), .slot = known(*child).group().id()});
@@ -48,70 +48,50 @@ class Recorder : public detail::Driver {
     actions_->push_back({.group = request.membership->group().id(),
                          .messages = {message_of(request)},
                          .async = mode == detail::Mode::async});
-    return handle(inner_->submit(request, mode));
+    return handle(inner().submit(request, mode));
   }
   Ticket submit_batch(std::span<const Request> requests) override {
     actions_->push_back({.kind = Kind::batch, .group = requests.front().membership->group().id()});
     for (const Request& request : requests) actions_->back().messages.push_back(message_of(request));
-    return handle(inner_->submit_batch(requests));
+    return handle(inner().submit_batch(requests));
   }
   void wait(Ticket ticket, const Site& site) override {
     actions_->push_back({.kind = Kind::wait, .slot = slots_.at({ticket.queue, ticket.position})});
-    inner_->wait(ticket, site);
+    inner().wait(ticket, site);
   }
   void synchronize(Ticket ticket, const Site& site) override {
     actions_->push_back({.kind = Kind::finish, .slot = slots_.at({ticket.queue, ticket.position})});
-    inner_->synchronize(ticket, site);
+    inner().synchronize(ticket, site);
   }
   void synchronize_device(int device, const Site& site) override {
     actions_->push_back({.kind = Kind::synchronize});
-    inner_->synchronize_device(device, site);
+    inner().synchronize_device(device, site);
   }
-  bool reached(Ticket ticket, const Site& site) override { return inner_->reached(ticket, site); }
 
-  std::shared_ptr<detail::Memory> allocate(std::size_t bytes, int device, bool shape_only) override {
-    return inner_->allocate(bytes, device, shape_only);
-  }
   void read(const Buffer& buffer, std::byte* values, const Site& site) override {
     touch(buffer);
-    inner_->read(buffer, values, site);
+    inner().read(buffer, values, site);
   }
   void write(const Buffer& buffer, const std::byte* values, const Site& site) override {
     touch(buffer);
-    inner_->write(buffer, values, site);
-  }
-  void copy(const Buffer& source, const Buffer& destination) override { inner_->copy(source, destination); }
-  void blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
-             const Site& site) override {
-    inner_->blend(weights, source, destination, site);
-  }
-
-  double now() override { return inner_->now(); }
-  void sleep(double seconds, const Site& site) override { inner_->sleep(seconds, site); }
-  void elapse(double seconds, const Site& site) override { inner_->elapse(seconds, site); }
-  Value vary(const Point& point, const Offer& offer, const Site& site) override {
-    return inner_->vary(point, offer, site);
+    inner().write(buffer, values, site);
   }
 
   void store_set(std::string_view key, std::string_view value) override {
     actions_->push_back({.kind = Kind::publish, .key = std::string{key}});
-    inner_->store_set(key, value);
-  }
-  std::optional<std::string> store_get(std::string_view key, const Site& site) override {
-    return inner_->store_get(key, site);
+    inner().store_set(key, value);
   }
   std::int64_t store_add(std::string_view key, std::int64_t amount) override {
     actions_->push_back({.kind = Kind::publish, .key = std::string{key}});
-    return inner_->store_add(key, amount);
+    return inner().store_add(key, amount);
   }
   void store_wait(std::string_view key, const Site& site) override {
     actions_->push_back({.kind = Kind::await, .key = std::string{key}});
-    inner_->store_wait(key, site);
+    inner().store_wait(key, site);
   }
 
   // The rank that this one runs inside does the ending.
   void drain() override { ended_ = true; }
-  void report_replica(detail::Replica replica) override { inner_->report_replica(std::move(replica)); }
 
  private:
   Membership& known(Membership& membership) {
@@ -129,7 +109,6 @@ class Recorder : public detail::Driver {
     if (!ended_ && !again && buffer.device() != Device::host()) actions_->push_back({.kind = Kind::read});
   }
 
-  Driver* inner_;
   Script* script_;
   std::vector<Action>* actions_;
   std::map<std::pair<int, std::uint64_t>, int> slots_;
