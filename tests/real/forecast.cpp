@@ -1,20 +1,15 @@
 #include "real/forecast.hpp"
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/loop/torch/forwarding_driver.hpp"
 #include "hangfuzz/sim/simulator.hpp"
+#include "scenarios/scenarios.hpp"
 
 namespace hangfuzz::testing {
 namespace {
-
-const std::vector<Loop>& loops() {
-  static const std::vector<Loop> all = registered_loops();
-  return all;
-}
 
 // Notes whether a rank looks at anything that the other ranks' speed decides, and how long it takes.
 class TimingProbe final : public detail::ForwardingDriver {
@@ -74,12 +69,6 @@ Plan plan_that_fails(const Loop& loop, const Job& job) {
 
 }  // namespace
 
-const Loop& loop_named(const std::string& name) {
-  const auto found = std::ranges::find(loops(), name, &Loop::name);
-  if (found == loops().end()) throw std::out_of_range{"there is no loop " + name};
-  return *found;
-}
-
 bool rests_on_timing(const Loop& loop, const Job& job, const Plan& plan) {
   return probe_timing(loop, job, plan).races;
 }
@@ -99,7 +88,7 @@ Prediction predict(const Loop& loop, const Job& job, const Plan& plan) {
 
 std::vector<Prediction> forecast_scenarios(Backend backend) {
   std::vector<Prediction> predictions;
-  for (const Loop& loop : loops()) {
+  for (const Loop& loop : registered_loops()) {
     if (loop.options.expect == Verdict::ok) continue;
     const Job job{.target = loop.name, .backend = backend};
     Plan plan = plan_that_fails(loop, job);
@@ -108,7 +97,7 @@ std::vector<Prediction> forecast_scenarios(Backend backend) {
       // A fix has a long timeout, and so would sit out the whole of a delay.
       if (choice.point.starts_with("rank.")) choice.value = std::min(as_number(choice.value), 0.2);
     }
-    const Loop& fix = loop_named(loop.name + "-fixed");
+    const Loop fix = scenario(loop.name + "-fixed");
     predictions.push_back(predict(fix, {.target = fix.name, .backend = backend}, plan));
   }
   return predictions;

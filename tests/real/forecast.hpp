@@ -6,8 +6,6 @@
 
 namespace hangfuzz::testing {
 
-const Loop& loop_named(const std::string& name);
-
 // Whether a rank reads the clock, polls or races.
 bool rests_on_timing(const Loop& loop, const Job& job, const Plan& plan);
 

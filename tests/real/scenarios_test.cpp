@@ -4,6 +4,7 @@
 
 #include "real/forecast.hpp"
 #include "real/jobs.hpp"
+#include "scenarios/scenarios.hpp"
 
 namespace hangfuzz::testing {
 namespace {
@@ -16,7 +17,7 @@ void replay_scenarios(Backend backend, Timing timing) {
   for (const Prediction& prediction : forecast_scenarios(backend)) {
     if ((prediction.seconds > 0) != (timing == Timing::decisive)) continue;
     const Job& job = prediction.saved.job;
-    const Loop& loop = loop_named(job.target);
+    const Loop loop = scenario(job.target);
     SCOPED_TRACE(loop.name);
     const Result observed = observe_here(prediction, loop);
     if (observed.verdict() == Verdict::ok && prediction.rests_on_a_liberty()) continue;
@@ -56,6 +57,7 @@ void compare_values_of_fixes(Backend backend) {
 class Scenarios : public ::testing::TestWithParam<Backend> {};
 INSTANTIATE_TEST_SUITE_P(Real, Scenarios, built_backends(), backend_label);
 
+// Each back end makes one of the two comparisons here, and the other among the long tests.
 TEST_P(Scenarios, AgreeWithTheSimulator) {
   GetParam() == Backend::gloo ? replay_scenarios(GetParam(), Timing::irrelevant)
                               : compare_values_of_fixes(GetParam());
