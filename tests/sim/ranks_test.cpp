@@ -41,17 +41,18 @@ TEST(Misuse, NamesTheCause) {
 }
 
 TEST(Values, HalfPrecisionRoundsAndOverflowsAsOnAGpu) {
-  simulate(Backend::nccl, 2, [](Rank& rank) {
+  const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) {
     const Buffer half = rank.buffer({40000, 2049, 2051, 6e-8, -0.1}, DType::f16);
     EXPECT_EQ(half.read(), (std::vector<double>{40000, 2048, 2052, std::ldexp(1, -24), -0.0999755859375}));
     rank.world().all_reduce(half);
     EXPECT_TRUE(std::isinf(half.read()[0]));
     EXPECT_EQ(rank.buffer({257, 259}, DType::bf16).read(), (std::vector<double>{256, 260}));
   });
+  EXPECT_EQ(verdict_of(outcome), Verdict::ok);
 }
 
 TEST(Values, RanksThatShareAGatheredResultStillWriteTheirOwn) {
-  simulate(Backend::gloo, 3, [](Rank& rank) {
+  const auto outcome = simulate(Backend::gloo, 3, [](Rank& rank) {
     const Buffer all = rank.zeros(3);
     rank.world().all_gather(all, rank.buffer({1.0 + rank.id()}));
     all.slice(rank.id(), 1).fill(0);
@@ -60,6 +61,7 @@ TEST(Values, RanksThatShareAGatheredResultStillWriteTheirOwn) {
     expected[rank.id()] = 0;
     EXPECT_EQ(all.read(), expected);
   });
+  EXPECT_EQ(verdict_of(outcome), Verdict::ok);
 }
 
 TEST(Values, AShapeOnlyBufferOfAnySizeIsFree) {
