@@ -5,7 +5,7 @@
 namespace hangfuzz::testing {
 
 // A loop that makes every operation, in every dtype and reduction, blocking and not, and throws at a wrong
-// value. The values are worked out by hand, so it does not lean on the simulator.
+// value. It works the values out itself, so it does not lean on the simulator.
 Loop every_operation();
 
 }  // namespace hangfuzz::testing

@@ -15,8 +15,8 @@ namespace hangfuzz::testing {
 struct Prediction {
   Case saved{};
   std::optional<Finding> finding{};
-  double seconds =
-      0;  // Of simulated time. 0 unless the outcome rests on timing, which real ranks may not keep.
+  // Of simulated time. 0 unless the outcome rests on timing, which real ranks may not keep.
+  double seconds = 0;
 
   [[nodiscard]] Verdict verdict() const { return finding ? finding->kind : Verdict::ok; }
   // What NCCL is free to do cannot be injected, so hardware may rightly do the opposite.

@@ -1,4 +1,4 @@
-// The LibTorch adapter, on simulated GPUs. test_example.py takes it to real ranks.
+// The LibTorch adapter, on simulated GPUs. test_real_commands.py takes it to real ranks.
 #include "hangfuzz/loop/torch/torch.hpp"
 
 #include <gtest/gtest.h>

@@ -96,8 +96,8 @@ std::string catalogue_page() {
 TEST(CataloguePage, IsCurrent) {
   constexpr const char* path = HANGFUZZ_SOURCE_DIR "/docs/catalogue.md";
   const std::string page = catalogue_page();
-  if (std::getenv("HANGFUZZ_UPDATE_DOCS") != nullptr)
-    std::ofstream{path} << page;  // NOLINT(concurrency-mt-unsafe)
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  if (std::getenv("HANGFUZZ_UPDATE_DOCS") != nullptr) std::ofstream{path} << page;
   std::ostringstream stored;
   stored << std::ifstream{path}.rdbuf();
   EXPECT_TRUE(stored.str() == page) << "run this test with HANGFUZZ_UPDATE_DOCS=1";
