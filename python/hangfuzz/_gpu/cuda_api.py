@@ -10,8 +10,8 @@ from typing import Any
 import torch
 import torch.cuda.nccl
 
+from .._script.patching import Function, define, replace, returning, wrap
 from . import devices
-from .patching import Function, define, replace, returning, wrap
 
 _TOTAL_BYTES = 80 << 30
 _USED_BYTES = 2 << 20  # Not measured; above zero, since scripts divide by it.

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from .patching import Function, define, returning, wrap
+from .._script.patching import Function, define, returning, wrap
 
 
 def _compile(original: Function, model: Any = None, *, disable: bool = False, **_: Any) -> Any:

@@ -10,8 +10,8 @@ import torch
 
 from .._script.failures import chain_of
 from .._script.importing import after_import
+from .._script.patching import Function, define, replace, wrap
 from . import listening
-from .patching import Function, define, replace, wrap
 
 _SIGNS = re.compile(
     r"NVIDIA driver|No CUDA GPUs are available|not compiled with CUDA|CUDA driver version"

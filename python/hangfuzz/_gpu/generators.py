@@ -15,8 +15,8 @@ from typing import Any
 
 import torch
 
+from .._script.patching import define, replace
 from . import devices
-from .patching import define, replace
 
 _STATE = struct.Struct("<QQ")
 _UINT64 = 2**64

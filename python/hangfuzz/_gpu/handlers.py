@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.utils._device import DeviceContext, _device_constructors
 
+from .._script.patching import Function, returning, wrap
 from . import legacy_types, modes, pending, places, transfers
 from .compute import Compute
 from .modes import Args, Handler, Kwargs, forward
-from .patching import Function, returning, wrap
 from .places import place_of
 
 # These neither make a storage nor depend on a device, and most calls are to them.

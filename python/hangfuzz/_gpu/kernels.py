@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .patching import define
+from .._script.patching import define
 
 _library: torch.library.Library | None = None  # The kernels are registered while it lives.
 

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._script.patching import Function, define, wrap
 from . import devices, places, transfers
 from .modes import Args, Kwargs
-from .patching import Function, define, wrap
 
 _KINDS = ("BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short")
 _PREFIX = "torch.cuda."

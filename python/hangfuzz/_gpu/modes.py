@@ -18,8 +18,8 @@ from torch import _C
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from .._script.patching import Function, wrap
 from . import arithmetic, pending, places
-from .patching import Function, wrap
 from .places import MIXED, NO_TENSORS, UNKNOWN, call
 
 Args = tuple[Any, ...]

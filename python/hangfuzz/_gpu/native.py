@@ -13,8 +13,8 @@ from torch import Tensor
 from torch._C._distributed_c10d import GradBucket, Reducer
 from torch._subclasses.fake_tensor import FakeTensorConverter
 
+from .._script.patching import Function, define, wrap
 from . import devices, modes, pending, places
-from .patching import Function, define, wrap
 from .places import UNKNOWN, call, leading_place, tensors_in
 
 

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch._C import DisableTorchFunction, _functorch
 from torch.nn import Parameter
 
-from .patching import define
+from .._script.patching import define
 
 HOST = -1
 UNKNOWN = -2

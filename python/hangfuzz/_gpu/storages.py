@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from .._script.patching import Function, wrap
 from . import arithmetic, devices, modes, pending, places
-from .patching import Function, wrap
 
 _BEFORE_THE_CPU_TAGGER = 5
 

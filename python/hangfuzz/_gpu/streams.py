@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from .._script.patching import define, replace, returning
 from . import devices, listening
-from .patching import define, replace, returning
 
 _ids = itertools.count(1)
 _CUDA_DEVICE_TYPE = 1

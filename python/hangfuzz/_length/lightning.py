@@ -7,8 +7,8 @@ from typing import Any
 
 from torch.utils.data import DataLoader
 
-from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
+from .._script.patching import Function, wrap
 from .._vary import points
 from . import epochs, loaders
 

@@ -9,8 +9,8 @@ from typing import Any
 from torch.utils.data import DataLoader, IterableDataset
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from .._gpu.patching import Function, wrap
 from .._script.ownership import shown, users_frames
+from .._script.patching import Function, wrap
 from .._vary import loaders, points, streams, timing
 from . import bounds, epochs
 from .streams import ShortPass

@@ -15,8 +15,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from .. import _sandbox
-from .._gpu.patching import Function, wrap
 from .._script.failures import summary_of
+from .._script.patching import Function, wrap
 from .._sim import engine, sites
 from .._vary import points
 from . import places

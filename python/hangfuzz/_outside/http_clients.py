@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
+from .._script.patching import Function, wrap
 from . import connections, places
 from .exchanges import Answer, Exchange, Head
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
+from .._script.patching import Function, wrap
 from .._vary import points
 
 _TRACKERS = {

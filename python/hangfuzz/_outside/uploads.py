@@ -8,8 +8,8 @@ import shlex
 import subprocess
 from typing import Any
 
-from .._gpu.patching import Function, wrap
 from .._script.built_ins import replace_built_in
+from .._script.patching import Function, wrap
 from . import connections, exchanges
 
 _COPIERS = frozenset("aws azcopy gcloud gsutil mc rclone rsync s3cmd s5cmd scp".split())

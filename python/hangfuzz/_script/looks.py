@@ -12,9 +12,9 @@ import stat
 import sys
 from typing import Any
 
-from .._gpu.patching import Function, wrap
 from .built_ins import replace_built_in
 from .ownership import is_users
+from .patching import Function, wrap
 
 _MOST_PATHS = 1000
 _MOST_PRESENT_FILES = 100  # The rest are a data set's.

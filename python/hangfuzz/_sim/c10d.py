@@ -13,7 +13,7 @@ import torch.distributed as dist
 import torch.distributed.distributed_c10d as c10d
 
 from .. import _gpu
-from .._gpu.patching import Function, define, replace, returning, wrap
+from .._script.patching import Function, define, replace, returning, wrap
 from . import engine, store
 from .group import ProcessGroup
 from .links import Link

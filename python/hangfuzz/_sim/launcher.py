@@ -15,9 +15,9 @@ from typing import Any, NoReturn
 
 import torch.multiprocessing
 
-from .._gpu.patching import Function, replace, wrap
 from .._script import failures
 from .._script.ownership import called_by_user
+from .._script.patching import Function, replace, wrap
 from . import engine, forking, restart, sites
 
 Program = Callable[[], object]

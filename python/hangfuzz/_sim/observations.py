@@ -9,7 +9,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _gpu
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from .._vary import timing
 from .._vary.contents import digest_of
 from . import engine, sites

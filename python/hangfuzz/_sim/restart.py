@@ -8,8 +8,8 @@ import time
 import traceback
 from collections.abc import Set
 
-from .._gpu.patching import Function, wrap
 from .._script import looks
+from .._script.patching import Function, wrap
 from .._vary import timing
 from . import clock, engine
 from .forking import Birth

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.autograd.profiler import record_function
 
-from .._gpu.patching import Function, replace, returning, wrap
+from .._script.patching import Function, replace, returning, wrap
 
 
 def _enter_range(original: Function, scope: Any) -> Any:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from .._gpu.patching import Function, wrap
 from .._script.ownership import OURS, is_users, shown
+from .._script.patching import Function, wrap
 
 
 class Site(NamedTuple):

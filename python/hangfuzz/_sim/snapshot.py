@@ -19,9 +19,9 @@ from typing import Any, NoReturn
 
 from torch.utils.data import DataLoader
 
-from .._gpu.patching import Function, wrap
 from .._script.built_ins import replace_built_in
 from .._script.ownership import called_by_user
+from .._script.patching import Function, wrap
 from .._vary import timing
 from . import belongings, engine, forking, payloads, sites, transcript
 from .belongings import Belongings, CannotCopy

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 
 _main = threading.get_ident()
 _turn = threading.Condition()

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import Reducer
 
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from . import engine, threads
 from .operations import Operation
 

@@ -9,7 +9,7 @@ from torch.nn import init
 from torch.utils.data._utils import worker
 
 from .. import _gpu
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from .._sim import engine
 from . import storages
 from .doubts import excuse

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
-from .._gpu.patching import Function
+from .._script.patching import Function
 from . import summaries, values
 from .summaries import INFINITE, NAN, USUAL, Summary
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from .. import _gpu
 from .._gpu.gaps import refuse
-from .._gpu.patching import Function, wrap
 from .._script import sources
 from .._script.importing import after_import
+from .._script.patching import Function, wrap
 from .._sim import engine
 from . import configs, doubts
 

@@ -13,8 +13,8 @@ from torch import Tensor
 
 from .. import _gpu
 from .._gpu import pending, places
-from .._gpu.patching import Function, wrap
 from .._script.importing import after_import
+from .._script.patching import Function, wrap
 from . import doubts, storages, summaries, values
 
 # A smaller file may be the run's own, which it could overwrite while it is mapped.

@@ -23,7 +23,7 @@ import torch
 from torch import Tensor
 
 from .._gpu import listening
-from .._gpu.patching import Function, define, wrap
+from .._script.patching import Function, define, wrap
 from .._sim import engine
 from . import summaries
 from .summaries import Piece, Summary

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from . import points
 from .contents import leaves_of
 from .points import Point

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
 
-from .._gpu.patching import Function, wrap
 from .._script.ownership import is_users
+from .._script.patching import Function, wrap
 from .._size.storages import is_plain
 from . import points, streams
 from .points import Point

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
-from .._gpu.patching import Function, wrap
 from .._script.built_ins import replace_built_in
 from .._script.ownership import called_by_user, entered_by_user
+from .._script.patching import Function, wrap
 from . import points
 
 _LOOKS_BEFORE_POLLING = 100

@@ -13,8 +13,8 @@ from torch import Tensor
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .. import _gpu
-from .._gpu.patching import Function, wrap
 from .._script.built_ins import replace_built_in
+from .._script.patching import Function, wrap
 from .._size.storages import is_plain
 from . import handlers, points, streams
 from .contents import fingerprint, leaves_of, map_tensors

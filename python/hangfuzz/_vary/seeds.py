@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from . import points
 from .points import Point
 

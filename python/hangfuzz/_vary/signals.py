@@ -8,8 +8,8 @@ from typing import Any
 
 import torch.distributed as dist
 
-from .._gpu.patching import Function, wrap
 from .._script.ownership import entered_by_user, is_users
+from .._script.patching import Function, wrap
 from . import points, steps
 from .points import Point
 

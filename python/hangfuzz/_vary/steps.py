@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
-from .._gpu.patching import Function, wrap
+from .._script.patching import Function, wrap
 from . import points, timing
 
 before_each: list[Callable[[], None]] = []  # Called at a step's first pass.

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from .._gpu.patching import Function, wrap
 from .._script.ownership import users_frames
+from .._script.patching import Function, wrap
 from . import points
 from .deadlines import JUST_PAST, Reading
 from .points import Point

@@ -1,4 +1,4 @@
-"""Replaces parts of torch, whose layout differs between releases and builds."""
+"""Replaces parts of libraries, whose layout differs between releases and builds."""
 
 from __future__ import annotations
 
