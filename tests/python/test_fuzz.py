@@ -112,6 +112,18 @@ def test_seeds_sizes_and_unreadable_samples_are_varied(cli):
     assert points == {"data.size:TensorDataset[8]", "sample.unreadable", "random.seed"}
 
 
+def test_a_slow_rank_moves_a_condition_on_the_clock(cli):
+    cli.script("""
+        own = [dist.new_group([member]) for member in range(2)][rank]
+        began = time.time()
+        dist.barrier(own)
+        if time.time() - began > 5:
+            dist.barrier()
+        """)
+    finding = cli("fuzz", "--backend", "gloo", "--runs", 6, "--vary", "slow", "train.py").finding
+    assert [choice["point"] for choice in finding["choices"]] == ["rank.slow"]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("options", [[], ["--shrink-model"]])
 def test_ranks_race_on_loading_a_checkpoint(cli, options):
@@ -224,6 +236,8 @@ def test_vary_gives_the_real_value_outside_the_simulator():
         lambda now: as_moment(now) - MIDNIGHT > datetime.timedelta(seconds=1900),
         lambda now: (as_moment(now) - MIDNIGHT).total_seconds() > 1900,
         lambda now: as_moment(now) >= MIDNIGHT + datetime.timedelta(seconds=1900),
+        lambda now: DEADLINE - as_moment(now) < datetime.timedelta(seconds=100),
+        lambda now: (DEADLINE - as_moment(now)).total_seconds() < 100,
     ],
 )
 def test_a_chosen_reading_moves_just_past_its_limit(has_run_out):
@@ -233,6 +247,7 @@ def test_a_chosen_reading_moves_just_past_its_limit(has_run_out):
 
 
 MIDNIGHT = datetime.datetime(2025, 1, 1)
+DEADLINE = MIDNIGHT + datetime.timedelta(seconds=2000)
 
 
 def as_moment(reading):

@@ -105,6 +105,7 @@ class _OnClock:
     """What a moment and a span have in common."""
 
     clock = _STEADY
+    rate = 1.0  # Negative for the time that is left.
 
     @property
     def plain(self) -> Any:
@@ -112,10 +113,10 @@ class _OnClock:
         raise NotImplementedError
 
     def _now(self) -> Any:
-        return self.plain + datetime.timedelta(seconds=self.clock.jumped)
+        return self.plain + datetime.timedelta(seconds=self.clock.jumped * self.rate)
 
     def moved_past(self, limit: Any) -> Any:
-        self.clock.pass_limit((getattr(limit, "plain", limit) - self.plain).total_seconds())
+        self.clock.pass_limit((getattr(limit, "plain", limit) - self.plain).total_seconds() / self.rate)
         return self._now()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
@@ -135,16 +136,24 @@ class _Moment(_OnClock, datetime.datetime):
         difference = self._now() - getattr(other, "plain", other)
         if self.clock.jumped or not isinstance(difference, datetime.timedelta):
             return difference
-        span = _Span(difference.days, difference.seconds, difference.microseconds)
-        span.clock = self.clock
-        return span
+        return _Span.of(difference, self.clock, 1.0)
+
+    def __rsub__(self, other: Any) -> Any:
+        difference = other - self._now()
+        return difference if self.clock.jumped else _Span.of(difference, self.clock, -1.0)
 
 
 @_comparisons
 class _Span(_OnClock, datetime.timedelta):
+    @staticmethod
+    def of(value: datetime.timedelta, clock: _Clock, rate: float) -> _Span:
+        span = _Span(value.days, value.seconds, value.microseconds)
+        span.clock, span.rate = clock, rate
+        return span
+
     @property
     def plain(self) -> datetime.timedelta:
         return datetime.timedelta(self.days, self.seconds, self.microseconds)
 
     def total_seconds(self) -> float:
-        return Reading.of(self.plain.total_seconds(), self.clock, 1.0)
+        return Reading.of(self.plain.total_seconds(), self.clock, self.rate)
