@@ -25,14 +25,12 @@ def shorten(most_steps: int | None, most_batches: int | None) -> None:
 
 def install(job: Job) -> None:
     """In the warm parent, before the script's libraries are imported."""
-    from .. import _outside, _vary
-    from .._sim import chooser, observations
+    from .._sim import observations
 
     shorten(job.steps, job.short_epochs)
     lines.install()
     stop.before_last_step.append(observations.remember_replicas)
     stop.after_last_step.append(observations.report_at_cut)
-    chooser.before_cut += [_vary.finish, finish, _outside.finish]
 
 
 def finish() -> None:

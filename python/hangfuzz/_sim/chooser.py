@@ -12,12 +12,10 @@ from . import engine, operations, store, warming
 
 _MOST_UNSENT = 64
 
-before_cut: list[Callable[[], None]] = []  # What a rank reports as it ends.
-
 
 class Chooser(points.Chooser):
-    def __init__(self, world_size: int) -> None:
-        self._world_size = world_size
+    def __init__(self, world_size: int, before_cut: Callable[[], None]) -> None:
+        self._world_size, self._before_cut = world_size, before_cut
         self._planned: set[str] | None = None  # The points that this run varies.
         self._seen: Counter[tuple[str, str]] = Counter()
         operations.on_submit.append(self._count_call)
@@ -76,7 +74,6 @@ class Chooser(points.Chooser):
         engine.tell(verb, *fields)
 
     def cut(self, what: str) -> None:
-        for act in before_cut:
-            act()
+        self._before_cut()
         flush_output()
         engine.ask("call.cut", engine.here(), what)

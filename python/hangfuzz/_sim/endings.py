@@ -57,7 +57,8 @@ def _argparse_message(error: BaseException) -> str:
 
 def report(error: BaseException) -> NoReturn:
     site = sites.describe_error(error)
-    if not any(map(_is_disagreement, chain_of(error))):
+    about_communication = any(map(_is_disagreement, chain_of(error)))
+    if not about_communication:
         _outside.end_if_to_blame(list(chain_of(error)), site)
     reject_if_bad_input(error)
     bypassed = not isinstance(error, dist.DistError) and any(text in str(error) for text in _BYPASSES)
@@ -66,7 +67,6 @@ def report(error: BaseException) -> NoReturn:
     if _is_our_fault(error):
         engine.unsupported(f"hangfuzz itself failed:\n{''.join(traceback.format_exception(error))}", site)
     console.error_to_debug = error
-    about_communication = any(map(_is_disagreement, chain_of(error)))
     if not about_communication:
         _length.explain(error)
         _size.excuse(error, site)

@@ -113,7 +113,7 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     c10d.before_first_group = lambda rank, size: _check_place(birth, rank, size)
     # The number sets its unseeded generators, which do not repeat in a second life.
     number = birth.rank + birth.restarts * birth.world_size
-    _vary.start(chooser.Chooser(birth.world_size), number, job.step_time)
+    _vary.start(chooser.Chooser(birth.world_size, _report_at_end), number, job.step_time)
     _size.start(job)
     _outside.start()
     error = _run(program)
@@ -123,15 +123,19 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
 
     last_line = sources.tree_of(job.file).body[-1].end_lineno if sources.tree_of(job.file).body else 1
     site = sites.Site(shown(job.file), last_line or 1) if error is None else sites.describe_error(error)
-    _vary.finish()
-    _length.finish()
-    _outside.finish()
+    _report_at_end()
     work.keep_promises()
     exit_site = engine.number_of(site._replace(origin="", frames=""))
     engine.ask("call.exit", exit_site)
     restart.finish(exit_site)
     observations.report()
     engine.leave("finish")
+
+
+def _report_at_end() -> None:
+    _vary.finish()
+    _length.finish()
+    _outside.finish()
 
 
 def _run(program: Callable[[], object]) -> BaseException | None:
