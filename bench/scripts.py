@@ -17,8 +17,9 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import ddp_job
 
@@ -85,7 +86,6 @@ def torchrun(ranks: int) -> float:
     return measure(command, CUDA_VISIBLE_DEVICES="", GLOO_SOCKET_IFNAME="lo")[0]
 
 
-@functools.cache
 def campaign(
     runs: int, ranks: int = 2, backend: str = "nccl", jobs: int = 1, documents: int = 0, snapshots: int = 1
 ) -> float:
@@ -94,49 +94,63 @@ def campaign(
     return measure(command, HANGFUZZ_SNAPSHOTS=str(snapshots))[0]
 
 
-def one_more_run(fewer: int, more: int, **settings: int | str) -> float:
-    return (campaign(more, **settings) - campaign(fewer, **settings)) / (more - fewer)
+def best_in_turn(*works: Callable[[], float], tries: int = 3) -> list[float]:
+    """Whatever else the machine does can only slow one down."""
+    return [min(times) for times in zip(*([work() for work in works] for _ in range(tries)), strict=True)]
+
+
+def campaigns(*lengths: int, **settings: Any) -> list[Callable[[], float]]:
+    return [functools.partial(campaign, runs, **settings) for runs in lengths]
 
 
 def beside_torchrun() -> Iterator[Row]:
-    campaign(1)  # So that neither side is the first to read torch from the disk.
-    for ranks, runs, target in ((2, 41, 50), (8, 13, 30)):
-        theirs = torchrun(ranks)
-        for backend, name in (("gloo", "no GPU"), ("nccl", "simulated GPUs")):
-            ours = one_more_run(1, runs, ranks=ranks, backend=backend)
+    for ranks, more, target in ((2, 40, 50), (8, 12, 30)):
+        theirs, *times = best_in_turn(
+            functools.partial(torchrun, ranks),
+            *campaigns(1, 1 + more, ranks=ranks, backend="gloo"),
+            *campaigns(1, 1 + more, ranks=ranks, backend="nccl"),
+        )
+        for name, (short, long) in (("no GPU", times[:2]), ("simulated GPUs", times[2:])):
+            ours = (long - short) / more
             yield (
                 f"One more run of 20 steps, {ranks} ranks, {name}",
                 f"{ours:.3f} s",
                 f"torchrun with Gloo, {theirs:.1f} s",
-                f"{theirs / ours:.0f}x faster",
+                f"{theirs / ours:.1f}x faster",
                 f"at least {target}x",
                 theirs / ours >= target,
             )
 
 
+def run_once(ranks: int, weigh: bool = False) -> tuple[float, int]:
+    return measure([options.program, "run", "-n", ranks, JOB.name], weigh)
+
+
 def as_ranks_grow() -> Iterator[Row]:
-    """The large jobs run once, so the start-up that a campaign pays once is taken off their time."""
-    small = one_more_run(1, 9, ranks=8, snapshots=0)
-    start_up = campaign(1, ranks=8, snapshots=0) - small
     for ranks, gibibytes in ((64, 2), (256, 8)):
-        seconds, peak = measure([options.program, "run", "-n", ranks, JOB.name], weigh=True)
-        if ranks == 256:
-            large, usual = (seconds - start_up) / ranks / 20, small / 8 / 20
-            yield (
-                f"A rank's step, {ranks} ranks",
-                f"{large * 1e3:.1f} ms",
-                f"8 ranks, {usual * 1e3:.1f} ms",
-                f"{large / usual:.2f}x the cost",
-                "at most 2x",
-                large <= 2 * usual,
-            )
+        _, peak = run_once(ranks, weigh=True)  # Not timed, since weighing slows it down.
         memory = f"{peak / GIB:.2f} GiB"
         yield f"Memory, {ranks} ranks", memory, "", "", f"at most {gibibytes} GiB", peak <= gibibytes * GIB
+    short, long, once = best_in_turn(
+        *campaigns(1, 9, ranks=8, snapshots=0), lambda: run_once(256)[0], tries=2
+    )
+    small = (long - short) / 8
+    start_up = short - small  # A campaign pays it once, so it is taken off the large job too.
+    large, usual = (once - start_up) / 256 / 20, small / 8 / 20
+    yield (
+        "A rank's step, 256 ranks",
+        f"{large * 1e3:.1f} ms",
+        f"8 ranks, {usual * 1e3:.1f} ms",
+        f"{large / usual:.2f}x the cost",
+        "at most 2x",
+        large <= 2 * usual,
+    )
 
 
 def with_two_jobs() -> Iterator[Row]:
     """Workers take runs in blocks of ten, so in the shorter campaign each has started."""
-    one, two = (1 / one_more_run(21, runs, jobs=jobs) for jobs, runs in ((1, 101), (2, 181)))
+    times = best_in_turn(*campaigns(21, 101, jobs=1), *campaigns(21, 181, jobs=2))
+    one, two = 80 / (times[1] - times[0]), 160 / (times[3] - times[2])
     ratio = f"{two / one:.2f}x"
     yield (
         "`--jobs 2`",
@@ -152,9 +166,10 @@ def with_a_long_set_up() -> Iterator[Row]:
     started = time.process_time()
     ddp_job.count_words(5000)
     documents = round(5000 * SET_UP_SECONDS / (time.process_time() - started))
-    first = campaign(1, documents=documents)
-    ours = (campaign(41, documents=documents) - first) / 40
-    plain = campaign(2, documents=documents, snapshots=0) - first
+    times = best_in_turn(
+        *campaigns(1, 41, documents=documents), *campaigns(1, 3, documents=documents, snapshots=0), tries=1
+    )
+    ours, plain = (times[1] - times[0]) / 40, (times[3] - times[2]) / 2
     yield (
         f"One more run, 2 ranks with {SET_UP_SECONDS} s of set-up each",
         f"{ours:.3f} s",
