@@ -196,3 +196,10 @@ def test_more_gpus_than_torch_can_number_are_spread_over_nodes(cli):
         assert (total.item(), torch.cuda.device_count()) == (130, 5)
         """)
     cli("run", "-n", 130, "train.py").assert_ok()
+
+
+def test_a_fault_of_hangfuzz_is_not_blamed_on_the_script(cli):
+    cli.script("sys.modules['hangfuzz._sim.payloads']._segments = None; dist.all_reduce(torch.ones(1))")
+    ending = cli("run", "--backend", "gloo", "train.py")
+    assert ending.status == 3
+    assert "hangfuzz itself failed: TypeError" in ending.out and "(at _sim/payloads.py:" in ending.out

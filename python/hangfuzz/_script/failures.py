@@ -5,7 +5,9 @@ from __future__ import annotations
 import traceback
 from collections.abc import Iterator
 
-from .ownership import OURS
+from .ownership import OURS, shown
+
+_MOST_FRAMES = 6
 
 
 class BadInput(Exception):
@@ -22,6 +24,13 @@ def summary_of(error: BaseException) -> str:
     text = str(error).strip().partition("\n")[0]
     text = text if len(text) <= 200 else text[:200].rpartition(" ")[0] + " ..."
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def own_failure(error: BaseException) -> str:
+    """A fault of hangfuzz's own, in the one line that a verdict has."""
+    innermost = reversed(traceback.extract_tb(error.__traceback__)[-_MOST_FRAMES:])
+    places = ", ".join(f"{shown(frame.filename.removeprefix(OURS))}:{frame.lineno}" for frame in innermost)
+    return f"hangfuzz itself failed: {summary_of(error)} (at {places})"
 
 
 def traceback_of(error: BaseException) -> str:

@@ -8,7 +8,7 @@ from typing import NoReturn
 import torch.distributed as dist
 
 from .. import _gpu, _length, _outside, _size
-from .._script.failures import chain_of, summary_of, traceback_of
+from .._script.failures import chain_of, own_failure, summary_of, traceback_of
 from .._script.ownership import OURS, is_users
 from . import c10d, console, engine, restart, sites
 
@@ -65,7 +65,7 @@ def report(error: BaseException) -> NoReturn:
     if bypassed or _gpu.reached_real_gpu(error):
         engine.unsupported(f"the script needs something that is not simulated: {summary_of(error)}", site)
     if _is_our_fault(error):
-        engine.unsupported(f"hangfuzz itself failed:\n{''.join(traceback.format_exception(error))}", site)
+        engine.unsupported(own_failure(error), site)
     console.error_to_debug = error
     if not about_communication:
         _length.explain(error)

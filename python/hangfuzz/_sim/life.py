@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
@@ -70,10 +69,10 @@ def live(job: Job, birth: Birth) -> NoReturn:
             _live_as_launcher(job, birth)
         os.environ.update(environment.variables_for(birth, sources.survey(job.file)))
         _live_as_rank(job, birth, job.target.run)
-    except Exception:
+    except Exception as error:
         if not engine.is_connected():
             engine.connect(Channel(birth.socket), is_rank=False)
-        engine.unsupported(f"hangfuzz itself failed:\n{traceback.format_exc()}")
+        engine.unsupported(failures.own_failure(error))
     finally:
         os._exit(1)
 

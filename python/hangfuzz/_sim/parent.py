@@ -7,13 +7,12 @@ import gc
 import os
 import signal
 import sys
-import traceback
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from .._script import lifetime, ownership, rewriting, sources
-from .._script.failures import BadInput
+from .._script.failures import BadInput, own_failure
 from .._script.requirements import import_torch
 from .._script.target import Target
 from . import environment, forking, warming
@@ -109,10 +108,8 @@ def main() -> None:
         pass
     except BadInput as error:
         channel.send("error", "input", error)
-    except Exception:
-        channel.send(
-            "error", "unsupported", f"hangfuzz failed to set up PyTorch:\n{traceback.format_exc()}", "", 0
-        )
+    except Exception as error:
+        channel.send("error", "unsupported", own_failure(error), "", 0)
     finally:
         forking.end_descendants()
         os._exit(0)
