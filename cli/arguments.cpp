@@ -331,6 +331,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   if (const auto extras = command.remaining(); !extras.empty()) refuse_word(command, extras.front());
   options.command = command.get_name();
   options.operands.insert(options.operands.end(), script_words.begin(), script_words.end());
+  reports::check_paths(options.outputs);
   take_shard_from_launcher(options);
   return options;
 }

@@ -87,6 +87,12 @@ std::vector<fuzz::Target> suite_targets(const Options& options, const Project& p
   std::vector<fuzz::Target> targets;
   if (names.empty()) std::ranges::transform(project.scripts, std::back_inserter(targets), script_target);
   if (names.empty() && targets.empty()) {
+    // To run the catalogue in their place would pass a project's CI with nothing of its own checked.
+    if (project.has_table) {
+      throw BadInput{
+          "[tool.hangfuzz] in pyproject.toml lists no script: add scripts = [\"train.py\"], or name what to "
+          "run"};
+    }
     for (const Loop& loop : registered_loops()) names.push_back(loop.name);
   }
   for (const std::string& name : names) {

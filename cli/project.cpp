@@ -80,6 +80,7 @@ class Reader {
     Project project;
     const toml::table* ours = find_our_table(document);
     if (ours == nullptr) return project;
+    project.has_table = true;
     for (const auto& [key, value] : entries(*ours)) {
       if (key == "accept") {
         std::ranges::transform(words(*value), std::back_inserter(project.accepted), plain_name);

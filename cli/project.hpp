@@ -25,6 +25,7 @@ struct ListedScript {
 };
 
 struct Project {
+  bool has_table = false;
   std::vector<Setting> settings{};
   std::vector<std::string> accepted{};  // Keys of findings.
   std::vector<ListedScript> scripts{};

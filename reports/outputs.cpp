@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <functional>
+#include <set>
 
 #include "hangfuzz/reports/dumps/export.hpp"
 #include "hangfuzz/reports/wording.hpp"
@@ -25,6 +26,17 @@ void export_dumps(std::span<const Report> reports, const std::string& folder) {
 }
 
 }  // namespace
+
+void check_paths(const Outputs& outputs) {
+  std::set<std::filesystem::path> files;
+  for (const std::string& path :
+       {outputs.json, outputs.junit, outputs.sarif, outputs.html, outputs.perfetto, outputs.dumps}) {
+    if (path.empty() || path.starts_with("/dev/")) continue;
+    if (path == "-") throw BadInput{"'-' is not taken for standard output: give /dev/stdout, or a file"};
+    if (!files.insert(std::filesystem::path{path}.lexically_normal()).second)
+      throw BadInput{fmt::format("two outputs would be written to '{}'", path)};
+  }
+}
 
 std::string write_outputs(const Outputs& outputs, std::span<const Report> reports) {
   std::vector<std::string> problems;

@@ -22,6 +22,9 @@ struct Outputs {
   [[nodiscard]] bool draw_the_run() const { return !html.empty() || !perfetto.empty() || !dumps.empty(); }
 };
 
+// Throws BadInput for paths that cannot be what the user meant.
+void check_paths(const Outputs& outputs);
+
 // Writes every file that it can. Returns why the others could not be written, or nothing.
 [[nodiscard]] std::string write_outputs(const Outputs& outputs, std::span<const Report> reports);
 

@@ -43,6 +43,8 @@ jobs:
 
       - name: Install it beside what your scripts need
         run: pip install ~/hangfuzz-wheel/*.whl --requirement requirements.txt
+      # With no such table, `suite` would check hangfuzz's own catalogue, and pass.
+      - run: grep -i 'tool\.hangfuzz' pyproject.toml
       - run: hangfuzz suite --jobs 2 --github --junit hangfuzz.xml --html hangfuzz.html
 
       # To see a finding on your own machine, download this, and give its case to `hangfuzz replay`.

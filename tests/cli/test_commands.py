@@ -8,8 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-
-BIN = Path(__file__).resolve().parents[2] / "build" / "bin"
+from checkout import BIN
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +60,24 @@ def test_many_ranks_are_reported_in_one_screen(ranks):
 def test_suite_fails_on_a_verdict_that_was_not_expected():
     assert hangfuzz("suite", "amp-skipped-step", "amp-skipped-step-fixed").returncode == 0
     assert hangfuzz("suite", "--no-vary", "amp", "amp-skipped-step").returncode == 1
+
+
+@pytest.mark.parametrize("settings", ["runs = 1", "runs = 1\nscripts = []"])
+def test_a_project_that_lists_no_script_does_not_pass_on_the_catalogue(settings):
+    Path("pyproject.toml").write_text("[tool.hangfuzz]\n" + settings)
+    done = hangfuzz("suite", "--runs", "1")
+    assert done.returncode == 2
+    assert "lists no script" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("outputs", "cause"),
+    [(["--json", "-"], "/dev/stdout"), (["--json", "a", "--html", "./a"], "two outputs")],
+)
+def test_outputs_that_would_be_lost_are_refused(outputs, cause):
+    done = hangfuzz("run", *outputs, "rank0-eval-ddp")
+    assert done.returncode == 2
+    assert cause in done.stderr
 
 
 def test_a_users_program_has_the_same_commands_for_its_own_loops():
