@@ -28,7 +28,8 @@ std::string key_of(const Finding& finding) {
   for (const RankCall& side : finding.cause) {
     const Site& site = side.call.site;
     // The place of an exit is the script's last line, which has nothing to do with the fault.
-    std::string line = side.call.op == Op::exit ? "" : sources.line(site);
+    const bool is_exit = side.call.op == Op::exit && finding.kind != Verdict::divergence;
+    std::string line = is_exit ? "" : sources.line(site);
     std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });
     const std::string file = std::filesystem::path{site.file}.filename();
     sides.insert(fmt::format("{} {} {} {}", name_of(side.call.op), site.origin, file, line));

@@ -25,6 +25,14 @@ std::string as_one_word(const Case& saved) {
   return word;
 }
 
+// One script is one target, however its path is spelt.
+Job in_plain_form(Job job) {
+  std::error_code no_folder;
+  const fs::path target = fs::path{job.target}.lexically_normal();
+  job.target = target.is_absolute() ? target.lexically_proximate(fs::current_path(no_folder)) : target;
+  return job;
+}
+
 }  // namespace
 
 Case load_case(const fs::path& path) {
@@ -42,7 +50,8 @@ std::vector<Case> CaseStore::load() {
   std::vector<Case> cases;
   for (const fs::path& path : paths) {
     try {
-      if (Case saved = load_case(path); saved.job == job_) cases.push_back(std::move(saved));
+      if (Case saved = load_case(path); in_plain_form(saved.job) == in_plain_form(job_))
+        cases.push_back(std::move(saved));
     } catch (const BadInput& error) {
       notes_->push_back(fmt::format("a saved case was skipped: {}", error.what()));
     }
@@ -52,7 +61,7 @@ std::vector<Case> CaseStore::load() {
 
 fs::path CaseStore::path_for(const Finding& finding) const {
   const Identity identity = identity_of(finding);
-  std::uint64_t hash = hash_text(to_text(Case{.job = job_, .kind = identity.kind}));
+  std::uint64_t hash = hash_text(to_text(Case{.job = in_plain_form(job_), .kind = identity.kind}));
   for (const std::string& side : identity.sides) hash = hash_text(side, hash);
   return folder_ / fmt::format("{:08x}.json", hash >> 32U);
 }
@@ -66,8 +75,8 @@ void CaseStore::save(Finding& finding) {
     finding.case_path = path.string();
     drafts_.erase(path);
   } catch (const BadInput& error) {
-    finding.notes.push_back(
-        fmt::format("the case was not saved ({}); it is {}", error.what(), as_one_word({job_, saved.plan})));
+    finding.notes.push_back(fmt::format("the case was not saved ({}); it is {}", error.what(),
+                                        as_one_word({job_, saved.plan, saved.kind})));
   }
 }
 

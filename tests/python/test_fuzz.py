@@ -18,6 +18,10 @@ def stories(ending):
     return [choice["story"] for found in ending.result["findings"] for choice in found["choices"]]
 
 
+def key_of(finding):
+    return next(note for note in finding["notes"] if "accept" in note).split('"')[1]
+
+
 def test_a_finding_is_replayed_debugged_and_accepted(cli):
     body = """
         import hangfuzz
@@ -37,13 +41,31 @@ def test_a_finding_is_replayed_debugged_and_accepted(cli):
     assert debugged.finding["cause"] == finding["cause"]
     assert "'rank 1 at step 0'" in debugged.out and "train.py(6)" in debugged.out
 
-    key = next(note for note in finding["notes"] if "accept" in note).split('"')[1]
+    for spelling in ("./train.py", cli.folder / "train.py"):
+        assert cli("fuzz", "--runs", 1, spelling).finding["case"] == finding["case"]
+
+    key = key_of(finding)
+    assert key == "mismatch-fde5f7e8"  # Users commit it, so no release may change it.
     cli.script("        unrelated = 1" + body)
     with (cli.folder / "pyproject.toml").open("a") as project:
         project.write(f"\naccept = ['{key}']")
     accepted = cli("suite")
     assert accepted.status == 0
     assert any(key in note for note in accepted.result["results"][0]["notes"])
+
+
+def test_accepting_one_divergence_leaves_another(cli):
+    cli.script("""
+        import hangfuzz
+        first, second = (torch.optim.SGD([torch.zeros(1)]) for _ in range(2))
+        first.step()
+        second.step()
+        for name, optimizer in (("first", first), ("second", second)):
+            optimizer.param_groups[0]["params"][0] += hangfuzz.vary(name, False)
+        """)
+    findings = cli("fuzz", "--backend", "gloo", "--runs", 5, "--vary", "user", "train.py").result["findings"]
+    assert [finding["kind"] for finding in findings] == ["divergence"] * 2
+    assert key_of(findings[0]) != key_of(findings[1])
 
 
 def test_a_misspelt_setting_is_named(cli):

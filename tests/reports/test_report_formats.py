@@ -56,6 +56,8 @@ def test_sarif_puts_the_finding_on_the_line_of_the_fewest_ranks(cli, tmp_path, r
         )
     nccl.write(ranks, tmp_path / "dumps")
     assert result()["partialFingerprints"] == first["partialFingerprints"]
+    # Services remember it, so no release may change it.
+    assert first["partialFingerprints"] == {"hangfuzzFinding/v1": "bc5c1db128e19656"}
 
 
 @pytest.mark.usefixtures("repository")
