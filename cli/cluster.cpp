@@ -69,13 +69,16 @@ int run_beside_other_shards(const Options& options, const std::function<int()>& 
   const auto latest_start = std::chrono::steady_clock::now() + 10s;
 
   const int status = command();
-  for (;; std::this_thread::sleep_for(20ms)) {
+  // An interrupt usually comes to all the shards, and the others need a moment to write their results.
+  auto patience = 5000ms;
+  for (constexpr auto pause = 20ms;; std::this_thread::sleep_for(pause)) {
+    if (fuzz::interrupted()) patience -= pause;
     ::flock(file.get(), LOCK_UN);
     const bool all_started = ::lseek(file.get(), 0, SEEK_END) >= place->world_size ||
                              std::chrono::steady_clock::now() > latest_start;
     const bool all_ended = all_started && ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;
     if (all_ended) std::filesystem::remove(path, ignored);
-    if (all_ended || status == 0 || fuzz::interrupted()) return status;
+    if (all_ended || status == 0 || patience <= 0ms) return status;
   }
 }
 

@@ -32,6 +32,8 @@ class Campaign {
         bookmark_(target),
         sizes_(settings_.world_sizes) {
     if (settings_.disabled_kinds.contains("ranks")) sizes_.resize(1);
+    if (settings_.shard.count > 1 && budget_.runs != Budget{}.runs)
+      result_.shard.campaign_runs = budget_.runs;
     blocks_ = {.shard = settings_.shard,
                .size = budget_.block_size,
                .plain_runs = sizes_.size(),

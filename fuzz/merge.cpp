@@ -31,6 +31,7 @@ void check_one_campaign(const ShardResult& first, const ShardResult& other) {
         left.shard.count == 1 ? first.name : other.name)};
   }
   require(left.shard.count == right.shard.count, "numbers of shards");
+  require(left.shard.campaign_runs == right.shard.campaign_runs, "budgets (--runs)");
   require(left.coverage.disabled_kinds == right.coverage.disabled_kinds, "kinds of variation");
   // One that was stopped early may not have come to all its rank counts.
   const auto& sizes = left.coverage.world_sizes;
@@ -44,9 +45,9 @@ std::map<std::uint64_t, const ShardResult*> by_index(std::span<const ShardResult
     check_one_campaign(shards.front(), shard);
     const ShardResult& known = *ordered.try_emplace(shard.result.shard.index, &shard).first->second;
     if (known.result.trace_hash != shard.result.trace_hash) {
-      const auto [index, count] = shard.result.shard;
+      const Shard& both = shard.result.shard;
       throw BadInput{fmt::format("{} and {} are both {}, and made different runs", known.name, shard.name,
-                                 count == 1 ? "whole campaigns" : fmt::format("shard {}", index))};
+                                 both.count == 1 ? "whole campaigns" : fmt::format("shard {}", both.index))};
     }
   }
   return ordered;

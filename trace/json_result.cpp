@@ -198,7 +198,8 @@ void to_json(Json& json, const Result& result) {
   json = {{"format", result_format}, {"command", result.command}, {"program", result.program}};
   write_job(json, result.job);
   json["seed"] = result.seed;
-  if (result.shard.count > 1) json["shard"] = {{"index", result.shard.index}, {"count", result.shard.count}};
+  if (const Shard& shard = result.shard; shard.count > 1)
+    json["shard"] = {{"index", shard.index}, {"count", shard.count}, {"campaign_runs", shard.campaign_runs}};
   json["verdict"] = name_of(result.verdict());
   json["runs"] = result.runs;
   json["calls"] = result.calls;
@@ -222,6 +223,7 @@ void from_json(const Json& json, Result& result) {
   if (json.contains("shard")) {
     read(json["shard"], "index", result.shard.index);
     read(json["shard"], "count", result.shard.count);
+    read_if_present(json["shard"], "campaign_runs", result.shard.campaign_runs);
     if (result.shard.index >= result.shard.count || result.shard.count > limits::ranks)
       throw BadInput{
           fmt::format("a shard's 'index' must be below its 'count', and that at most {}", limits::ranks)};

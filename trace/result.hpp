@@ -59,6 +59,7 @@ struct Coverage {
 struct Shard {
   std::uint64_t index = 0;
   std::uint64_t count = 1;
+  std::uint64_t campaign_runs = 0;  // In a result: the budget of all shards together, or 0 if it is a time.
 };
 
 // Runs that stopped with an error of their own after an injected fault.

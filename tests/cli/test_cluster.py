@@ -12,8 +12,8 @@ import time
 from pathlib import Path
 
 import pytest
+from checkout import PROGRAM
 
-PROGRAM = Path(__file__).resolve().parents[2] / "build/bin/hangfuzz"
 FUZZ = [PROGRAM, "fuzz", "--runs", "900", "--seed", "3", "--json", "part.json", "amp-skipped-step"]
 PARTS = [f"part.{index}-of-3.json" for index in range(3)]
 
@@ -61,6 +61,38 @@ def test_a_missing_shard_is_named_and_never_passes():
     assert merged.returncode == 3
     assert "shard 1 of 3 is missing" in merged.stdout
     assert "a saved case" not in merged.stdout
+
+
+@pytest.mark.parametrize("budget", [["--runs", "3000"], ["--time", "0.1"]])
+def test_shards_of_different_budgets_are_not_merged(budget):
+    for index, words in enumerate((["--runs", "300"], budget)):
+        run(
+            PROGRAM,
+            "fuzz",
+            *words,
+            "--shard",
+            f"{index}/2",
+            "--json",
+            f"{index}.json",
+            "amp-skipped-step-fixed",
+        )
+    merged = run(PROGRAM, "merge", "0.json", "1.json")
+    assert merged.returncode == 2
+    assert "budgets (--runs) differ" in merged.stderr
+
+
+def test_an_interrupted_shard_waits_for_another_to_write_its_result():
+    job = {"WORLD_SIZE": "2", "TORCHELASTIC_RUN_ID": "job"}
+    words = [PROGRAM, "fuzz", "--time", "600", "amp-skipped-step"]
+    first, second = (subprocess.Popen(words, env=os.environ | job | {"RANK": rank}) for rank in "01")
+    while len(list(Path().rglob("*.progress"))) < 2:
+        time.sleep(0.05)
+    first.terminate()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        first.wait(1)
+    left_early = first.returncode is not None
+    second.terminate()
+    assert (left_early, first.wait(), second.wait()) == (False, 1, 1)
 
 
 @pytest.mark.parametrize("command", ["fuzz", "suite"])
