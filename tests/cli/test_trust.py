@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 import pytest
+from checkout import PROGRAM, ROOT
 
-TESTS = Path(__file__).resolve().parents[1]
-PROGRAM = TESTS.parent / "build/bin/hangfuzz"
+TESTS = ROOT / "tests"
 SAMPLES = TESTS / "trace/formats"
 CASE = (SAMPLES / "case-1.json").read_text()
 DUMP = TESTS / "reports/gloo_2_14/extra_all_reduce"
@@ -215,6 +215,22 @@ def test_an_interrupted_suite_ends_at_once_and_does_not_pass():
     assert "4 more of the suite were not started" in report
 
 
+def test_a_signal_that_comes_twice_at_once_costs_no_result():
+    os.mkfifo("result.json")  # It cannot end before this is opened.
+    words = [PROGRAM, "fuzz", "--time", "600", "--json", "result.json", "amp-skipped-step-fixed"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
+        while not Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text():
+            pass
+        # As `timeout` does. Two that are pending together would count as one.
+        process.terminate()
+        while re.search(r"ShdPnd:\s*0*[1-9a-f]", Path(f"/proc/{process.pid}/status").read_text()):
+            pass
+        process.terminate()
+        with open(os.open("result.json", os.O_RDONLY | os.O_NONBLOCK)) as result:
+            assert process.wait() == 3
+            assert json.load(result)["verdict"] == "inconclusive"
+
+
 def test_a_file_keeps_its_links_and_permissions():
     private = Path("r" * 250 + ".json")
     private.touch(mode=0o600)
@@ -237,8 +253,7 @@ def test_an_interrupt_while_writing_leaves_no_partial_file():
         with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
             while process.poll() is None and not folder.exists():
                 pass
-            while process.poll() is None:
-                process.send_signal(signal.SIGINT)  # It takes two: the first only ends a search.
+            process.send_signal(signal.SIGHUP)  # SIGINT would only end a search.
         for path in folder.iterdir():
             assert path.read_bytes() == Path("whole", path.name).read_bytes()
 
