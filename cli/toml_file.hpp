@@ -1,5 +1,7 @@
 #pragma once
 
+// TOML 1.1, which other tools' tables may use.
+#define TOML_ENABLE_UNRELEASED_FEATURES 1  // NOLINT(*-macro-usage)
 #include <toml++/toml.h>
 
 #include <filesystem>

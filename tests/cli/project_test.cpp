@@ -100,6 +100,10 @@ TEST_F(ProjectFile, MeansTheSameHoweverItWasSaved) {
   }
 }
 
+TEST_F(ProjectFile, MayHaveAnInlineTableOverSeveralLines) {
+  expect_clean_meaning(read(clean_project + "[tool.other]\nsources = {\n  a = 1,\n}\n"));
+}
+
 TEST_F(ProjectFile, YieldsToTheCommandLineButNotToTheScriptsArguments) {
   const Project project = read(clean_project);
   const Options options =
