@@ -7,8 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-
-BIN = Path(__file__).resolve().parents[2] / "build/bin"
+from checkout import BIN
 
 # zsh completes only in its line editor. This prints what each completion function offers.
 ZSH_SETUP = """\

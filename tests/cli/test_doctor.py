@@ -2,9 +2,9 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+from checkout import BUILD
+
 SCRIPTS = "Run and fuzz PyTorch scripts"
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+from checkout import BIN
 
-BIN = Path(__file__).parents[2] / "build" / "bin"
 HANGFUZZ, TRAIN = BIN / "hangfuzz", BIN / "hangfuzz-train"
 PATIENCE = 300
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--local-addr=127.0.0.1"]

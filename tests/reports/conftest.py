@@ -1,13 +1,10 @@
 import json
-import os
 import subprocess
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import pytest
-
-ROOT = Path(__file__).resolve().parents[2]
+from checkout import PROGRAM
 
 
 @dataclass
@@ -33,7 +30,7 @@ class Outcome:
 
 @pytest.fixture(scope="session")
 def program():
-    return Path(os.environ.get("HANGFUZZ_BUILD", ROOT / "build")) / "bin/hangfuzz"
+    return PROGRAM
 
 
 @pytest.fixture
