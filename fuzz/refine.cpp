@@ -49,7 +49,10 @@ Finding refine(const Finding& found, const Target& target, Worker& worker,
         target, found,
         fmt::format("a run had a finding ({}), and the same run again did not", found.summary));
   }
-  const Finding shrunk = shrink(*confirmed, probe, budget_of(target).shrink_probes);
+  const int probes = budget_of(target).shrink_probes;
+  Finding shrunk = shrink(*confirmed, probe, probes);
+  if (target.loop.external && !target.settings.disabled_kinds.contains("schedule"))
+    shrunk = blame_a_race(std::move(shrunk), probe, probes);
   if (shrunk.trace || interrupted()) return shrunk;
   return recorded(shrunk).value_or(shrunk);
 }

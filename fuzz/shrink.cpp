@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "hangfuzz/fuzz/space.hpp"
+#include "hangfuzz/loop/points.hpp"
 
 namespace hangfuzz::fuzz {
 namespace {
@@ -134,6 +135,28 @@ class Shrinker {
 
 Finding shrink(Finding finding, const Probe& probe, int budget) {
   return Shrinker{std::move(finding), probe, budget}.run();
+}
+
+Finding blame_a_race(Finding finding, const Probe& probe, int budget) {
+  namespace points = detail::points;
+  std::vector<AppliedChoice> others = finding.choices;
+  const auto only_reorders = [](const AppliedChoice& applied) {
+    return applied.choice.point == points::slow_rank.name || applied.choice.point == points::run_order.name;
+  };
+  if (std::erase_if(others, only_reorders) == 0) return finding;
+  const std::size_t sides = finding.cause.size();
+  for (std::size_t tried = 0; sides != 0 && std::cmp_less(tried, budget); ++tried) {
+    std::vector<AppliedChoice> choices = others;
+    choices.push_back({.choice = {.point = std::string{points::pause.name},
+                                  .rank = finding.cause[tried % sides].ranks.first(),
+                                  .occurrence = tried / sides,
+                                  .value = true}});
+    auto found = probe(plan_of(finding.world_size, choices));
+    if (!found || identity_of(*found) != identity_of(finding)) continue;
+    found->first_run = finding.first_run;
+    return *std::move(found);
+  }
+  return finding;
 }
 
 }  // namespace hangfuzz::fuzz

@@ -14,4 +14,8 @@ using Probe = std::function<std::optional<Finding>(const Plan&)>;
 // ranks, then earlier visits, lower ranks and values nearer the real ones.
 Finding shrink(Finding finding, const Probe& probe, int budget);
 
+// A late rank, or another order of the ranks, may only have settled a race. If `budget` probes find one pause
+// that does the same, it takes their place: it names the line of the race, and real ranks can be given it.
+Finding blame_a_race(Finding finding, const Probe& probe, int budget);
+
 }  // namespace hangfuzz::fuzz

@@ -62,11 +62,8 @@ def test_cutting_a_fix_creates_no_finding(cli, case, cut):
 
 
 def hangs_under_gloo(case):
-    # The others depend on a race that real ranks settle for themselves, or end without an error.
-    return case["finds"] != "none" and case["name"] not in (
-        "new_group_own_members_only",
-        "set_order_metric_reduce",
-    )
+    # That one is a divergence, with which real ranks finish.
+    return case["finds"] != "none" and case["name"] != "set_order_metric_reduce"
 
 
 @pytest.mark.long

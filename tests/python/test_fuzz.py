@@ -146,6 +146,19 @@ def test_a_slow_rank_moves_a_condition_on_the_clock(cli):
     assert [choice["point"] for choice in finding["choices"]] == ["rank.slow"]
 
 
+def test_a_race_that_a_late_rank_brings_out_is_told_at_its_line(cli):
+    cli.script("""
+        if not os.path.exists("cache"):
+            if rank == 0:
+                open("cache", "w").close()
+            dist.barrier()
+        """)
+    finding = cli("fuzz", "--backend", "gloo", "--runs", 6, "train.py").finding
+    assert [(choice["point"], choice["site"]) for choice in finding["choices"]] == [
+        ("schedule.pause", "train.py:3")
+    ]
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("options", [[], ["--shrink-model"]])
 def test_ranks_race_on_loading_a_checkpoint(cli, options):
