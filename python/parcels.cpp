@@ -60,7 +60,8 @@ std::size_t Parcels::deliver(std::int64_t call, Message& message) {
       if (parcel) field += parcel->text;
     }
     message.add(field);
-    own_.erase(joined.number);
+    // A rank that ran ahead may compute its input only on this message, and the others still need it.
+    if (!own(joined.number).text.empty()) own_.erase(joined.number);
   }
   return joined_.erase(call);
 }

@@ -78,6 +78,29 @@ def test_made_up_values_raise_no_false_alarm(cli, way):
     cli("fuzz", "--runs", 60, "--shape-only", 256, *script).assert_ok()
 
 
+def test_a_rank_that_runs_ahead_changes_no_made_up_value(cli):
+    """Rank 1 is still late for its gradients' all-reduce when the call that it ran ahead of completes."""
+    late = [("schedule.order", None, 0, 1), ("schedule.pause", 0, 0, True), ("rank.slow", 1, 13, 45.0)]
+    case = {
+        "format": 1,
+        "target": str(LARGE / "transformer.py"),
+        "arguments": [*map(str, SMALL), "--ways", "amp"],
+        "backend": "nccl",
+        "parameters": {"shape-only": "256"},
+        "world_size": 2,
+    }
+    printed = []
+    for choices in ([], late):
+        named = [
+            dict(zip(("point", "rank", "occurrence", "value"), choice, strict=True)) for choice in choices
+        ]
+        cli.write("case.json", json.dumps(case | {"choices": named}))
+        ending = cli("replay", "case.json")
+        ending.assert_ok()
+        printed.append({line for line in ending.out.splitlines() if line.startswith("amp ")})
+    assert len(printed[0]) == 6 and printed[0] == printed[1]
+
+
 BRANCH_ON_THE_LOSS = """
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4096, 4096))
     for step in range(2):

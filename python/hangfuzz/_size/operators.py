@@ -49,6 +49,7 @@ class Operator:
         parameters = op._schema.arguments
         self._names = [parameter.name for parameter in parameters]
         self._written = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
+        self._optional = {p.name for p in parameters if p.has_default_value() and p.default_value is None}
         self._unread = [p.name for p in parameters if p.is_out]
         if self.name in _IGNORE_FIRST:
             self._unread.append(self._names[0])
@@ -71,9 +72,11 @@ class Operator:
         key: list[object] = []
         try:
             self._scan(args, tensors, numbers, key)
-            if kwargs:
-                key += kwargs
-                self._scan(kwargs.values(), tensors, numbers, key)
+            for name, value in kwargs.items():
+                # A rank that runs ahead leaves out such a None, and must get the digests that others get.
+                if value is not None or name not in self._optional:
+                    key.append(name)
+                    self._scan((value,), tensors, numbers, key)
             tags = [tensor.untyped_storage().hangfuzz_holds for tensor in tensors]  # type: ignore[attr-defined]
         except (_NotPlain, RuntimeError):
             return self.op(*args, **kwargs)
