@@ -18,6 +18,19 @@ Caller front_of(const Pairings& pairings, Caller caller) {
   return caller;
 }
 
+// A real host sees only a whole batch finish, so a transfer may be recorded as pending when its peer's is
+// done.
+Caller past_finished_transfers(const Pairings& pairings, Caller caller) {
+  const auto is_done = [](const Caller& other) { return other.event->progress == Progress::completed; };
+  while (is_point_to_point(caller.event->call.op) &&
+         std::ranges::any_of(pairings.companions(caller), is_done)) {
+    const Event* next = pairings.find(caller.rank, caller.event->index + 1);
+    if (next == nullptr || next->progress != Progress::pending || !is_point_to_point(next->call.op)) break;
+    caller.event = next;
+  }
+  return caller;
+}
+
 // The call that keeps a host from going on, if any does.
 std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
   const RankRecord& record = pairings.trace().ranks[rank];
@@ -30,7 +43,7 @@ std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
     if (oldest == record.events.end()) return std::nullopt;
     event = &*oldest;
   }
-  return front_of(pairings, {rank, event});
+  return past_finished_transfers(pairings, front_of(pairings, {rank, event}));
 }
 
 // A record that has wrapped may have lost the call, but a later one of its series shows that it was made.
