@@ -79,7 +79,14 @@ def endless_training(launcher):
         "train",
     ]
     with open("output.txt", "w") as output:
-        job = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+        job = subprocess.Popen(
+            command,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            # A shell starts background jobs, which these tests may be, with SIGINT ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
     family = psutil.Process(job.pid)
     everyone = []
     try:
