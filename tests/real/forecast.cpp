@@ -80,6 +80,12 @@ Prediction predict(const Loop& loop, const Job& job, const Plan& plan) {
   prediction.saved.kind = prediction.finding->kind;
   prediction.saved.summary = prediction.finding->summary;
 
+  if (job.backend == Backend::nccl) {
+    Plan strict = plan;
+    strict.choices.push_back({.point = "nccl.unbuffered", .rank = no_rank, .value = true});
+    prediction.unbuffered = sim::Simulator{loop, job}.run(strict, recorded).finding;
+  }
+
   const TimingProbe::Seen seen = probe_timing(loop, job, plan);
   if (seen.races || prediction.verdict() == Verdict::timeout)
     prediction.seconds = std::max(seen.seconds, 1.0);

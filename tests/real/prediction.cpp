@@ -15,14 +15,26 @@ std::string describe(const Finding* finding) {
   return text;
 }
 
+// Real ranks cannot tell where a rank is that has not come.
+Identity visible_identity(Finding finding) {
+  for (RankCall& side : finding.cause) {
+    if (side.call.op == Op::absent) side.call.site = Site::unknown();
+  }
+  return identity_of(finding);
+}
+
 }  // namespace
 
 std::string difference_from(const Prediction& prediction, const Result& observed) {
   const auto& problems = observed.findings.empty() ? observed.inconclusive : observed.findings;
   const Finding* real = problems.empty() ? nullptr : &problems.front();
   const Finding* predicted = prediction.finding ? &*prediction.finding : nullptr;
-  const bool same = real == nullptr || predicted == nullptr ? real == predicted
-                                                            : identity_of(*real) == identity_of(*predicted);
+  const auto shows = [&](const std::optional<Finding>& finding) {
+    return finding && visible_identity(*real) == visible_identity(*finding);
+  };
+  const bool same = real == nullptr || predicted == nullptr
+                        ? real == predicted
+                        : shows(prediction.finding) || shows(prediction.unbuffered);
   return same ? "" : fmt::format("predicted {}\n observed {}", describe(predicted), describe(real));
 }
 
@@ -54,6 +66,7 @@ void save_predictions(const std::filesystem::path& path, const std::vector<Predi
   for (const Prediction& prediction : predictions) {
     entries.push_back({{"case", prediction.saved}, {"seconds", prediction.seconds}});
     if (prediction.finding) entries.back()["finding"] = *prediction.finding;
+    if (prediction.unbuffered) entries.back()["unbuffered"] = *prediction.unbuffered;
   }
   write_file(path, to_text({{"format", 1}, {"predictions", std::move(entries)}}));
 }
@@ -67,6 +80,7 @@ std::vector<Prediction> load_predictions(const std::filesystem::path& path) {
       json_fields::read(entry, "case", prediction.saved);
       json_fields::read(entry, "seconds", prediction.seconds);
       if (entry.contains("finding")) prediction.finding = entry["finding"].get<Finding>();
+      if (entry.contains("unbuffered")) prediction.unbuffered = entry["unbuffered"].get<Finding>();
     }
   });
   return predictions;

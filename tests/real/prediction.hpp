@@ -17,6 +17,9 @@ struct Prediction {
   std::optional<Finding> finding{};
   // Of simulated time. 0 unless the outcome rests on timing, which real ranks may not keep.
   double seconds = 0;
+  // What it gives if NCCL buffers nothing. A record may show this either way, since a host cannot see that
+  // one call of a batch is done.
+  std::optional<Finding> unbuffered{};
 
   [[nodiscard]] Verdict verdict() const { return finding ? finding->kind : Verdict::ok; }
   // What NCCL is free to do cannot be injected, so hardware may rightly do the opposite.

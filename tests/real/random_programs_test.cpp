@@ -2,6 +2,7 @@
 #include <iostream>
 #include <map>
 
+#include "real/forecast.hpp"
 #include "real/jobs.hpp"
 #include "support/random_program.hpp"
 
@@ -19,8 +20,7 @@ void compare_programs(Backend backend, std::uint64_t count) {
     const Loop loop =
         values.watching({.body = [&](Rank& rank) { run_program(program, rank, [](int, const auto&) {}); }});
 
-    const Prediction prediction{.saved = {.job = {.backend = backend}, .plan = {ranks}},
-                                .finding = simulate(backend, ranks, loop.body).finding};
+    const Prediction prediction = predict(loop, {.backend = backend}, {ranks});
     const auto simulated_values = values.take();
     const Result result = observe_here(prediction, loop);
     EXPECT_EQ(difference_from(prediction, result), "");
