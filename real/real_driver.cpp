@@ -278,8 +278,10 @@ void RealDriver::synchronize(Ticket ticket, const Site& site) {
 }
 
 void RealDriver::synchronize_device(int device, const Site& site) {
-  if (!stream_of(device)) return;
-  std::vector<CallIndex> awaited;
+  const auto stream = stream_of(device);
+  if (!stream) return;
+  // What holds the current stream comes first, as in the simulator.
+  std::vector<CallIndex> awaited = order_.ahead_in(*stream);
   for (const Recorder::Pending& pending : recorder_->pending()) {
     if (pending.call.device == device) awaited.push_back(pending.index);
   }

@@ -134,11 +134,8 @@ void Recorder::amend(const std::function<void(RankReport&)>& change) {
 }
 
 std::optional<CallIndex> Recorder::first_pending(const std::vector<CallIndex>& indices) const {
-  std::optional<CallIndex> first;
-  for (const CallIndex index : indices) {
-    if (pending_.contains(index) && (!first || index < *first)) first = index;
-  }
-  return first;
+  const auto first = std::ranges::find_if(indices, [&](CallIndex index) { return pending_.contains(index); });
+  return first == indices.end() ? std::nullopt : std::optional{*first};
 }
 
 RankReport Recorder::report() const {

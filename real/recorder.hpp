@@ -31,7 +31,7 @@ class Recorder {
   // A call may stay pending for `patience` seconds. Its buffers live until it is complete.
   CallIndex begin(const detail::Request& request, Progress progress, double patience);
   void connected(CallIndex index);
-  // `after` holds the calls that it is queued behind.
+  // `after` holds the calls that it is queued behind, in the order of its stream.
   void launched(CallIndex index, std::shared_ptr<Operation> operation, std::vector<CallIndex> after);
   void complete(CallIndex index);
   // Completes the calls that are done: all of them, or only the oldest up to one that is not.

@@ -9,9 +9,9 @@
 namespace hangfuzz::testing {
 namespace {
 
-void compare_programs(Backend backend, std::uint64_t count) {
+void compare_programs(Backend backend, std::uint64_t first_seed, std::uint64_t count) {
   std::map<std::string, int> tally;
-  for (std::uint64_t seed = 0; seed < count; ++seed) {
+  for (std::uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
     const int ranks = 2 + static_cast<int>(seed / 2 % 3);
     const Program program =
         seed % 2 == 0 ? random_program(seed, ranks) : broken(random_program(seed, ranks), seed);
@@ -36,11 +36,15 @@ void compare_programs(Backend backend, std::uint64_t count) {
 
 class RandomPrograms : public ::testing::TestWithParam<Backend> {};
 INSTANTIATE_TEST_SUITE_P(Real, RandomPrograms, built_backends(), backend_label);
-TEST_P(RandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 24); }
+TEST_P(RandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 0, 24); }
+TEST_P(RandomPrograms, AHostBehindTwoStuckCallsWaitsForTheFirstInItsStream) {
+  compare_programs(GetParam(), 105, 1);
+}
+TEST_P(RandomPrograms, AStuckBatchIsNotBlamedOnItsFinishedTransfer) { compare_programs(GetParam(), 293, 1); }
 
 class ManyRandomPrograms : public ::testing::TestWithParam<Backend> {};
 INSTANTIATE_TEST_SUITE_P(LongReal, ManyRandomPrograms, built_backends(), backend_label);
-TEST_P(ManyRandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 500); }
+TEST_P(ManyRandomPrograms, AgreeWithTheSimulator) { compare_programs(GetParam(), 0, 500); }
 
 }  // namespace
 }  // namespace hangfuzz::testing
