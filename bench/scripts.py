@@ -149,8 +149,8 @@ def as_ranks_grow() -> Iterator[Row]:
 
 def with_two_jobs() -> Iterator[Row]:
     """Workers take runs in blocks of ten, so in the shorter campaign each has started."""
-    times = best_in_turn(*campaigns(21, 101, jobs=1), *campaigns(21, 181, jobs=2))
-    one, two = 80 / (times[1] - times[0]), 160 / (times[3] - times[2])
+    times = best_in_turn(*campaigns(21, 141, jobs=1), *campaigns(21, 141, jobs=2))
+    one, two = 120 / (times[1] - times[0]), 120 / (times[3] - times[2])
     ratio = f"{two / one:.2f}x"
     yield (
         "`--jobs 2`",
