@@ -24,7 +24,8 @@ struct Prediction {
   [[nodiscard]] Verdict verdict() const { return finding ? finding->kind : Verdict::ok; }
   // What NCCL is free to do cannot be injected, so hardware may rightly do the opposite.
   [[nodiscard]] bool rests_on_a_liberty() const {
-    return finding && std::ranges::count(finding->choices, "nccl", &AppliedChoice::kind) > 0;
+    if (!finding || saved.job.backend != Backend::nccl) return false;
+    return !unbuffered || std::ranges::count(finding->choices, "nccl", &AppliedChoice::kind) > 0;
   }
 };
 
