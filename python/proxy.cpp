@@ -317,7 +317,7 @@ Buffer Proxy::read_buffer(Message& request, const Call& call, std::optional<std:
 void Proxy::offer_debugger(const Call& call, int group) {
   const bool collective = is_collective(call.op);
   const std::uint64_t sequence =
-      ++sequences_[{group, collective ? Op::barrier : call.op, collective ? call.device : call.peer}];
+      ++sequences_[{group, collective ? Op::barrier : call.op, collective ? no_rank : call.peer}];
   const Breakpoint& wanted = *settings_.breakpoint;
   if (wanted.rank == rank_.id() && wanted.call.op == call.op && same_line(wanted.call.site, call.site) &&
       sequence >= wanted.call.sequence) {
