@@ -164,9 +164,13 @@ std::string short_stream(const Pattern& pattern) {
 }
 
 std::string skipped_batch(const Pattern& pattern) {
-  if (pattern.varied({"nan", "oom", "sample"}) == nullptr) return {};
-  return "a rank leaves a step on its own: all-reduce a \"skip\" flag first and act on the reduced flag "
-         "alone, so that all ranks skip or none does";
+  const AppliedChoice* choice = pattern.varied({"nan", "oom", "sample"});
+  if (choice == nullptr) return {};
+  const auto skip = Pattern::skip_after(*choice);
+  return fmt::format(
+      "a rank leaves a step on its own{}: all-reduce a \"skip\" flag first and act on the reduced flag "
+      "alone, so that all ranks skip or none does",
+      skip ? fmt::format(" (see the continue on line {})", skip->number) : "");
 }
 
 std::string unseeded_generator(const Pattern& pattern) {
@@ -311,8 +315,8 @@ std::string uneven_batches(const Pattern& pattern) {
   const auto past = std::ranges::find_if_not(sides, is_in_step);
   const bool stepping = any_of(sides, is_in_step) && past != sides.end();
   if (pattern.varied({"data"}) != nullptr) {
-    return "the shards differ in length when the data does not divide evenly: pad them to one length, as "
-           "DistributedSampler does";
+    return "the data does not divide evenly. If the shards differ in length, pad them to one length, as "
+           "DistributedSampler does; otherwise look for a branch on a short last batch";
   }
   if (!stepping || past->call.op == Op::store_wait) return {};
   const auto forward_only = [](const RankCall& call) {

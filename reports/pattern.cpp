@@ -78,6 +78,16 @@ bool Pattern::are_branches_of_one_test() const {
   return indentation_of(other) == depth && contains(other, "else");
 }
 
+std::optional<SourceLine> Pattern::skip_after(const AppliedChoice& choice) {
+  auto lines = Sources{}.rest_of_loop(choice.site);
+  std::erase_if(lines, [](const SourceLine& line) {
+    auto code = std::string_view{line.text}.substr(0, std::min(line.text.find('#'), line.text.find("//")));
+    code = code.substr(0, code.find_last_not_of(" ;") + 1);
+    return !code.ends_with(" continue");
+  });
+  return lines.size() == 1 ? std::optional{lines.front()} : std::nullopt;
+}
+
 bool Pattern::others_call_too(const RankCall& side) const {
   if (!finding.trace || !side.call.site.known()) return false;
   return std::ranges::any_of(sides, [&](const RankCall& other) {

@@ -27,6 +27,8 @@ class Pattern {
   [[nodiscard]] std::optional<SourceLine> rank_guard(const RankCall& side) const;
   // Whether there are two sides, one under a test of the rank and the other under its `else`.
   [[nodiscard]] bool are_branches_of_one_test() const;
+  // The only `continue` that follows the choice in its loop.
+  [[nodiscard]] static std::optional<SourceLine> skip_after(const AppliedChoice& choice);
   // Whether a rank of another side has made a call at this side's line before.
   [[nodiscard]] bool others_call_too(const RankCall& side) const;
   // Whether the record holds a call that this library made.

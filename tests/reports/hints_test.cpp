@@ -36,6 +36,21 @@ TEST(Hints, PointAtTheTestOfTheRank) {
                   "the test on line 1"));
 }
 
+TEST(Hints, NameTheContinueThatSkipsAStep) {
+  const auto hint_with = [](const char* file, const std::string& rest) {
+    reports::provide_source(file, "for x in loader:\n  loss = model(x)\n  if loss.isnan():\n" + rest);
+    auto finding = result_of(Backend::gloo, 2, [](Rank& rank) {
+                     if (rank.id() == 0) step(rank);
+                     rank.world().barrier();
+                   }).findings.at(0);
+    finding.choices.push_back({.kind = "nan", .site = {file, 2}});
+    return reports::hint_for(finding);
+  };
+  EXPECT_TRUE(
+      has(hint_with("one.py", "# why\n    continue  # rare\nwhile more:\n  continue\n"), "on line 5"));
+  EXPECT_FALSE(has(hint_with("two.py", "    continue\n  if empty: continue\n"), "on line"));
+}
+
 TEST(Hints, DoNotMoveACallThatBothBranchesMake) {
   reports::provide_source("share.py",
                           "if rank == 0:\n    dist.broadcast(a, 0)\nelse:\n    dist.broadcast(b, 0)\n");
