@@ -61,6 +61,13 @@ def functions_of(file: str) -> list[ast.FunctionDef]:
     return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.FunctionDef)]
 
 
+def last_line(file: str, function: str) -> int:
+    """Of the function, if one is named, and otherwise of the file."""
+    body = tree_of(file).body
+    named = [node for node in body if isinstance(node, ast.FunctionDef) and node.name == function]
+    return ((named or body)[-1].end_lineno or 1) if body else 1
+
+
 def parse(file: str) -> ast.Module:
     with open(file, "rb") as source:
         return ast.parse(source.read(), file)

@@ -120,8 +120,8 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     if error is not None and not failures.is_success(error):
         endings.report(error)
 
-    last_line = sources.tree_of(job.file).body[-1].end_lineno if sources.tree_of(job.file).body else 1
-    site = sites.Site(shown(job.file), last_line or 1) if error is None else sites.describe_error(error)
+    last_line = sources.last_line(job.file, job.target.function)
+    site = sites.Site(shown(job.file), last_line) if error is None else sites.describe_error(error)
     _report_at_end()
     work.keep_promises()
     exit_site = engine.number_of(site._replace(origin="", frames=""))

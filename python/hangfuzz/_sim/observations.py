@@ -74,7 +74,7 @@ def _replicas() -> dict[str, tuple[int, int]]:
         return {}  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
     replicas = {}
     for number, (site, optimizer) in enumerate(_trained.values(), 1):
-        name = "the parameters" if number == 1 else f"the parameters of optimizer {number}"
+        name = "the model" if number == 1 else f"the model of optimizer {number}"
         with _gpu.suspended():
             parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
             if not any(map(_gpu.is_pending, parameters)):
