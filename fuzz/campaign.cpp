@@ -129,6 +129,10 @@ class Campaign {
     std::optional<Bookmark> bookmark;
     try {
       bookmark = bookmark_.load();
+      if (!bookmark) {
+        result_.notes.emplace_back(
+            "there was nothing to resume: no campaign with this target and these options was interrupted");
+      }
     } catch (const BadInput& error) {
       // A machine that loses power can leave such a file, and the job that is requeued must still run.
       result_.notes.push_back(fmt::format("the search began again: {}", error.what()));

@@ -115,6 +115,7 @@ TEST(Resume, GivesTheResultOfAnUnbrokenCampaign) {
   const Result whole = fuzz::run_campaign(target_of(three_faults, {2, 4}, 3000));
   EXPECT_EQ(Json::diff(without_cases(whole), without_cases(resumed)), Json::array());
   EXPECT_FALSE(fuzz::BookmarkFile{target}.load());
+  EXPECT_THAT(fuzz::run_campaign(target).notes, Contains(HasSubstr("nothing to resume")));
 }
 
 TEST(Resume, BeginsAgainIfTheLoopHasChanged) {
