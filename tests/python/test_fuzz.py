@@ -54,6 +54,23 @@ def test_a_finding_is_replayed_debugged_and_accepted(cli):
     assert any(key in note for note in accepted.result["results"][0]["notes"])
 
 
+def test_the_debugger_stops_at_a_barrier_that_follows_calls_on_a_gpu(cli):
+    cli.write(
+        "train.py",
+        """
+        import torch, torch.distributed as dist, hangfuzz
+        dist.init_process_group("nccl")
+        torch.cuda.set_device(dist.get_rank())
+        for step in range(2):
+            dist.all_reduce(torch.ones(1, device="cuda"))
+            if step == 0 and hangfuzz.vary("wants_checkpoint", False):
+                dist.barrier()
+        """,
+    )
+    finding = cli("fuzz", "--runs", 2, "--vary", "user", "train.py").finding
+    assert "train.py(7)" in cli("replay", "--pdb", finding["case"], typed="continue\n").out
+
+
 def test_accepting_one_divergence_leaves_another(cli):
     cli.script("""
         import hangfuzz
@@ -226,6 +243,51 @@ if model(torch.ones(2) + rank).square().mean() > 4:
     )
 
 
+@pytest.mark.parametrize("replicated", [False, True])
+def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_samples(cli, replicated):
+    cli.script(f"""
+        from torch.utils.data import DataLoader, TensorDataset
+        torch.manual_seed(0)
+        model, inputs = torch.nn.Linear(2, 1), torch.randn(12, 2)
+        labels = model(inputs) > 0
+        torch.manual_seed(rank)
+        samples = TensorDataset(inputs if {replicated} else inputs + rank * 1e-4, labels)
+        right = 0
+        for batch, expected in DataLoader(samples, 5, shuffle=True):
+            with torch.no_grad():
+                right += int(((model(batch) > 0) == expected).sum())
+        if right == 12:
+            dist.barrier()
+        """)
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "eval,routing", "train.py")
+    assert ending.result["verdict"] == ("ok" if replicated else "mismatch")
+
+
+@pytest.mark.parametrize(
+    ("shared", "test", "is_found"),
+    [
+        ("pass", "step > 0 and accuracy > 0.9", True),
+        ("if rank: accuracy = torch.tensor(0.3)", "accuracy > 0.9", False),
+        ("elapsed = accuracy", "elapsed > 0.9", False),
+    ],
+    ids=["local", "agreed", "no metric"],
+)
+def test_a_metric_reaches_its_goal_on_one_rank_unless_the_ranks_agree_on_it(cli, shared, test, is_found):
+    cli.script(f"""
+        for step in range(2):
+            torch.ones(1, requires_grad=True).backward()
+            dist.all_reduce(torch.ones(1))
+            accuracy = 0.3 + rank / 10
+            {shared}
+            if {test}:
+                break
+            dist.barrier()
+        """)
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "value", "train.py")
+    assert ending.status == is_found
+    assert all("passes its limit on rank" in story for story in stories(ending))
+
+
 def test_one_line_of_pytest_fuzzes_a_function(cli):
     cli.write(
         "test_job.py",
@@ -248,6 +310,7 @@ def test_one_line_of_pytest_fuzzes_a_function(cli):
         capture_output=True,
         text=True,
     )
+    assert "test_job.py:7" not in done.stdout.partition("hangfuzz replay")[0].partition("'stops'")[2]
     assert re.search(r"(?s)'stops'.*test_job.py:5.*hangfuzz replay.*in 2 runs.*1 failed", done.stdout), (
         done.stdout
     )

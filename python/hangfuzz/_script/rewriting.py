@@ -27,11 +27,13 @@ def decorate(is_wanted: Callable[[ast.FunctionDef], bool], decoration: Callable[
 def _get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
     file = loader.get_filename(name)
     # Rewritten code must neither come from the bytecode cache nor go into it.
-    return (
-        compile_file(file)
-        if is_users[file] and (changes or any(map(_is_wanted, functions_of(file))))
-        else _load(loader, name)
-    )
+    return compile_file(file) if is_users[file] else _load(loader, name)
+
+
+def reference(module: str, name: str, line: int) -> ast.expr:
+    """An expression for one of our own names, which adds no name to the user's file."""
+    ours = ast.parse(f"__import__({module!r}, fromlist=['_']).{name}", mode="eval").body
+    return ast.increment_lineno(ours, line - 1)
 
 
 @functools.cache
@@ -40,8 +42,7 @@ def compile_file(file: str) -> CodeType:
     if any(map(_is_wanted, functions_of(file))):
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef) and _is_wanted(node):
-                ours = ast.parse(f"__import__({__name__!r}, fromlist=['_']).decorator", mode="eval").body
-                node.decorator_list.append(ast.increment_lineno(ours, node.lineno - 1))
+                node.decorator_list.append(reference(__name__, "decorator", node.lineno))
     for change in changes:
         change(tree, file)
     return compile(tree, file, "exec", dont_inherit=True)

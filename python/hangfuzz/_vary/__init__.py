@@ -2,7 +2,21 @@
 
 from __future__ import annotations
 
-from . import amp, datasets, files, forwards, loaders, points, seeds, signals, steps, streams, timing
+from . import (
+    amp,
+    datasets,
+    files,
+    forwards,
+    goals,
+    loaders,
+    points,
+    seeds,
+    shuffles,
+    signals,
+    steps,
+    streams,
+    timing,
+)
 from .seeds import seed_unseeded
 
 __all__ = ["finish", "install", "seed_unseeded", "start"]
@@ -10,7 +24,7 @@ __all__ = ["finish", "install", "seed_unseeded", "start"]
 
 def install() -> None:
     """Changes nothing until `start` is called. Call it before importing libraries."""
-    for part in (amp, datasets, files, forwards, loaders, seeds, signals, steps, streams, timing):
+    for part in (amp, datasets, files, forwards, goals, loaders, seeds, signals, steps, streams, timing):
         part.install()
 
 
@@ -18,6 +32,7 @@ def start(chooser: points.Chooser, rank: int, step_time: float | None) -> None:
     points.chooser = chooser
     timing.start(step_time)
     seeds.start(rank)
+    shuffles.start(rank)
 
 
 def finish() -> None:

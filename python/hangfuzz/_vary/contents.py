@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from torch import Tensor
 
@@ -32,6 +32,15 @@ def leaves_of(value: object) -> Iterator[object]:
         return
     for part in parts:
         yield from leaves_of(part)
+
+
+def has_samples(leaf: object) -> TypeGuard[Tensor]:
+    return (
+        isinstance(leaf, Tensor)
+        and is_plain(leaf)
+        and not leaf.requires_grad
+        and min(leaf.shape, default=0) > 0
+    )
 
 
 def map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
@@ -96,6 +105,16 @@ def fingerprint(batch: object) -> Callable[[], str]:
         return f"{_number(parts):x}"
 
     return compute
+
+
+def digests_of_samples(batch: object) -> list[tuple[tuple[int, ...], int]]:
+    """For each tensor, a sample's shape and the sum of the samples' digests, which no order changes."""
+    with _gpu.suspended():
+        return [
+            (tuple(leaf.shape[1:]), sum(_number([_bytes_of(sample, _SAMPLE_BYTES)]) for sample in leaf))
+            for leaf in leaves_of(batch)
+            if has_samples(leaf) and not _gpu.is_pending(leaf) and not storages.is_shape_only(leaf)
+        ]
 
 
 def _bytes_of_other(leaf: object) -> bytes:

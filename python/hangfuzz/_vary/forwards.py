@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from .._script.ownership import users_frames
 from .._size.storages import is_plain
 from .._size.values import amplify
-from . import handlers, loaders, points, timing
+from . import handlers, loaders, points, shuffles, timing
 from .contents import fingerprint
 from .points import Point
 
@@ -69,9 +69,8 @@ def _effect_in_evaluation(contents: Callable[[], str]) -> Effect | None:
     evaluation = stack, timing.steps, loaders.passes
     if evaluation != _evaluation:
         _evaluation = evaluation
-        _worsened[stack] = (
-            _worsened.get(stack, 0) + 1 if points.happens(WORSE, contents) or _worsened.get(stack) else 0
-        )
+        worse = points.happens(shuffles.apart(WORSE), contents) or _worsened.get(stack)
+        _worsened[stack] = _worsened.get(stack, 0) + 1 if worse else 0
         _evaluation_effect = (
             functools.partial(_add_noise, _WORSENING * _worsened[stack]) if _worsened[stack] else None
         )

@@ -6,7 +6,7 @@ import builtins
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeGuard
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,9 +15,8 @@ from torch.utils.data.dataloader import _BaseDataLoaderIter
 from .. import _gpu
 from .._script.built_ins import replace_built_in
 from .._script.patching import Function, wrap
-from .._size.storages import is_plain
-from . import handlers, points, streams
-from .contents import fingerprint, leaves_of, map_tensors
+from . import handlers, points, shuffles, streams
+from .contents import fingerprint, has_samples, leaves_of, map_tensors
 from .points import Point
 
 UNREADABLE = Point("sample.unreadable", "sample", "rank {rank} cannot read its data at attempt {occurrence}")
@@ -38,7 +37,7 @@ shorten_pass: Callable[[Any, streams.Fetch], Any] = lambda iterator, fetch: fetc
 def _extreme_sample(batch: object, highest: bool) -> int:
     """The sample with the fewest or most flags set, or else the lowest or highest label."""
     with _gpu.suspended():
-        known = [leaf for leaf in leaves_of(batch) if _has_samples(leaf) and not _gpu.is_pending(leaf)]
+        known = [leaf for leaf in leaves_of(batch) if has_samples(leaf) and not _gpu.is_pending(leaf)]
         flags = [tensor for tensor in known if tensor.dtype == torch.bool]
         labels = [tensor for tensor in known if tensor.dim() == 1 and not tensor.is_floating_point()]
         if not flags + labels:
@@ -48,23 +47,14 @@ def _extreme_sample(batch: object, highest: bool) -> int:
         return int(scores.argmax() if highest else scores.argmin())
 
 
-def _has_samples(leaf: object) -> TypeGuard[Tensor]:
-    return (
-        isinstance(leaf, Tensor)
-        and is_plain(leaf)
-        and not leaf.requires_grad
-        and min(leaf.shape, default=0) > 0
-    )
-
-
 def maybe_uniform(batch: Any, contents: Callable[[], str]) -> Any:
-    how = points.choose(UNIFORM, 0, 0, _ONE_TOKEN, contents)
+    how = points.choose(shuffles.apart(UNIFORM), 0, 0, _ONE_TOKEN, contents)
     if not how:
         return batch
     index = _extreme_sample(batch, highest=how != _LOWEST_SAMPLE)
 
     def repeat(tensor: Tensor) -> Tensor:
-        if not _has_samples(tensor):
+        if not has_samples(tensor):
             return tensor
         sample = tensor[index % len(tensor)]
         if how == _ONE_TOKEN and sample.dim() >= (2 if tensor.is_floating_point() else 1):
@@ -81,6 +71,7 @@ def _next_batch(original: Function, iterator: Any) -> Any:
     if iterator._num_yielded == 0 or not hasattr(iterator, "_hangfuzz_pass"):
         passes += 1
         iterator._hangfuzz_pass = streams.pass_over(iterator._dataset)
+        iterator._hangfuzz_shuffled = shuffles.pass_of(iterator)
     fetch = functools.partial(shorten_pass, iterator, functools.partial(original, iterator))
     stream = iterator._hangfuzz_pass
     outer, streams.fetching = streams.fetching, sys._getframe()
@@ -88,6 +79,7 @@ def _next_batch(original: Function, iterator: Any) -> Any:
         batch = fetch() if stream is None else stream.next(fetch)
     finally:
         streams.fetching = outer
+    shuffles.note_batch(iterator._hangfuzz_shuffled, batch)
     if handlers.would_survive(OSError) and points.happens(UNREADABLE):
         raise _read_error()
     return maybe_uniform(batch, fingerprint(batch))

@@ -1,0 +1,124 @@
+"""A metric that reaches the goal at which the script stops, as in `if accuracy > 0.9: break`.
+
+No noise in the model would bring a short run that far. The comparison says what it would take.
+"""
+
+from __future__ import annotations
+
+import ast
+import ctypes
+import math
+import numbers
+import operator
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from torch import Tensor
+
+from .._script import rewriting
+from .._script.sources import called, name_of
+from .._size.storages import is_plain
+from . import points, timing
+from .points import Point
+
+REACHED = Point(
+    "value.goal",
+    "value",
+    "the value tested here passes its limit on rank {rank} before it does on the others",
+    "that value can pass that limit",
+)
+
+_OPERATORS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+# Only its name tells a measured number from a counter or a clock, which the ranks may rightly rely on.
+_METRICS = frozenset(
+    """acc accuracy auc auroc bleu cer correct dice err error eval evaluate f1 iou kl loss losses mae metric
+    metrics mse perplexity ppl precision psnr recall return returns reward rewards rmse rouge score scores
+    success top1 top5 val valid validate wer""".split()
+)
+_NOT_METRICS = frozenset(
+    "duration elapsed hours interval minutes now scale seconds secs time timeout".split()
+)
+
+_passed: dict[str, bool] = {}  # A value that is tested again gets the same answer.
+
+
+def _number(value: object) -> float:
+    """NaN for what is not one number."""
+    if isinstance(value, Tensor):
+        return float(value.item()) if is_plain(value) and value.numel() == 1 else math.nan
+    return float(value) if isinstance(value, numbers.Real) else math.nan
+
+
+def compare(how: str, test: str, leaves_if: bool, left: Any, right: Any) -> Any:
+    outcome = getattr(operator, how)(left, right)
+    if not points.is_active() or timing.steps == 0:
+        return outcome
+    value, limit = _number(left), _number(right)
+    # A whole number is a flag or a count. Zero and infinity are ends of a range, and cannot be passed.
+    if value.is_integer() or not 0 < value * limit < math.inf or bool(outcome) == leaves_if:
+        return outcome
+    # Roughly, since a rank may keep a double of what it has sent the others as a float.
+    key = f"{test} {ctypes.c_float(value).value:.4g}"
+    if key not in _passed:
+        _passed[key] = points.happens(REACHED, lambda: key)
+    return leaves_if if _passed[key] else outcome
+
+
+def _leaves(statement: ast.stmt) -> bool:
+    if isinstance(statement, ast.Assign):  # Such as `done = True`.
+        return isinstance(statement.value, ast.Constant) and statement.value.value is True
+    if isinstance(statement, ast.Expr):
+        return called(statement.value) == "exit"
+    return isinstance(statement, (ast.Break, ast.Return))
+
+
+def _comparisons(test: ast.expr) -> Iterator[ast.Compare]:
+    if isinstance(test, ast.BoolOp):
+        for part in test.values:
+            yield from _comparisons(part)
+    elif isinstance(test, ast.Compare) and len(test.ops) == 1 and type(test.ops[0]) in _OPERATORS:
+        yield test
+
+
+def _is_about_a_metric(test: ast.Compare) -> bool:
+    words = set(re.findall("[a-z0-9]+", " ".join(map(name_of, ast.walk(test))).lower()))
+    return bool(words & _METRICS) and not words & _NOT_METRICS and not isinstance(test.left, ast.Constant)
+
+
+def _goals(tree: ast.Module) -> dict[ast.AST, bool]:
+    """Each such comparison, and the outcome with which the script stops."""
+    nodes = list(ast.walk(tree))
+    found = {
+        test: isinstance(node, ast.If)
+        for node in nodes
+        if isinstance(node, ast.While) or (isinstance(node, ast.If) and any(map(_leaves, node.body)))
+        for test in _comparisons(node.test)
+        if _is_about_a_metric(test)
+    }
+    # A test that the file makes twice would disagree with its twin.
+    texts = Counter(ast.dump(node) for node in nodes if found and isinstance(node, ast.Compare))
+    return {test: leaves_if for test, leaves_if in found.items() if texts[ast.dump(test)] == 1}
+
+
+class _Watcher(ast.NodeTransformer):
+    def __init__(self, goals: dict[ast.AST, bool]) -> None:
+        self._goals = goals
+
+    def visit_Compare(self, node: ast.Compare) -> ast.AST:
+        if node not in self._goals:
+            return node
+        facts = map(ast.Constant, (_OPERATORS[type(node.ops[0])], ast.unparse(node), self._goals[node]))
+        ours = rewriting.reference(__name__, "compare", node.lineno)
+        call = ast.Call(ours, [*facts, node.left, node.comparators[0]], [])
+        return ast.fix_missing_locations(ast.copy_location(call, node))
+
+
+def _watch(tree: ast.Module, file: str) -> None:
+    if goals := _goals(tree):
+        _Watcher(goals).visit(tree)
+
+
+def install() -> None:
+    rewriting.changes.append(_watch)
