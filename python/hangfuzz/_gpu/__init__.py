@@ -22,6 +22,7 @@ from . import (
     stand_ins,
     storages,
     streams,
+    tags,
 )
 from .devices import current_device, device_count, physical_device
 from .eager import run_compiled_code_eagerly
@@ -66,6 +67,7 @@ def install(device_count: int) -> None:
     devices.set_node_size(device_count)
     run_compiled_code_eagerly()
     modes.install()
+    tags.install()
     if device_count > 0:
         for part in (handlers, cuda_api, streams, generators, storages, native, kernels, stand_ins, gaps):
             part.install()

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import gc
 import io
 import pickle
 import threading
@@ -199,6 +200,8 @@ def test_save_and_load(location, expected):
     torch.save(tensor, file)
     file.seek(0)
     loaded = torch.load(file, map_location=location)
+    gc.collect()  # Both calls leave storages in cycles.
+    assert tensor.device == on_gpu1().device
     assert (loaded.device, loaded.tolist()) == (expected, tensor.tolist())
 
 
