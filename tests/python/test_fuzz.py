@@ -243,23 +243,34 @@ if model(torch.ones(2) + rank).square().mean() > 4:
     )
 
 
-@pytest.mark.parametrize("replicated", [False, True])
-def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_samples(cli, replicated):
+@pytest.mark.parametrize(
+    ("replicated", "order", "options"),
+    [
+        (False, "shuffle=True", []),
+        (True, "shuffle=True", []),
+        (True, "sampler=torch.randperm(12).tolist()", []),
+        (True, "shuffle=True", ["--short-epochs", 2]),
+    ],
+    ids=["sharded", "replicated", "own sampler", "shortened"],
+)
+def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_samples(
+    cli, replicated, order, options
+):
     cli.script(f"""
         from torch.utils.data import DataLoader, TensorDataset
         torch.manual_seed(0)
         model, inputs = torch.nn.Linear(2, 1), torch.randn(12, 2)
-        labels = model(inputs) > 0
+        labels = (model(inputs) > 0) ^ (torch.arange(12) < 6)[:, None]
         torch.manual_seed(rank)
         samples = TensorDataset(inputs if {replicated} else inputs + rank * 1e-4, labels)
         right = 0
-        for batch, expected in DataLoader(samples, 5, shuffle=True):
-            with torch.no_grad():
+        with torch.no_grad():
+            for batch, expected in DataLoader(samples, 2, {order}):
                 right += int(((model(batch) > 0) == expected).sum())
-        if right == 12:
+        for _ in range(right):
             dist.barrier()
         """)
-    ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "eval,routing", "train.py")
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "eval,routing", *options, "train.py")
     assert ending.result["verdict"] == ("ok" if replicated else "mismatch")
 
 
@@ -268,9 +279,11 @@ def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_sample
     [
         ("pass", "step > 0 and accuracy > 0.9", True),
         ("if rank: accuracy = torch.tensor(0.3)", "accuracy > 0.9", False),
+        ("pass", "0.9 < accuracy", True),
+        ("copy = accuracy; is_done = copy > 0.9", "accuracy > 0.9", False),
         ("elapsed = accuracy", "elapsed > 0.9", False),
     ],
-    ids=["local", "agreed", "no metric"],
+    ids=["local", "agreed", "limit first", "tested twice", "no metric"],
 )
 def test_a_metric_reaches_its_goal_on_one_rank_unless_the_ranks_agree_on_it(cli, shared, test, is_found):
     cli.script(f"""

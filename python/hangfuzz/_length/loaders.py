@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from torch.utils.data import DataLoader, IterableDataset
+import torch
+from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler
 from torch.utils.data.dataloader import _BaseDataLoaderIter
 
 from .._script.ownership import shown, users_frames
 from .._script.patching import Function, wrap
-from .._vary import loaders, points, streams, timing
+from .._vary import loaders, points, shuffles, streams, timing
 from . import bounds, epochs
 from .streams import ShortPass
 
@@ -53,6 +56,7 @@ class _Skip:
     name: str
     before: int
     count: int  # With none, it ends after the first few and one more.
+    order: Iterator[int] | None  # Indices in place of the sampler's own.
 
 
 def _identity(loader: Any) -> _Identity:
@@ -112,7 +116,18 @@ def _plan(iterator: Any, loader: Any) -> None:
         iterator._hangfuzz_plan = ShortPass(identity.name, loader.dataset, keep, bound, claimed=taken)
     else:
         reaches_last = taken == length and length - keep <= _MOST_SKIPPED
-        iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, length - keep if reaches_last else 0)
+        skipped = length - keep if reaches_last else 0
+        iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, skipped, _common_order(iterator))
+
+
+def _common_order(iterator: Any) -> Iterator[int] | None:
+    """Ranks that shuffle one set to evaluate it agree on the whole of it, so they must keep the same part."""
+    sampler = shuffles.sampler_of(iterator)
+    if torch.is_grad_enabled() or not isinstance(sampler, shuffles.SHUFFLERS):
+        return None
+    if isinstance(sampler, SubsetRandomSampler):
+        return iter(sampler.indices)
+    return None if sampler.replacement or len(sampler) != len(sampler.data_source) else itertools.count()
 
 
 def _make_iterator(original: Function, iterator: Any, loader: Any) -> None:
@@ -137,7 +152,8 @@ def _next_index(original: Function, iterator: Any) -> Any:
             original(iterator)
     elif skip.before < -1 and not skip.count:
         raise StopIteration
-    return original(iterator)
+    indices = original(iterator)
+    return indices if skip.order is None else list(itertools.islice(skip.order, len(indices)))
 
 
 def _iterators_length(original: Function, iterator: Any) -> Any:

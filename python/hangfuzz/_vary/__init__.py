@@ -11,7 +11,6 @@ from . import (
     loaders,
     points,
     seeds,
-    shuffles,
     signals,
     steps,
     streams,
@@ -32,7 +31,6 @@ def start(chooser: points.Chooser, rank: int, step_time: float | None) -> None:
     points.chooser = chooser
     timing.start(step_time)
     seeds.start(rank)
-    shuffles.start(rank)
 
 
 def finish() -> None:

@@ -107,11 +107,11 @@ def fingerprint(batch: object) -> Callable[[], str]:
     return compute
 
 
-def digests_of_samples(batch: object) -> list[tuple[tuple[int, ...], int]]:
-    """For each tensor, a sample's shape and the sum of the samples' digests, which no order changes."""
+def digests_of_samples(batch: object) -> list[tuple[tuple[int, ...], list[int]]]:
+    """For each tensor, a sample's shape and the digest of each sample."""
     with _gpu.suspended():
         return [
-            (tuple(leaf.shape[1:]), sum(_number([_bytes_of(sample, _SAMPLE_BYTES)]) for sample in leaf))
+            (tuple(leaf.shape[1:]), [_number([_bytes_of(sample, _SAMPLE_BYTES)]) for sample in leaf])
             for leaf in leaves_of(batch)
             if has_samples(leaf) and not _gpu.is_pending(leaf) and not storages.is_shape_only(leaf)
         ]

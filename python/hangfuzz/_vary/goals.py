@@ -51,16 +51,16 @@ def _number(value: object) -> float:
     return float(value) if isinstance(value, numbers.Real) else math.nan
 
 
-def compare(how: str, test: str, leaves_if: bool, left: Any, right: Any) -> Any:
+def compare(how: str, test: str, leaves_if: bool, limit_first: bool, left: Any, right: Any) -> Any:
     outcome = getattr(operator, how)(left, right)
     if not points.is_active() or timing.steps == 0:
         return outcome
-    value, limit = _number(left), _number(right)
+    value, limit = map(_number, (right, left) if limit_first else (left, right))
     # A whole number is a flag or a count. Zero and infinity are ends of a range, and cannot be passed.
     if value.is_integer() or not 0 < value * limit < math.inf or bool(outcome) == leaves_if:
         return outcome
     # Roughly, since a rank may keep a double of what it has sent the others as a float.
-    key = f"{test} {ctypes.c_float(value).value:.4g}"
+    key = f"{test} {ctypes.c_float(value).value:.4g} {ctypes.c_float(limit).value:.4g}"
     if key not in _passed:
         _passed[key] = points.happens(REACHED, lambda: key)
     return leaves_if if _passed[key] else outcome
@@ -82,9 +82,14 @@ def _comparisons(test: ast.expr) -> Iterator[ast.Compare]:
         yield test
 
 
-def _is_about_a_metric(test: ast.Compare) -> bool:
-    words = set(re.findall("[a-z0-9]+", " ".join(map(name_of, ast.walk(test))).lower()))
-    return bool(words & _METRICS) and not words & _NOT_METRICS and not isinstance(test.left, ast.Constant)
+def _is_about_a_metric(code: ast.expr) -> bool:
+    words = set(re.findall("[a-z0-9]+", " ".join(map(name_of, ast.walk(code))).lower()))
+    return bool(words & _METRICS) and not words & _NOT_METRICS
+
+
+def _limit_of(test: ast.Compare) -> ast.expr:
+    left, right = test.left, test.comparators[0]
+    return left if isinstance(left, ast.Constant) else right
 
 
 def _goals(tree: ast.Module) -> dict[ast.AST, bool]:
@@ -97,9 +102,10 @@ def _goals(tree: ast.Module) -> dict[ast.AST, bool]:
         for test in _comparisons(node.test)
         if _is_about_a_metric(test)
     }
-    # A test that the file makes twice would disagree with its twin.
-    texts = Counter(ast.dump(node) for node in nodes if found and isinstance(node, ast.Compare))
-    return {test: leaves_if for test, leaves_if in found.items() if texts[ast.dump(test)] == 1}
+    # Another test of that limit may be of the same number, as another rank has received it.
+    tests = [node for node in nodes if found and isinstance(node, ast.Compare)]
+    uses = Counter(ast.dump(operand) for test in tests for operand in (test.left, *test.comparators))
+    return {test: leaves_if for test, leaves_if in found.items() if uses[ast.dump(_limit_of(test))] == 1}
 
 
 class _Watcher(ast.NodeTransformer):
@@ -109,9 +115,10 @@ class _Watcher(ast.NodeTransformer):
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         if node not in self._goals:
             return node
-        facts = map(ast.Constant, (_OPERATORS[type(node.ops[0])], ast.unparse(node), self._goals[node]))
+        how, limit_first = _OPERATORS[type(node.ops[0])], _limit_of(node) is node.left
+        facts: list[str | bool] = [how, ast.unparse(node), self._goals[node], limit_first]
         ours = rewriting.reference(__name__, "compare", node.lineno)
-        call = ast.Call(ours, [*facts, node.left, node.comparators[0]], [])
+        call = ast.Call(ours, [*map(ast.Constant, facts), node.left, node.comparators[0]], [])
         return ast.fix_missing_locations(ast.copy_location(call, node))
 
 

@@ -74,6 +74,7 @@ def _next_batch(original: Function, iterator: Any) -> Any:
         iterator._hangfuzz_shuffled = shuffles.pass_of(iterator)
     fetch = functools.partial(shorten_pass, iterator, functools.partial(original, iterator))
     stream = iterator._hangfuzz_pass
+    shuffles.note_fetch()
     outer, streams.fetching = streams.fetching, sys._getframe()
     try:
         batch = fetch() if stream is None else stream.next(fetch)
