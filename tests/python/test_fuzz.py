@@ -282,8 +282,24 @@ def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_sample
         ("pass", "0.9 < accuracy", True),
         ("copy = accuracy; is_done = copy > 0.9", "accuracy > 0.9", False),
         ("elapsed = accuracy", "elapsed > 0.9", False),
+        ("pass", "accuracy > 1.0", False),
+        ("pass", "accuracy >= 1.0", True),
+        ("pass", "101 <= accuracy", False),
+        ("pass", "accuracy > 75", True),
+        ("acc_reward = accuracy", "acc_reward > 195", True),
     ],
-    ids=["local", "agreed", "limit first", "tested twice", "no metric"],
+    ids=[
+        "local",
+        "agreed",
+        "limit first",
+        "tested twice",
+        "no metric",
+        "past 1",
+        "1",
+        "past 100",
+        "75",
+        "no share",
+    ],
 )
 def test_a_metric_reaches_its_goal_on_one_rank_unless_the_ranks_agree_on_it(cli, shared, test, is_found):
     cli.script(f"""

@@ -32,10 +32,13 @@ REACHED = Point(
 
 _OPERATORS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 # Only its name tells a measured number from a counter or a clock, which the ranks may rightly rely on.
-_METRICS = frozenset(
-    """acc accuracy auc auroc bleu cer correct dice err error eval evaluate f1 iou kl loss losses mae metric
-    metrics mse perplexity ppl precision psnr recall return returns reward rewards rmse rouge score scores
-    success top1 top5 val valid validate wer""".split()
+_SHARES = frozenset("acc accuracy auc auroc bleu dice f1 iou precision recall rouge top1 top5".split())
+_AMOUNTS = frozenset(
+    """cer correct err error kl loss losses mae mse perplexity ppl psnr return returns reward rewards rmse
+    wer""".split()
+)
+_METRICS = (
+    _SHARES | _AMOUNTS | set("eval evaluate metric metrics score scores success val valid validate".split())
 )
 _NOT_METRICS = frozenset(
     "duration elapsed hours interval minutes now scale seconds secs time timeout".split()
@@ -51,6 +54,17 @@ def _number(value: object) -> float:
     return float(value) if isinstance(value, numbers.Real) else math.nan
 
 
+def _words(text: str) -> set[str]:
+    return set(re.findall("[a-z0-9]+", text.lower()))
+
+
+def _ceiling(test: str, value: float, limit: float) -> float:
+    """A share ends at 1 or at 100, and people switch a goal off by setting it past that."""
+    if not _words(test) & _SHARES or _words(test) & _AMOUNTS or value > 100:
+        return math.inf
+    return 1 if value < 1 and limit <= 2 else 100
+
+
 def compare(how: str, test: str, leaves_if: bool, limit_first: bool, left: Any, right: Any) -> Any:
     outcome = getattr(operator, how)(left, right)
     if not points.is_active() or timing.steps == 0:
@@ -58,6 +72,12 @@ def compare(how: str, test: str, leaves_if: bool, limit_first: bool, left: Any, 
     value, limit = map(_number, (right, left) if limit_first else (left, right))
     # A whole number is a flag or a count. Zero and infinity are ends of a range, and cannot be passed.
     if value.is_integer() or not 0 < value * limit < math.inf or bool(outcome) == leaves_if:
+        return outcome
+    top = _ceiling(test, value, limit)
+    if (
+        value < limit
+        and getattr(operator, how)(*((limit, top) if limit_first else (top, limit))) != leaves_if
+    ):
         return outcome
     # Roughly, since a rank may keep a double of what it has sent the others as a float.
     key = f"{test} {ctypes.c_float(value).value:.4g} {ctypes.c_float(limit).value:.4g}"
@@ -83,7 +103,7 @@ def _comparisons(test: ast.expr) -> Iterator[ast.Compare]:
 
 
 def _is_about_a_metric(code: ast.expr) -> bool:
-    words = set(re.findall("[a-z0-9]+", " ".join(map(name_of, ast.walk(code))).lower()))
+    words = _words(" ".join(map(name_of, ast.walk(code))))
     return bool(words & _METRICS) and not words & _NOT_METRICS
 
 
