@@ -79,6 +79,16 @@ def test_the_fault_fails_on_real_gloo_too(cli, case):
 
 
 @pytest.mark.long
+def test_groups_under_one_name_fail_in_every_real_replay_and_their_fix_does_not(cli):
+    (case,) = (case for case in table() if case["name"] == "new_group_own_members_only")
+    copy(case, cli, fixed=False)
+    saved = cli("fuzz", "--runs", 1, "-n", case["ranks"], "--backend", "gloo", "train.py").finding["case"]
+    assert [cli("replay", "--real", "--timeout", 8, saved).status for _ in range(6)] == [1] * 6
+    copy(case, cli, fixed=True)
+    assert cli("replay", "--real", "--timeout", 15, saved).status == 0
+
+
+@pytest.mark.long
 @pytest.mark.parametrize(
     "script",
     [path for path in sorted(LATENT.glob("*.py")) if "# blame" in path.read_text()],

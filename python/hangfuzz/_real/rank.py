@@ -29,12 +29,14 @@ def _inject_case(rank: int) -> None:
     from .. import _length, _vary
     from .._outside import offline
     from .._vary import timing
+    from . import rendezvous
     from .chooser import Chooser
 
     clocks.install()
     clocks.show(lambda seconds, since_1970, by_user: timing.reading(seconds, by_user))
     offline.install(hubs_too=False)  # An injected fault does not belong among the user's experiments.
     _vary.install()
+    rendezvous.install(job())
     _length.shorten(job().steps, job().short_epochs)
     _vary.start(Chooser(job(), rank), rank, job().step_time)
 
