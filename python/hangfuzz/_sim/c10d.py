@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
-from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -15,6 +14,8 @@ import torch.distributed.distributed_c10d as c10d
 from .. import _gpu
 from .._script.patching import Function, define, replace, returning, wrap
 from . import engine, store
+from .backend import AbsentNccl, build_real_backend
+from .collectives import link_for
 from .group import ProcessGroup
 from .links import Link
 from .operations import HOST
@@ -89,7 +90,7 @@ def _new_group(
 
     world: Any = c10d.GroupMember.WORLD
     if is_new and not is_default and world.bound_device_id is not None and backends.get("cuda") == "nccl":
-        world._get_backend("cuda").split(-1 if index is None else members[0])
+        world.links["cuda"].split(-1 if index is None else members[0])
         label = _split_label(name, members)
     if is_new and index is not None:
         ranks, timeout = members or list(range(size)), options["timeout"]
@@ -105,29 +106,31 @@ def _new_group(
 
 def _split_group(
     parent: ProcessGroup,
-    places: list[int],
-    timeout: timedelta,
+    ranks: Sequence[int],
+    timeout: timedelta | None = None,
     opts: Any = None,
-    group_name: str = "",
+    group_name: str | None = None,
     group_desc: str | None = None,
     device_types: list[torch.device] | None = None,
 ) -> ProcessGroup | None:
-    links = {kind.type: parent._get_backend(kind) for kind in device_types or parent._device_types}
+    links = {kind.type: link_for(parent.links, kind.type) for kind in device_types or parent._device_types}
+    first, places = next(iter(links.values())), list(ranks)
+    group_name = group_name or f"{parent.group_name}:split:{places}"
     is_member = parent.rank() in places
     for link in dict.fromkeys(links.values()):
         link.split(places[0] if is_member else -1)
     if not is_member:
         return None
-    members = [next(iter(links.values())).members[place] for place in places]
+    members = [first.members[place] for place in places]
     group = _make_group(
         group_name,
         _split_label(group_name, members),
         {kind: link.backend for kind, link in links.items()},
         members,
         places.index(parent.rank()),
-        timeout,
+        timeout or first.timeout,
         parent.bound_device_id,
-        dist.PrefixStore(f"{group_name}/", parent.get_group_store()),
+        dist.PrefixStore(f"{group_name}/", parent.store),
     )
     group._set_group_desc(group_desc or "")
     return group
@@ -150,8 +153,8 @@ def _split_group_of_old_torch(
         parent, places, timeout or c10d._get_default_timeout(backend), None, name, group_desc
     )
     if group is not None:
-        members = group._get_backend("cuda").members
-        world.pg_map[group] = backend, group.get_group_store()
+        members = group.links["cuda"].members
+        world.pg_map[group] = backend, group.store
         world.pg_names[group] = name
         world.pg_backend_config[group] = world.pg_backend_config[parent]
         world.pg_group_ranks[group] = {rank: place for place, rank in enumerate(members)}
@@ -168,30 +171,17 @@ def _rendezvous(original: Function, *args: Any, **kwargs: Any) -> Any:
 
 
 def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *args: Any) -> dist.Store:
-    return store.TCPStore(host, port, size, rank == 0, timeout)
-
-
-def _build_real_backend(*args: Any, **kwargs: Any) -> None:
-    engine.unsupported("a back end that the script constructs itself is not simulated")
-
-
-class _AbsentNccl:
-    """A CPU build has no ProcessGroupNCCL, whose options scripts pass to init_process_group."""
-
-    class Options:
-        def __init__(self, is_high_priority_stream: bool = False) -> None:
-            self.is_high_priority_stream = is_high_priority_stream
-            self.config = SimpleNamespace()
-
-    __init__ = _build_real_backend
+    """The ranks wait for each other when they join the group, where a report can name it."""
+    return store.TCPStore(host, port, size, rank == 0, timeout, wait_for_workers=False)
 
 
 def install() -> None:
     dist.Backend.register_backend(_BACKEND, lambda *args: _next_group, devices=["cpu"])
     wrap(c10d, "_new_process_group_helper", _new_group)
     wrap(c10d, "rendezvous", _rendezvous)
-    ProcessGroup.split_group = _split_group  # type: ignore[assignment, method-assign]
-    if not hasattr(dist.ProcessGroup, "split_group"):
+    if hasattr(dist.ProcessGroup, "split_group"):
+        define(ProcessGroup, split_group=_split_group)
+    else:
         replace([dist, c10d, dist.device_mesh], split_group=_split_group_of_old_torch)
     # These would watch the real back end from threads of their own.
     replace([c10d], _maybe_attach_flight_recorder=returning(None))
@@ -200,7 +190,7 @@ def install() -> None:
     replace([dist, rendezvous], TCPStore=store.TCPStore, FileStore=store.FileStore)
     if _gpu.device_count() > 0:
         replace([dist, c10d], is_nccl_available=returning(True))
-        define(dist, ProcessGroupNCCL=getattr(dist, "ProcessGroupNCCL", _AbsentNccl))
+        define(dist, ProcessGroupNCCL=getattr(dist, "ProcessGroupNCCL", AbsentNccl))
     for name in ("ProcessGroupGloo", "ProcessGroupNCCL"):
         if hasattr(dist, name):
-            define(getattr(dist, name), __init__=_build_real_backend)
+            define(getattr(dist, name), __init__=build_real_backend)

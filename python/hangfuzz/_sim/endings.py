@@ -34,7 +34,7 @@ def _is_our_fault(error: BaseException) -> bool:
     frames = traceback.extract_tb(error.__traceback__)
     slip = isinstance(error, (AttributeError, TypeError, KeyError, NameError, AssertionError))
     ours = bool(frames) and frames[-1].filename.startswith(OURS + "_sim")
-    return (slip and ours) or "'Link' object has no attribute" in str(error)
+    return slip and ours
 
 
 def reject_if_bad_input(error: BaseException) -> None:

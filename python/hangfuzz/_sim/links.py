@@ -1,4 +1,4 @@
-"""One back end's side of a process group: turns torch's tensors and options into calls."""
+"""One back end's side of a process group, as the engine knows it: it makes and submits the calls."""
 
 from __future__ import annotations
 
@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-import torch
 import torch.distributed as dist
 from torch import Tensor
 
 from .. import _gpu
 from . import engine, operations
 from .operations import HOST, Call, Operation
+from .options import Options, timeout_if_set
 from .store import Space
-from .work import Work
+from .work import Deadline, Work
 
 _names: Counter[str] = Counter()
 _unposted: list[AnySourceWork] = []
@@ -27,8 +27,6 @@ class Misuse(dist.DistBackendError):
 
 
 class Link:
-    """It also stands for the object that `ProcessGroup._get_backend` returns."""
-
     def __init__(
         self, name: str, backend: str, members: list[int], index: int, timeout: timedelta, bound: int
     ) -> None:
@@ -36,12 +34,13 @@ class Link:
         _names[name] += 1
         name += f" #{_names[name]}" if _names[name] > 1 else ""
         self.backend, self.members, self.index = backend, members, index
-        self.is_nccl = self.supports_coalescing = backend == "nccl"
-        self.supports_splitting = True
-        self.options = _Options(backend, timeout)
+        self.size, self.timeout, self.bound = len(members), timeout, bound
+        self.is_nccl = backend == "nccl"
+        self.calls = self.splits = 0
         self._space = Space(f"hangfuzz/{name}/")
         self._unfinished: list[Operation] = []
         self._batch: list[Call] | None = None
+        self._batch_device = HOST
         self._batched: list[Operation] = []
         self._received: Counter[tuple[int, int]] = Counter()  # Receives posted, by peer and tag.
         self._barriers = 0
@@ -49,27 +48,11 @@ class Link:
         answer = engine.ask("join", engine.here(), name, backend, timeout.total_seconds(), device, *members)
         self.number = int(answer[0])
 
-    def name(self) -> str:
-        return self.backend
-
-    def rank(self) -> int:
-        return self.index
-
-    def size(self) -> int:
-        return len(self.members)
-
-    def perform_nocolor_split(self, device: torch.device) -> None:
-        """The split is made in `c10d`, by members and outsiders alike."""
-
-    def eager_connect_single_device(self, device: torch.device) -> None:
-        """The engine connects a bound group when it is joined, and any other on its first call."""
-
     def set_timeout(self, timeout: timedelta) -> None:
         engine.tell("note", "a group's timeout was changed after its creation; the first one stayed in force")
 
-    _set_default_timeout = _add_ephemeral_timeout = set_timeout
-
     def split(self, color: int) -> None:
+        self.splits += 1
         engine.ask("call.split", engine.here(), self.number, color)
 
     def call(self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Call:
@@ -86,7 +69,7 @@ class Link:
         self,
         calls: Sequence[Call],
         device: int,
-        blocking: bool,
+        options: Options,
         results: Sequence[Tensor] = (),
         afterwards: Callable[[], None] | None = None,
     ) -> Work:
@@ -95,14 +78,28 @@ class Link:
         if not self.is_nccl and device != HOST:
             operations.Listener().block_on_stream(device, _gpu.current_stream(device))
             device = HOST
-        mode = "blocking" if blocking else "async"
+        self.calls += 1
+        deadline = self._deadline(options.timeout, operations.holds_host(calls, device))
+        # The engine would keep a blocking call for as long as the group's timeout.
+        mode = "blocking" if options.blocks and deadline is None else "async"
         started = [self._submit([call], device, mode) for call in calls]
-        work = Work(started, results, afterwards)
+        work = Work(started, results, afterwards, deadline)
         if self._batch is not None:
             self._batched += started
-        elif blocking:
+        elif options.blocks:
             work.wait()
         return work
+
+    def _deadline(self, timeout: timedelta | None, holds_host: bool) -> Deadline | None:
+        if not timeout or timeout == self.timeout:
+            return None
+        if holds_host:
+            return Deadline(engine.now, timeout.total_seconds(), self.timeout.total_seconds())
+        # To wait for the call here would block a host that NCCL lets go on.
+        engine.tell("note", "an NCCL call had a timeout of its own; the group's stayed in force")
+        if timeout > self.timeout:
+            engine.tell("doubt", "an NCCL call's own timeout, longer than its group's, is not simulated")
+        return None
 
     def _submit(self, calls: Sequence[Call], device: int, mode: str) -> Operation:
         operation = operations.submit(calls, device, mode, self.is_nccl)
@@ -118,22 +115,25 @@ class Link:
         call = self.call(op, *sides, count=tensor.numel(), peer=peer, tag=tag)
         if self._batch is not None:
             self._batch.append(call)
+            self._batch_device = device
             return Work([], [tensor])
         if not self.is_nccl and op == "send":
             self._announce(peer, tag)
         elif not self.is_nccl:
             self._received[peer, tag] += 1
-        return self.run([call], device, False, [tensor])
+        work = self.run([call], device, Options(), [tensor])
+        work.sender = peer if op == "recv" else None
+        return work
 
     def start_batch(self) -> None:
         if not self.is_nccl:
             raise Misuse("Backend gloo does not implement startCoalescing")
         self._batch, self._batched = [], []
 
-    def end_batch(self, device: int) -> Work:
+    def end_batch(self) -> Work:
         batch, self._batch = self._batch, None
         if batch:
-            self._batched.append(self._submit(batch, device, "batch"))
+            self._batched.append(self._submit(batch, self._batch_device, "batch"))
         return Work(self._batched)
 
     def _announce(self, peer: int, tag: int) -> None:
@@ -155,13 +155,16 @@ class Link:
                 return int(sender)
         return None
 
-    def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool) -> None:
+    def monitored_barrier(self, timeout: timedelta | None, wait_all_ranks: bool) -> None:
         """It pairs with no other call, so it goes through the store."""
+        if self.is_nccl:
+            raise Misuse("Backend nccl does not support monitoredBarrier, only GLOO supports it")
         self._barriers += 1
-        key, seconds = f"monitored_barrier {self._barriers}", timeout.total_seconds()
+        key, limit = f"monitored_barrier {self._barriers}", timeout_if_set(timeout)
+        seconds = (self.timeout if limit is None else limit).total_seconds()
         if self.index != 0:
             self._space.set(f"{key}/{self.index}", b"")
-            if not self._space.wait(key, self.options._timeout.total_seconds()):
+            if not self._space.wait(key, self.timeout.total_seconds()):
                 raise Misuse(
                     f"Rank {self.index} successfully reached monitoredBarrier, but rank 0 never replied"
                 )
@@ -177,14 +180,9 @@ class Link:
             raise Misuse(f"[Rank 0]: {ranks} failed to pass monitoredBarrier in {seconds * 1000:.0f} ms")
         self._space.set(key, b"")
 
-    def shutdown(self) -> None:
+    def finish_calls(self) -> None:
         for operation in self._unfinished:
             operation.block("synchronize")
-
-
-class _Options:
-    def __init__(self, backend: str, timeout: timedelta) -> None:
-        self.backend, self._timeout = backend, timeout
 
 
 class AnySourceWork(Work):
@@ -193,20 +191,19 @@ class AnySourceWork(Work):
     def __init__(self, link: Link, tensor: Tensor, tag: int) -> None:
         super().__init__([], [tensor])
         self._link, self._tag = link, tag
-        self._sender: int | None = None
         _unposted.append(self)
 
     def _post(self, wait: bool) -> bool:
-        if self._sender is None:
-            self._sender = self._link.find_sender(self._tag, wait)
-            if self._sender is not None:
+        if self.sender is None:
+            self.sender = self._link.find_sender(self._tag, wait)
+            if self.sender is not None:
                 waiting = [work for work in _unposted if work is not self]
                 _unposted.clear()
                 self.operations = self._link.transfer(
-                    "recv", self._results[0], HOST, self._sender, self._tag
+                    "recv", self._results[0], HOST, self.sender, self._tag
                 ).operations
                 _unposted.extend(waiting)
-        return self._sender is not None
+        return self.sender is not None
 
     def post_now(self) -> None:
         if not self._post(wait=False):
@@ -220,6 +217,6 @@ class AnySourceWork(Work):
         return self._post(wait=False) and super().is_completed()
 
     def source_rank(self) -> int:
-        return -1 if self._sender is None else self._sender
+        return -1 if self.sender is None else self.sender
 
     _source_rank = source_rank

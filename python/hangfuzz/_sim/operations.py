@@ -59,13 +59,18 @@ class Call:
     splits: Sequence[int] = ()  # The input's, then the output's.
 
 
+def holds_host(calls: Sequence[Call], device: int) -> bool:
+    """Whether to wait for these blocks the host, and not only a stream."""
+    return device == HOST or calls[0].op == "barrier"
+
+
 class Operation:
     """A call, or a batch of sends and receives, from its submission until its results are in."""
 
     def __init__(self, calls: Sequence[Call], device: int) -> None:
         self.device = device
         self.done = False
-        self.holds_host = device == HOST or calls[0].op == "barrier"
+        self.holds_host = holds_host(calls, device)
         self.ticket: Ticket
         self.arrival: _gpu.Arrival | None = None
         self.unfilled = 0

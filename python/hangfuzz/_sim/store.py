@@ -7,8 +7,9 @@ from datetime import timedelta
 from typing import Any
 
 import torch.distributed as dist
+from torch._C import _distributed_c10d as native
 
-from . import engine
+from . import engine, imitation
 from .operations import FOR_EVER
 
 _DEFAULT_TIMEOUT = timedelta(seconds=300)
@@ -137,15 +138,29 @@ class TCPStore(Store):
         world_size: int | None = None,
         is_master: bool = False,
         timeout: timedelta = _DEFAULT_TIMEOUT,
-        *args: Any,
-        **kwargs: Any,
+        wait_for_workers: bool = True,
+        multi_tenant: bool = False,
+        master_listen_fd: int | None = None,
+        use_libuv: bool = True,
+        **encryption: Any,
     ) -> None:
-        self.host = host_name
+        self.host, self.libuvBackend = host_name, use_libuv
         self.port = port or 40000 + Space("hangfuzz/").add("ports", 1)
         super().__init__(f"port {self.port}", timeout)
+        if wait_for_workers and world_size is not None and world_size > 0 and engine.is_rank():
+            workers = Space(f"port {self.port} workers:")
+            workers.set(str(workers.add("count", 1)), b"")
+            if is_master:
+                self._await(workers, str(world_size))
 
 
 class FileStore(Store):
     def __init__(self, file_name: str, world_size: int = -1) -> None:
         self.path = file_name
         super().__init__(f"file {file_name}")
+
+
+_INHERITED = ("set_timeout", "timeout", "barrier")  # C++ makes its barrier of `add`, `set` and `wait`.
+imitation.imitate(Store, native.Store, _INHERITED, own=["_await"])
+imitation.imitate(TCPStore, native.TCPStore, _INHERITED)
+imitation.imitate(FileStore, native.FileStore, _INHERITED)

@@ -7,6 +7,7 @@ programs. A future is therefore completed only where something waits for it.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -16,12 +17,34 @@ from torch import Tensor
 from torch._C._distributed_c10d import Reducer
 
 from .._script.patching import Function, wrap
-from . import engine, threads
+from . import engine, imitation, threads
 from .operations import Operation
 
 _promised: list[Work] = []  # Those whose futures are not complete, oldest first.
 _given_to_reducer: list[Any] = []  # Futures from a buffer hook, which the next backward waits for.
 _lent_to_reducers: dict[int, Work] = {}  # C++ alone would not keep their Python half alive.
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """A call's own timeout, in seconds from its start. The engine knows only the group's."""
+
+    start: float
+    own: float
+    groups: float
+
+    def enforce(self, operation: Operation) -> None:
+        if self.own > self.groups and not self._done_within(operation, self.groups * 0.999):
+            engine.tell("doubt", "a call's own timeout, longer than its group's, is not simulated")
+        if not self._done_within(operation, self.own):
+            raise _timed_out(self.own)
+
+    def _done_within(self, operation: Operation, seconds: float) -> bool:
+        return operation.block("wait", max(self.start + seconds - engine.now, 0))
+
+
+def _timed_out(seconds: float) -> dist.DistBackendError:
+    return dist.DistBackendError(f"Operation timed out after {seconds:g} s")
 
 
 class Work(dist.Work):
@@ -30,9 +53,12 @@ class Work(dist.Work):
         operations: Sequence[Operation],
         results: Sequence[Tensor] = (),
         afterwards: Callable[[], None] | None = None,
+        deadline: Deadline | None = None,
     ) -> None:
         super().__init__()
         self.operations = list(operations)
+        self.deadline = deadline
+        self.sender: int | None = None  # Of a receive.
         self._results = list(results)
         self._afterwards = afterwards
         self._was_waited_for = False
@@ -40,10 +66,13 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         for operation in self.operations:
-            if not timeout:
+            if timeout:
+                if not operation.block("wait", timeout.total_seconds()):
+                    raise _timed_out(timeout.total_seconds())
+            elif self.deadline is not None:
+                self.deadline.enforce(operation)
+            else:
                 operation.wait()
-            elif not operation.block("wait", timeout.total_seconds()):
-                raise dist.DistBackendError(f"Operation timed out after {timeout.total_seconds():g} s")
         if self._afterwards is not None:
             afterwards, self._afterwards = self._afterwards, None
             afterwards()
@@ -71,6 +100,17 @@ class Work(dist.Work):
     def result(self) -> list[Tensor]:
         return self._results
 
+    def source_rank(self) -> int:
+        if self.sender is None:
+            raise RuntimeError("sourceRank() may only be called on the work of a receive")
+        return self.sender
+
+    _source_rank = source_rank
+
+    def get_future_result(self) -> torch.futures.Future[int]:
+        """A call that fails ends the run, so the result is always WorkResult.SUCCESS."""
+        return self.get_future().then(lambda _: 0)
+
     def get_future(self) -> torch.futures.Future[Any]:
         if self._future is None:
             self._future = torch.futures.Future()
@@ -88,6 +128,9 @@ class Work(dist.Work):
         self.wait()
         while _given_to_reducer:
             _given_to_reducer.pop(0).wait()
+
+
+imitation.imitate(Work, dist.Work, inherited=["boxed"], own=["_wait_before_reducer"])
 
 
 def keep_promises() -> None:
