@@ -26,7 +26,11 @@ Finding not_deterministic(const Target& target, Finding finding, std::string_vie
 Finding refine(const Finding& found, const Target& target, Worker& worker,
                const std::function<void()>& before_probe) {
   const auto recorded = [&](const Finding& finding) -> std::optional<Finding> {
-    auto again = worker.run(plan_of(finding.world_size, finding.choices), 0, true).finding;
+    const Plan plan = plan_of(finding.world_size, finding.choices);
+    auto again = worker.run(plan, 0, true).finding;
+    // A process of ours may have been killed, which says nothing about the finding.
+    if (again && again->kind == Verdict::inconclusive && !interrupted())
+      again = worker.run(plan, 0, true).finding;
     if (!again || identity_of(*again) != identity_of(found)) return std::nullopt;
     again->first_run = found.first_run;
     return again;

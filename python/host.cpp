@@ -57,6 +57,7 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
                     "--no-sandbox",
                     error.what())};
   }
+  if (!settings.many_runs) relay_ = std::make_unique<OutputRelay>();
   if (sandbox_ && settings.many_runs && snapshots_are_allowed()) snapshots_.emplace(*sandbox_);
 }
 
@@ -69,19 +70,46 @@ WarmParent& Host::parent(std::int64_t seed) {
   Job job = job_;
   if (settings_.allow_network) job.parameters["allow-network"] = "1";
   if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
-  return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(environment)).first->second;
+  Startup startup;
+  startup.environment = std::move(environment);
+  if (relay_) {
+    startup.output = relay_->stand_in_for(startup.output);
+    startup.errors = relay_->stand_in_for(startup.errors);
+  }
+  return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(startup)).first->second;
 }
 
-WarmParent& Host::choose_parent(Rank& rank, const Point& point) {
-  if (hash_seed_is_fixed() || !parent(0).script_uses_sets()) return parent(0);
-  return parent(rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown()));
+void Host::after_rank(Rank& rank) {
+  if (relay_) relay_->flush();  // So that its output comes before the report.
+  if (const auto gap = sandbox_ ? sandbox_->unsupported() : std::nullopt)
+    rank.driver().simulation()->doubt(*gap);
+}
+
+std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
+  if (hash_seed_is_fixed() || !parent(0).script_uses_sets()) return 0;
+  return rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown());
+}
+
+// One that has died is started again when it is next needed.
+void Host::reset_parents() {
+  if (lost_parents_ > 1) run_.imported.clear();  // It may be one of these imports that kills them.
+  const std::vector<pid_t> spared = snapshots_ ? snapshots_->processes() : std::vector<pid_t>{};
+  for (auto warm = parents_.begin(); warm != parents_.end();) {
+    if (warm->second.reset(run_.imported, spared)) {
+      ++warm;
+      continue;
+    }
+    ++lost_parents_;
+    if (snapshots_ && warm->first == 0) snapshots_->clear();
+    warm = parents_.erase(warm);
+  }
 }
 
 void Host::reset() {
   launcher_.reset();
-  const std::vector<pid_t> spared = snapshots_ ? snapshots_->processes() : std::vector<pid_t>{};
-  for (auto& [seed, warm] : parents_) warm.reset(run_.imported, spared);
-  if (sandbox_ && life_.is_first()) sandbox_->begin_run(!spared.empty());
+  reset_parents();
+  if (sandbox_ && life_.is_first()) sandbox_->begin_run();
+  if (sandbox_) sandbox_->set_time(0);
   run_ = {};
   run_.handle_job = std::bind_front(&Host::handle_job, this);
   restarts_.reset();
@@ -101,10 +129,20 @@ void Host::begin_run(Rank& rank) {
   gpus_ = rank.local_size();
   world_size_ = rank.world_size();
   std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
-  if (known_not_to_spawn_ || !parent(0).script_may_spawn()) return;
-  if (const auto ranks = launch(choose_parent(rank, spawned_hash_seed), rank.driver().placement())) {
-    check_spawned(*ranks, rank.world_size());
+  if (script_spawns_.value_or(true) && parent(0).script_may_spawn()) start_launcher(rank);
+}
+
+// Ranks that the script starts share its hash seed, and others have one each. So that seed is offered for
+// variation only once the script is known to start them.
+void Host::start_launcher(Rank& rank) {
+  const detail::Placement& placement = rank.driver().placement();
+  const bool is_trial = !script_spawns_.has_value();
+  std::optional<int> ranks = launch(parent(is_trial ? 0 : choose_seed(rank, spawned_hash_seed)), placement);
+  if (const std::int64_t seed = is_trial && ranks ? choose_seed(rank, spawned_hash_seed) : 0; seed != 0) {
+    reset();
+    ranks = launch(parent(seed), placement);
   }
+  if (ranks) check_spawned(*ranks, rank.world_size());
 }
 
 std::optional<int> Host::spawned_ranks() {
@@ -116,10 +154,8 @@ std::optional<int> Host::spawned_ranks() {
 std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
   launcher_ = std::make_unique<Child>(from.channel(), birth_of(Role::launcher, placement), settings_);
   const std::optional<int> ranks = await_spawn();
-  if (!ranks && life_.is_first()) {
-    known_not_to_spawn_ = true;
-    reset();
-  }
+  if (life_.is_first()) script_spawns_ = ranks.has_value();
+  if (!ranks && life_.is_first()) reset();
   return ranks;
 }
 
@@ -151,7 +187,7 @@ Birth Host::birth_of(Role role, const detail::Placement& placement) const {
 std::unique_ptr<Child> Host::start_rank(Rank& rank) {
   const Birth birth = birth_of(Role::rank, rank.driver().placement());
   if (launcher_) return std::make_unique<Child>(launcher_->channel(), birth, settings_);
-  WarmParent& from = choose_parent(rank, hash_seed);
+  WarmParent& from = parent(choose_seed(rank, hash_seed));
   if (!snapshots_) return std::make_unique<Child>(from.channel(), birth, settings_);
   const bool as_usual = &from == &parent(0) && life_.is_first() && !is_reseeded(rank);
   return snapshots_->start(from.channel(), birth, settings_, as_usual);
@@ -167,14 +203,8 @@ Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, cons
 }
 
 void Host::serve(Rank& rank) {
-  // Runs also when a stuck rank is unwound.
-  const std::shared_ptr<void> check_sandbox{
-      nullptr, [&](void*) {
-        if (const auto gap = sandbox_ ? sandbox_->unsupported() : std::nullopt) {
-          rank.driver().simulation()->doubt(*gap);
-        }
-      }};
   const std::unique_ptr<Child> process = start_rank(rank);
+  if (sandbox_) process->before_each_send([&] { sandbox_->set_time(rank.driver().now()); });
   Proxy{rank, *process, run_, settings_}.serve();
 }
 
@@ -198,6 +228,8 @@ bool Host::next_spawn(Rank& rank) {
 }
 
 void Host::run_rank(Rank& rank) {
+  // Runs also when a stuck rank is unwound.
+  const std::shared_ptr<void> at_end{nullptr, [&](void*) { after_rank(rank); }};
   // The simulator's store is empty when a run begins.
   if (rank.driver().store_add("hangfuzz/started", 1) == 1) begin_run(rank);
   if (launcher_) {

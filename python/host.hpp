@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "hangfuzz/python/output_relay.hpp"
 #include "hangfuzz/python/proxy.hpp"
 #include "hangfuzz/python/restart.hpp"
 #include "hangfuzz/python/snapshots.hpp"
@@ -25,9 +26,12 @@ class Host {
 
  private:
   WarmParent& parent(std::int64_t seed);
-  WarmParent& choose_parent(Rank& rank, const Point& point);
+  void after_rank(Rank& rank);
+  std::int64_t choose_seed(Rank& rank, const Point& point);
+  void reset_parents();
   void reset();
   void begin_run(Rank& rank);
+  void start_launcher(Rank& rank);
   std::optional<int> launch(WarmParent& from, const detail::Placement& placement);
   std::optional<int> await_spawn();
   void check_spawned(int ranks, int world_size) const;
@@ -41,11 +45,13 @@ class Host {
   Settings settings_;
   Purpose purpose_;
   const sandbox::Recording* recording_;  // With --allow-network.
+  std::unique_ptr<OutputRelay> relay_;   // If the script's output is shown.
   std::unique_ptr<sandbox::Supervisor> sandbox_;
   std::map<std::int64_t, WarmParent> parents_;  // By hash seed.
   int gpus_ = 2;                                // On each node.
   int world_size_ = 0;
-  bool known_not_to_spawn_ = false;
+  int lost_parents_ = 0;
+  std::optional<bool> script_spawns_;  // Once it has been tried.
   std::optional<Snapshots> snapshots_;
   Life next_life_;
 

@@ -67,6 +67,10 @@ pid_t start(const Startup& startup) {
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  if (startup.output != STDOUT_FILENO)
+    posix_spawn_file_actions_adddup2(&actions, startup.output, STDOUT_FILENO);
+  if (startup.errors != STDERR_FILENO)
+    posix_spawn_file_actions_adddup2(&actions, startup.errors, STDERR_FILENO);
   if (startup.link >= 0) posix_spawn_file_actions_adddup2(&actions, startup.link, 3);
   static_cast<void>(std::fflush(nullptr));
   pid_t process = 0;

@@ -16,7 +16,9 @@ std::vector<std::string> module_command(std::string_view module);
 struct Startup {
   std::vector<std::string> command{};
   std::vector<std::string> environment{};  // "NAME=value", over this process's own.
-  int link = -1;                           // If set, a descriptor that the child gets as number 3.
+  int output = 1;                          // What it gets as its standard output and error.
+  int errors = 2;
+  int link = -1;  // If set, a descriptor that the child gets as number 3.
 };
 
 // Throws BadInput if the program cannot be started.

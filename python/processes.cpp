@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
@@ -89,6 +90,7 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& 
 Child::~Child() { ::kill(-process_, SIGKILL); }
 
 void Child::send(const Message& message) {
+  if (before_send_) before_send_();
   if (observer_ && message.verb() == "answer") observer_->before_answer();
   channel_.send(message);
 }
@@ -148,13 +150,19 @@ void Child::explain_silence() {
                     users_line(*parent_, log())};
 }
 
-WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, std::vector<std::string> environment)
-    : WarmParent(Channel::open(0), job, purpose, gpus, std::move(environment)) {
-  await_ready();
+WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, Startup startup)
+    : WarmParent(Channel::open(0), job, purpose, gpus, std::move(startup)) {
+  if (await_ready()) return;
+  siginfo_t end{};
+  ::waitid(P_PID, static_cast<id_t>(process_), &end, WEXITED | WNOWAIT);
+  if (end.si_code == CLD_KILLED && (end.si_status == SIGKILL || end.si_status == SIGTERM))
+    throw Unsupported{"the Python process that starts the ranks was killed"};
+  throw BadInput{fmt::format("'{}' could not load the hangfuzz package, or the script's libraries",
+                             module_command("").front())};
 }
 
 WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
-                       std::vector<std::string> environment)
+                       Startup startup)
     : channel_(std::move(ends.first)), gpus_(gpus) {
   std::string parameters;
   for (const auto& [key, value] : job.parameters) parameters += fmt::format("{}={} ", key, value);
@@ -162,7 +170,9 @@ WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purp
   command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
                                  purpose == Purpose::probe ? "1" : "0", parameters, job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
-  process_ = start({.command = command, .environment = std::move(environment), .link = ends.second.get()});
+  startup.command = std::move(command);
+  startup.link = ends.second.get();
+  process_ = start(startup);
 }
 
 WarmParent::~WarmParent() {
@@ -170,23 +180,21 @@ WarmParent::~WarmParent() {
   reap(process_);
 }
 
-void WarmParent::reset(const std::set<std::string>& modules, std::span<const pid_t> spared) {
+bool WarmParent::reset(const std::set<std::string>& modules, std::span<const pid_t> spared) {
   Message request = Message::of("reset", fmt::format("{}", fmt::join(spared, " ")));
   for (const std::string& module : modules) request.add(module);
   channel_.send(request);
-  await_ready();
+  return await_ready();
 }
 
-void WarmParent::await_ready() {
+bool WarmParent::await_ready() {
   std::optional<Message> ready = channel_.receive();
-  if (!ready) {
-    throw BadInput{fmt::format("'{}' could not load the hangfuzz package, or the script's libraries",
-                               module_command("").front())};
-  }
+  if (!ready) return false;
   throw_if_error(*ready);
   script_may_spawn_ = ready->flag();
   script_uses_sets_ = ready->flag();
   counted_gpus_ = ready->flag();
+  return true;
 }
 
 }  // namespace hangfuzz::python

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <set>
 #include <span>
@@ -13,6 +14,7 @@
 
 #include "hangfuzz/loop/driver.hpp"
 #include "hangfuzz/python/channel.hpp"
+#include "hangfuzz/python/interpreter.hpp"
 #include "hangfuzz/python/script.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
@@ -76,6 +78,7 @@ class Child {
   // The file that holds the payloads of its calls.
   [[nodiscard]] int payloads() const { return payloads_.get(); }
 
+  void before_each_send(std::function<void()> action) { before_send_ = std::move(action); }
   void send(const Message& message);
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
   Message receive();
@@ -97,12 +100,14 @@ class Child {
   std::uint64_t earlier_memory_kills_;
   pid_t process_ = 0;
   std::unique_ptr<Observer> observer_;
+  std::function<void()> before_send_;
 };
 
 // A process that has imported the script's libraries, so that each fork of it starts at once.
 class WarmParent {
  public:
-  WarmParent(const Job& job, Purpose purpose, int gpus, std::vector<std::string> environment);
+  // `startup` gives its environment and its streams.
+  WarmParent(const Job& job, Purpose purpose, int gpus, Startup startup);
   WarmParent(const WarmParent&) = delete;
   WarmParent& operator=(const WarmParent&) = delete;
   ~WarmParent();
@@ -114,13 +119,13 @@ class WarmParent {
   [[nodiscard]] bool suits(int gpus) const { return !counted_gpus_ || gpus == gpus_; }
 
   // Ends what is left of the last run but `spared`, and imports the library modules that its ranks had to.
-  void reset(const std::set<std::string>& modules, std::span<const pid_t> spared);
+  // Returns false if the process has died.
+  [[nodiscard]] bool reset(const std::set<std::string>& modules, std::span<const pid_t> spared);
 
  private:
-  WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
-             std::vector<std::string> environment);
+  WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus, Startup startup);
 
-  void await_ready();
+  [[nodiscard]] bool await_ready();
 
   Channel channel_;
   pid_t process_ = 0;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
+#include <system_error>
 
 #include "hangfuzz/python/host.hpp"
 
@@ -58,12 +59,14 @@ Loop script_loop(const Job& job, const Settings& settings) {
   const auto recording = settings.allow_network ? std::make_shared<sandbox::Recording>() : nullptr;
   // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
   auto body = [job, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
-    if (!host) host = std::make_shared<Host>(job, settings, Purpose::run, recording.get());
     try {
+      if (!host) host = std::make_shared<Host>(job, settings, Purpose::run, recording.get());
       host->run_rank(rank);
     } catch (const Death& death) {
       rank.driver().simulation()->set_exit(death.site, death.stack);
       throw;
+    } catch (const std::system_error& error) {  // Or it would pass for the rank's own.
+      throw Unsupported{fmt::format("hangfuzz itself failed: {}", error.what())};
     }
   };
   return {.name = job.target, .options = {.backend = job.backend}, .body = std::move(body), .external = true};

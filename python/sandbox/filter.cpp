@@ -65,9 +65,9 @@ std::vector<sock_filter> build_program() {
   for (const Syscall& call : served_syscalls()) {
     program.skip_unless(BPF_JEQ, static_cast<std::uint32_t>(call.number), call.exemption ? 4 : 1);
     if (call.exemption) {
-      const auto& [argument, test, value] = *call.exemption;
+      const auto& [argument, value] = *call.exemption;
       program.load(offsetof(seccomp_data, args) + (argument * sizeof(std::uint64_t)));
-      program.answer_if(test == Exemption::Test::has_bit ? BPF_JSET : BPF_JEQ, value, SECCOMP_RET_ALLOW);
+      program.answer_if(BPF_JEQ, value, SECCOMP_RET_ALLOW);
     }
     program.answer(SECCOMP_RET_USER_NOTIF);
   }

@@ -46,12 +46,13 @@ void put_back(const std::string& real, mode_t mode, const std::string& contents)
 }  // namespace
 
 bool Image::Item::operator==(const Item& other) const {
-  return status.st_mode == other.status.st_mode &&
+  return status.st_mode == other.status.st_mode && status.st_mtim.tv_sec == other.status.st_mtim.tv_sec &&
          (contents == other.contents || *contents == *other.contents);
 }
 
 bool Image::operator==(const Image& other) const {
-  return made_ == other.made_ && changes_ == other.changes_ && items_ == other.items_;
+  return made_ == other.made_ && changes_ == other.changes_ && modes_ == other.modes_ &&
+         items_ == other.items_;
 }
 
 std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared_ptr<const Image>& earlier) {
@@ -59,6 +60,9 @@ std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared
   auto image = std::make_shared<Image>();
   image->changes_ = overlay.changes_;
   image->paths_ = overlay.paths_;
+  image->copies_ = overlay.copies_;
+  image->modes_ = overlay.modes_;
+  image->latest_stamp_ = overlay.times_.latest_stamp_;
   image->made_ = overlay.made_;
   off_t bytes = 0;
   for (const auto& [path, entry] : overlay.changes_) {
@@ -80,6 +84,7 @@ std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared
 }
 
 void Image::restore(Overlay& overlay, const Image& present) const {
+  std::filesystem::create_directory(overlay.directory_);
   for (const auto& [real, item] : present.items_) {
     if (!items_.contains(real)) std::filesystem::remove_all(real);
   }
@@ -89,9 +94,13 @@ void Image::restore(Overlay& overlay, const Image& present) const {
       put_back(real, item.status.st_mode, *item.contents);
     const std::array times{item.status.st_atim, item.status.st_mtim};
     checked(utimensat(AT_FDCWD, real.c_str(), times.data(), AT_SYMLINK_NOFOLLOW));
+    overlay.times_.accept(real);
   }
   overlay.changes_ = changes_;
   overlay.paths_ = paths_;
+  overlay.copies_ = copies_;
+  overlay.modes_ = modes_;
+  overlay.times_.latest_stamp_ = latest_stamp_;
   overlay.made_ = made_;
   overlay.listed_.clear();
 }

@@ -21,7 +21,7 @@ class Image {
 
   // Brings an overlay that is as in `present` to this state. Files that are open stay the same files.
   void restore(Overlay& overlay, const Image& present) const;
-  // Times are not compared, as no two runs have the same.
+  // Times are compared to the second.
   [[nodiscard]] bool operator==(const Image& other) const;
 
  private:
@@ -34,6 +34,9 @@ class Image {
 
   Overlay::Changes changes_;
   std::unordered_map<std::string, std::string> paths_;
+  std::unordered_map<std::string, std::string> copies_;
+  std::unordered_map<std::string, mode_t> modes_;
+  std::int64_t latest_stamp_ = 0;
   std::uint64_t made_ = 0;
   std::map<std::string, Item> items_;  // By place on disk.
 };

@@ -42,7 +42,7 @@ bool is_resolver(const sockaddr_un& address) {
 
 // A rank leads a process group, and catches the signal. Its workers do only the latter.
 std::optional<pid_t> rank_above(pid_t process, int signal) {
-  while (process > 1 && process != getpid()) {
+  while (signal != 0 && process > 1 && process != getpid()) {
     const auto caught = static_cast<unsigned long>(status_field(process, "SigCgt", 16));
     if (getpgid(process) == process && ((caught >> static_cast<unsigned>(signal - 1)) & 1U) != 0)
       return process;
@@ -60,7 +60,7 @@ Perimeter::Perimeter(const std::string& words) {
 }
 
 void Perimeter::check(Run& run, const Caller& caller, int syscall) const {
-  if (signal_ == 0) return;
+  if (signal_ == 0 && !refuses_) return;
   if (syscall == SYS_connect) check_address(run, caller, caller[1], static_cast<socklen_t>(caller[2]));
   if (syscall == SYS_sendto) check_address(run, caller, caller[4], static_cast<socklen_t>(caller[5]));
   if (syscall != SYS_sendmsg && syscall != SYS_sendmmsg) return;

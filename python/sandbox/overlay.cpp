@@ -6,6 +6,7 @@
 #include <array>
 #include <filesystem>
 #include <memory>
+#include <tuple>
 #include <vector>
 
 #include "hangfuzz/sandbox/posix.hpp"
@@ -30,6 +31,11 @@ std::unordered_map<std::string, mode_t> read_directory(const std::string& path) 
   return names;
 }
 
+bool is_on_disk(const std::string& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0;
+}
+
 mode_t placeholder_type(mode_t type) { return type == S_IFDIR || type == S_IFLNK ? type : S_IFREG; }
 
 void make_placeholder(const std::string& path, mode_t type) {
@@ -44,9 +50,8 @@ void make_placeholder(const std::string& path, mode_t type) {
 
 }  // namespace
 
-Overlay::Overlay(std::string directory) : directory_{std::move(directory)} {
-  checked(mkdir(directory_.c_str(), S_IRWXU));
-}
+Overlay::Overlay(std::string directory, const LibraryFiles& libraries, const JobClock* clock)
+    : directory_{std::move(directory)}, libraries_{libraries}, times_{clock} {}
 
 Overlay::~Overlay() {
   std::error_code ignored;
@@ -61,7 +66,8 @@ std::string Overlay::path_of(const std::string& real) const {
     if (found != paths_.end()) return found->second + real.substr(prefix.size());
     if (owns(real)) break;
   }
-  return real;
+  const auto users = libraries_.path_of(real);
+  return users ? path_of(*users) : real;
 }
 
 std::vector<std::string> Overlay::own_files() const {
@@ -70,6 +76,58 @@ std::vector<std::string> Overlay::own_files() const {
     if (entry.type == S_IFREG) files.push_back(path);
   }
   return files;
+}
+
+std::vector<Entry> Overlay::net_changes() const {
+  std::vector<Entry> entries;
+  for (const auto& [path, entry] : changes_) {
+    const bool is_only_touched =
+        !entry.base.empty() && libraries_.path_of(entry.base).value_or(entry.base) == path;
+    if (entry.exists() ? !is_only_touched : is_on_disk(path) || libraries_.place_of(path))
+      entries.push_back(entry);
+  }
+  return entries;
+}
+
+bool Overlay::is_full() const {
+  constexpr off_t some_room = off_t{64} << 10U;
+  if (made_ == 0) return false;
+  const hangfuzz::Descriptor probe{open(directory_.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, S_IWUSR)};
+  return (!probe.is_open() || fallocate(probe.get(), 0, 0, some_room) < 0) && means_no_room(errno);
+}
+
+struct stat Overlay::status_of(const std::string& real, const std::string& route, int flags) {
+  // A descriptor that was opened before the run's first change still leads to the user's file.
+  const auto copy = copies_.find(real);
+  const std::string& own = copy == copies_.end() ? real : copy->second;
+  times_.catch_up_on(own);
+  struct stat status{};
+  checked(fstatat(AT_FDCWD, route.c_str(), &status, flags));
+  if (struct stat changed{}; own != real && lstat(own.c_str(), &changed) == 0) {
+    std::tie(status.st_mode, status.st_uid, status.st_gid, status.st_atim, status.st_mtim) =
+        std::tie(changed.st_mode, changed.st_uid, changed.st_gid, changed.st_atim, changed.st_mtim);
+  } else if (!owns(real)) {
+    show_users_times(real, status);
+    return status;
+  }
+  if (const auto mode = modes_.find(own); mode != modes_.end()) status.st_mode = S_IFDIR | mode->second;
+  times_.show_own(status);
+  return status;
+}
+
+// Python checks its bytecode and its lists of modules against these times.
+void Overlay::show_users_times(const std::string& real, struct stat& status) const {
+  if (!real.ends_with(".py") && !libraries_.is_installed(real)) times_.show_users(status);
+}
+
+void Overlay::set_mode(const Entry& own, mode_t mode) {
+  mode &= ALLPERMS;
+  checked(chmod(own.real.c_str(), own.is_directory() ? mode | S_IRWXU : mode));
+  if (own.is_directory()) modes_[own.real] = mode;
+}
+
+bool Overlay::holds_library_files(const Entry& directory) const {
+  return directory.is_directory() && !libraries_.paths_in(directory.base).empty();
 }
 
 Entry Overlay::root() const {
@@ -84,6 +142,7 @@ Entry Overlay::child(const Entry& directory, std::string_view name) {
   if (directory.base.empty()) return entry;
 
   entry.real = joined(directory.base, name);
+  if (auto place = libraries_.place_of(entry.real)) entry.real = *std::move(place);
   struct stat status{};
   if (users_directories_.contains(entry.real)) {
     entry.type = S_IFDIR;
@@ -120,7 +179,6 @@ Entry Overlay::make_own(const Entry& entry, bool keep_contents) {
   own.real = fresh_path();
   if (entry.is_directory()) {
     checked(mkdir(own.real.c_str(), S_IRWXU));
-    status.st_mode |= S_IRWXU;
   } else if (entry.type == S_IFLNK) {
     fs::copy_symlink(entry.real, own.real);
   } else if (entry.type != S_IFREG) {
@@ -130,9 +188,11 @@ Entry Overlay::make_own(const Entry& entry, bool keep_contents) {
   } else {
     make_placeholder(own.real, S_IFREG);
   }
-  if (entry.type != S_IFLNK) checked(chmod(own.real.c_str(), status.st_mode & ALLPERMS));
+  if (entry.type != S_IFLNK) set_mode(own, status.st_mode);
+  show_users_times(entry.real, status);
   const std::array times{status.st_atim, status.st_mtim};
   checked(utimensat(AT_FDCWD, own.real.c_str(), times.data(), AT_SYMLINK_NOFOLLOW));
+  copies_[entry.real] = own.real;
   record(own);
   return own;
 }
@@ -193,10 +253,18 @@ void Overlay::rename(const Entry& old_parent, const Entry& from, const Entry& ne
   }
 }
 
-std::string Overlay::fresh_path() { return joined(directory_, std::to_string(made_++)); }
+std::string Overlay::fresh_path() {
+  if (made_ == 0) fs::create_directory(directory_);
+  return joined(directory_, std::to_string(made_++));
+}
 
 Overlay::Names Overlay::names_in(const Entry& directory) const {
   Names names = directory.base.empty() ? Names{} : read_directory(directory.base);
+  for (const std::string& path : libraries_.paths_in(directory.base)) {
+    struct stat status{};
+    checked(lstat(libraries_.place_of(path).value_or(path).c_str(), &status));
+    names[path.substr(path.rfind('/') + 1)] = status.st_mode & S_IFMT;
+  }
   const auto [first, last] = below(directory.path);
   for (auto item = first; item != last; ++item) {
     const auto& [path, entry] = *item;
@@ -220,7 +288,14 @@ auto Overlay::below(const std::string& path) const
 }
 
 void Overlay::check_writable(const Entry& directory) const {
-  if (!directory.base.empty()) checked(access(directory.base.c_str(), W_OK));
+  const auto mode = modes_.find(directory.real);
+  if (mode != modes_.end() && (mode->second & S_IWUSR) == 0 && geteuid() != 0) fail(EACCES);
+  if (directory.base.empty()) return;
+  // The run may have made a read-only directory of the user's writable.
+  struct stat users{};
+  const bool was_changed = mode != modes_.end() && stat(directory.base.c_str(), &users) == 0 &&
+                           (users.st_mode & ALLPERMS) != mode->second;
+  if (!was_changed) checked(access(directory.base.c_str(), W_OK));
 }
 
 void Overlay::record(Entry entry) {
@@ -233,7 +308,7 @@ void Overlay::record(Entry entry) {
 void Overlay::touch(const Entry& directory) {
   const Entry own = make_own(directory);
   listed_.erase(own.real);
-  checked(utimensat(AT_FDCWD, own.real.c_str(), nullptr, 0));  // Python's importer goes by this time.
+  times_.stamp(own.real);  // Python's importer goes by this time.
 }
 
 }  // namespace hangfuzz::sandbox

@@ -21,6 +21,8 @@ Result checked(Result result) {
   return result;
 }
 
+[[nodiscard]] inline bool means_no_room(int error) { return error == ENOSPC || error == EDQUOT; }
+
 class Descriptor : public hangfuzz::Descriptor {
  public:
   Descriptor() = default;
@@ -39,6 +41,10 @@ class Descriptor : public hangfuzz::Descriptor {
 [[nodiscard]] inline std::string parent_of(const std::string& path) {
   const auto slash = path.rfind('/');
   return slash == 0 ? "/" : path.substr(0, slash);
+}
+
+[[nodiscard]] inline bool is_bytecode(std::string_view path) {
+  return path.ends_with(".pyc") || path.ends_with("/__pycache__");
 }
 
 }  // namespace hangfuzz::sandbox

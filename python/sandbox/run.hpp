@@ -13,12 +13,19 @@ namespace hangfuzz::sandbox {
 
 // All that the sandbox knows about one run.
 struct Run {
-  explicit Run(std::string directory) : overlay{std::move(directory)} {}
+  Run(std::string directory, const LibraryFiles& libraries, const JobClock* clock)
+      : overlay{std::move(directory), libraries, clock} {}
 
   // Fails a call that would have worked outside the sandbox.
   [[noreturn]] void refuse(const std::string& cause) {
     if (!unsupported) unsupported = cause;
     fail(EPERM);
+  }
+
+  void note_no_room() { unsupported = "the temporary directory has no room for the run's files"; }
+  // Call it before room is freed too, as it is by a script that tidies up after a write has failed.
+  void check_room() {
+    if (!unsupported && overlay.is_full()) note_no_room();
   }
 
   Overlay overlay;

@@ -10,7 +10,9 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 #include <mutex>
+#include <sstream>
 #include <thread>
 #include <unordered_map>
 
@@ -47,7 +49,7 @@ ucred peer_of(const Descriptor& connection) {
 
 // A guest's words, and the descriptor that came with them, if one did.
 std::pair<std::string, std::optional<Descriptor>> receive_words(const Descriptor& connection) {
-  std::string words(256, '\0');
+  std::string words(std::size_t{32} << 10U, '\0');
   iovec data{words.data(), words.size()};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   msghdr message{};
@@ -79,10 +81,26 @@ void serve_one_call(Run& run, const Perimeter& perimeter, int listener) {
     response.flags = reply ? 0 : SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   } catch (const std::system_error& error) {
     response.error = -error.code().value();
-    if (error.code().value() == ENOSPC)
-      run.unsupported = "the temporary directory has no room for the run's files";
+    if (means_no_room(error.code().value())) run.note_no_room();
   }
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
+}
+
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream{text};
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
+// Whether it matters when, and how often, an import did this: it removed something, or changed the job's
+// folder. That folder may be the user's home, whose hidden folders hold only caches and settings.
+bool is_part_of_job(const Entry& change, const std::string& folder) {
+  if (is_bytecode(change.path)) return false;
+  std::error_code ignored;
+  const bool replaces = change.is_directory() && std::filesystem::exists(change.path, ignored);
+  return !change.exists() || replaces ||
+         (is_below(change.path, folder) && change.path[folder.size() + 1] != '.');
 }
 
 }  // namespace
@@ -90,7 +108,7 @@ void serve_one_call(Run& run, const Perimeter& perimeter, int listener) {
 class Supervisor::Server {
  public:
   Server() {
-    begin_run(false);
+    begin_run();
     watch(stop_);
     watch(door_);
     sigset_t all;
@@ -107,28 +125,36 @@ class Supervisor::Server {
     thread_.join();
   }
 
-  [[nodiscard]] const std::string& name() const { return name_; }
+  [[nodiscard]] std::string address() const { return name_ + " " + clock_.path(); }
 
-  void begin_run(bool keep_processes) {
+  void begin_run() {
     const std::scoped_lock lock{mutex_};
-    while (!keep_processes && !listeners_.empty()) drop(listeners_, listeners_.begin()->first);
     run_.reset();
-    run_.emplace(joined(scratch_.path(), "run"));
+    clock_.reset();
+    run_ = std::make_unique<Run>(joined(scratch_.path(), "run"), libraries_, &clock_);
   }
 
-  [[nodiscard]] std::optional<std::string> unsupported() {
+  void set_time(double seconds) {
+    if (seconds == clock_.engine_time) return;
     const std::scoped_lock lock{mutex_};
-    return run_ ? run_->unsupported : std::nullopt;
+    run_->overlay.times().catch_up();
+    clock_.engine_time = seconds;
   }
 
   template <typename Use>
   auto with_run(Use use) {
     const std::scoped_lock lock{mutex_};
-    return use(run_.value());
+    return use(*run_);
   }
 
  private:
-  using Descriptors = std::unordered_map<int, Descriptor>;
+  // A process that has entered, with all its descendants.
+  struct Family {
+    Descriptor listener;
+    pid_t founder;
+    Perimeter perimeter;
+    std::unique_ptr<Run> imports{};  // Its view while the founder imports libraries.
+  };
 
   void serve() {
     for (;;) {
@@ -141,11 +167,14 @@ class Supervisor::Server {
         if (fd == door_.get()) {
           greet();
         } else if (guests_.contains(fd)) {
-          hear(drop(guests_, fd));
-        } else if (listeners_.contains(fd) && (event.events & EPOLLIN) != 0 && run_) {
-          serve_one_call(*run_, perimeter_, fd);
-        } else if (listeners_.contains(fd)) {
-          drop(listeners_, fd);
+          unwatch(fd);
+          hear(guests_.extract(fd).mapped());
+        } else if (families_.contains(fd) && (event.events & EPOLLIN) != 0) {
+          const Family& family = families_.at(fd);
+          serve_one_call(family.imports ? *family.imports : *run_, family.perimeter, fd);
+        } else if (families_.contains(fd)) {
+          unwatch(fd);
+          families_.erase(fd);
         }
       } catch (const std::system_error&) {
         continue;  // That guest sees its connection close, and reports it.
@@ -158,27 +187,64 @@ class Supervisor::Server {
     Descriptor guest{accept4(door_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)};
     if (peer_of(guest).uid != geteuid()) return;
     checked(send(guest.get(), filter_program().data(), filter_program().size_bytes(), MSG_NOSIGNAL));
-    keep(guests_, std::move(guest));
+    watch(guest);
+    const int fd = guest.get();
+    guests_.emplace(fd, std::move(guest));
   }
 
-  // One that sends no listener is inside already, and asks where it has tried to connect.
+  // One that sends no listener is inside already, and has a request: a verb, and a line for each argument.
   void hear(const Descriptor& guest) {
     auto [words, listener] = receive_words(guest);
+    const pid_t process = peer_of(guest).pid;
+    std::string reply = "+";
     if (listener) {
-      perimeter_ = Perimeter{words};
-      admit(guest, *std::move(listener));
-    } else if (words == "?" && run_) {
-      std::string lines;
-      for (const std::string& line : std::exchange(run_->destinations[peer_of(guest).pid], {}))
-        lines += line + '\n';
-      checked(send(guest.get(), lines.data(), lines.size(), MSG_NOSIGNAL));
+      const int fd = listener->get();
+      ioctl(fd, set_listener_flags, wake_up_synchronously);
+      watch(*listener);
+      families_.emplace(fd, Family{*std::move(listener), process, Perimeter{words}});
+    } else if (words == "destinations") {
+      for (const std::string& line : std::exchange(run_->destinations[process], {})) reply += line + '\n';
+    } else if (words == "date_writes") {
+      run_->overlay.times().catch_up();
+    } else {
+      reply += answer_founder(process, lines_of(words));
     }
+    checked(send(guest.get(), reply.data(), reply.size(), MSG_NOSIGNAL));
   }
 
-  void admit(const Descriptor& guest, Descriptor listener) {
-    ioctl(listener.get(), set_listener_flags, wake_up_synchronously);
-    keep(listeners_, std::move(listener));
-    checked(send(guest.get(), "+", 1, MSG_NOSIGNAL));
+  std::string answer_founder(pid_t founder, const std::vector<std::string>& request) {
+    const auto found =
+        std::ranges::find(families_, founder, [](const auto& item) { return item.second.founder; });
+    if (found == families_.end() || request.empty()) fail(EINVAL);
+    Family& family = found->second;
+    const std::string& verb = request.front();
+    if (verb == "network") {
+      family.perimeter = Perimeter{request.back()};
+      return {};
+    }
+    if (verb == "begin_imports") libraries_.set_installations({request.begin() + 1, request.end()});
+    std::string outcome;
+    if (family.imports) libraries_.save_bytecode_from(family.imports->overlay);
+    if (family.imports && verb == "keep_imports") outcome = keep(*family.imports, request);
+    family.imports.reset();
+    if (verb != "end_imports") {
+      const std::string directory = joined(scratch_.path(), "imports-" + std::to_string(founder));
+      family.imports = std::make_unique<Run>(directory, libraries_, nullptr);
+    }
+    return outcome;
+  }
+
+  // If the request names the job's folder, changes that are part of the job are refused.
+  std::string keep(Run& imports, const std::vector<std::string>& request) {
+    imports.check_room();
+    const std::vector<Entry> changes = imports.overlay.net_changes();
+    const auto matters = [&](const Entry& change) {
+      return !libraries_.is_installed(change.path) && is_part_of_job(change, request.back());
+    };
+    if (request.size() > 1 && (imports.unsupported || std::ranges::any_of(changes, matters)))
+      return "refused";
+    libraries_.take_from(imports.overlay);
+    return std::ranges::all_of(changes, is_bytecode, &Entry::path) ? "nothing" : "kept";
   }
 
   void watch(const Descriptor& source) {
@@ -188,16 +254,7 @@ class Supervisor::Server {
     checked(epoll_ctl(events_.get(), EPOLL_CTL_ADD, source.get(), &event));
   }
 
-  void keep(Descriptors& among, Descriptor source) {
-    watch(source);
-    const int fd = source.get();
-    among.emplace(fd, std::move(source));
-  }
-
-  Descriptor drop(Descriptors& among, int fd) {
-    epoll_ctl(events_.get(), EPOLL_CTL_DEL, fd, nullptr);
-    return std::move(among.extract(fd).mapped());
-  }
+  void unwatch(int fd) { epoll_ctl(events_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
   Scratch scratch_;
   std::string name_ = scratch_.path().substr(scratch_.path().rfind('/') + 1);
@@ -205,11 +262,13 @@ class Supervisor::Server {
   Descriptor stop_{eventfd(0, EFD_CLOEXEC)};
   Descriptor door_ = listen_at(name_);
 
+  JobClock clock_;
+
   std::mutex mutex_;  // Guards the next four.
-  std::optional<Run> run_;
-  Perimeter perimeter_;
-  Descriptors guests_;
-  Descriptors listeners_;
+  LibraryFiles libraries_{joined(scratch_.path(), "libraries")};
+  std::unique_ptr<Run> run_;
+  std::unordered_map<int, Descriptor> guests_;
+  std::unordered_map<int, Family> families_;  // By listener.
   std::thread thread_;
 };
 
@@ -224,11 +283,18 @@ Supervisor::Supervisor() {
 
 Supervisor::~Supervisor() = default;
 
-std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->name(); }
+std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->address(); }
 
-void Supervisor::begin_run(bool keep_processes) { server_->begin_run(keep_processes); }
+void Supervisor::begin_run() { server_->begin_run(); }
 
-std::optional<std::string> Supervisor::unsupported() const { return server_->unsupported(); }
+void Supervisor::set_time(double seconds) { server_->set_time(seconds); }
+
+std::optional<std::string> Supervisor::unsupported() const {
+  return server_->with_run([](Run& run) {
+    run.check_room();
+    return run.unsupported;
+  });
+}
 
 std::set<std::string> Supervisor::take_written(pid_t thread) {
   return server_->with_run([&](Run& run) { return std::exchange(run.written[thread], {}); });
@@ -240,7 +306,10 @@ std::vector<std::string> Supervisor::own_files() const {
 
 std::shared_ptr<const Image> Supervisor::image(const std::shared_ptr<const Image>& earlier) const {
   try {
-    return server_->with_run([&](const Run& run) { return Image::of(run.overlay, earlier); });
+    return server_->with_run([&](Run& run) {
+      run.overlay.times().catch_up();
+      return Image::of(run.overlay, earlier);
+    });
   } catch (const std::system_error&) {
     return nullptr;
   }

@@ -27,6 +27,9 @@ class Unavailable : public std::runtime_error {
 // object serves the call. That takes no privilege and no namespace, and covers code that bypasses
 // libc. The processes must descend from this one, or we may not read their memory. Once the
 // supervisor is gone, all those calls fail. It guards against accidents, not against an attacker.
+//
+// While a process that has entered imports libraries, it has a view of its own, and other processes' runs
+// go on. What it keeps of that view is in every run's (see LibraryFiles).
 class Supervisor {
  public:
   Supervisor();  // Throws Unavailable.
@@ -36,8 +39,10 @@ class Supervisor {
 
   // "NAME=value", by which `enter()` finds this supervisor.
   [[nodiscard]] std::string environment() const;
-  // Forgets every change so far. The processes that made them are cut off, or else join the new run.
-  void begin_run(bool keep_processes = false);
+  // Forgets every change so far. The processes that are left join the new run.
+  void begin_run();
+  // The engine's virtual time, by which files are dated from here on.
+  void set_time(double seconds);
   // The first thing that this run was refused although it would have worked outside the sandbox.
   [[nodiscard]] std::optional<std::string> unsupported() const;
 

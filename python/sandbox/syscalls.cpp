@@ -26,16 +26,31 @@ struct Name {
 
 constexpr int no_follow = AT_SYMLINK_NOFOLLOW;
 
-Found find(Run& run, const Caller& caller, const Name& name) {
-  const std::string path = name.path == 0 ? "" : caller.read_path(name.path);
-  const bool names_descriptor = path.empty() && (name.path == 0 || (name.flags & AT_EMPTY_PATH) != 0);
-  if (!names_descriptor) {
-    const auto last_link = (name.flags & no_follow) != 0 ? LastLink::keep : LastLink::follow;
-    return run.paths.find(caller, name.directory, path, last_link);
+bool names_descriptor(const Name& name, const std::string& path) {
+  return path.empty() && (name.path == 0 || (name.flags & AT_EMPTY_PATH) != 0);
+}
+
+std::string path_in(const Caller& caller, const Name& name) {
+  return name.path == 0 ? "" : caller.read_path(name.path);
+}
+
+std::string link_to_descriptor(const Caller& caller, int fd) {
+  return caller.proc_path("fd/" + std::to_string(fd));
+}
+
+Found find(Run& run, const Caller& caller, const Name& name, const std::string& path) {
+  if (names_descriptor(name, path)) {
+    const std::string link = name.directory == AT_FDCWD ? "." : link_to_descriptor(caller, name.directory);
+    return run.paths.find(caller, AT_FDCWD, link, LastLink::follow);
   }
-  const std::string link =
-      name.directory == AT_FDCWD ? "." : caller.proc_path("fd/" + std::to_string(name.directory));
-  return run.paths.find(caller, AT_FDCWD, link, LastLink::follow);
+  const auto last_link = (name.flags & no_follow) != 0 ? LastLink::keep : LastLink::follow;
+  Found found = run.paths.find(caller, name.directory, path, last_link);
+  if (run.overlay.holds_library_files(found.entry)) found.entry = run.overlay.make_own(found.entry);
+  return found;
+}
+
+Found find(Run& run, const Caller& caller, const Name& name) {
+  return find(run, caller, name, path_in(caller, name));
 }
 
 bool belongs_to_kernel(const Entry& entry) {
@@ -56,31 +71,71 @@ Reply inspect(Run& run, const Caller& caller, const Name& name, Ask ask) {
   if (run.overlay.is_untouched()) return leave_to_kernel;
   const Found found = find(run, caller, name);
   if (found.is_plain()) return leave_to_kernel;
-  // shutil.rmtree insists that stat and open agree on a directory's identity.
-  const Entry& entry = found.existing();
-  return ask((needs_listing(entry) ? run.overlay.make_own(entry) : entry).real.c_str());
+  return ask(found.existing().real.c_str());
 }
 
-template <typename Answer, typename Ask>
-Reply describe(Run& run, const Caller& caller, const Name& name, Address into, Ask ask) {
-  return inspect(run, caller, name, [&](const char* real) {
-    Answer answer{};
-    checked(ask(real, &answer));
-    caller.write(into, &answer, sizeof answer);
-    return 0;
-  });
+// A file, and how to get to it.
+struct Described {
+  struct stat status;
+  std::string route;
+  int flags;
+};
+
+// Nothing if the kernel's own answer is right.
+std::optional<Described> look_at(Run& run, const Caller& caller, const Name& name) {
+  const bool is_dated = run.overlay.times().is_virtual();
+  if (!is_dated && run.overlay.is_untouched()) return std::nullopt;
+  const std::string path = path_in(caller, name);
+  if (names_descriptor(name, path) && name.directory != AT_FDCWD) {
+    const std::string link = link_to_descriptor(caller, name.directory);
+    std::error_code closed;
+    const std::string real = std::filesystem::read_symlink(link, closed);
+    if (!real.starts_with('/') || real.starts_with("/memfd:") || is_below(real, "/proc")) return std::nullopt;
+    return Described{run.overlay.status_of(real, link, 0), link, 0};
+  }
+  const Found found = find(run, caller, name, path);
+  if (found.is_plain() && (!is_dated || !found.entry.exists() || belongs_to_kernel(found.entry)))
+    return std::nullopt;
+  const Entry& entry = found.existing();
+  // shutil.rmtree insists that stat and open agree on a directory's identity.
+  const std::string real = (needs_listing(entry) ? run.overlay.make_own(entry) : entry).real;
+  const int flags = name.flags & no_follow;
+  return Described{run.overlay.status_of(real, real, flags), real, flags};
 }
 
 Reply serve_stat(Run& run, const Caller& caller, const Name& name, Address into) {
-  return describe<struct stat>(run, caller, name, into, [&](const char* real, struct stat* answer) {
-    return fstatat(AT_FDCWD, real, answer, name.flags & no_follow);
-  });
+  const auto file = look_at(run, caller, name);
+  if (!file) return leave_to_kernel;
+  caller.write(into, &file->status, sizeof file->status);
+  return 0;
 }
 
 Reply serve_statx(Run& run, const Caller& caller) {
-  const Name name{caller.as_int(0), caller[1], caller.as_int(2)};
-  return describe<struct statx>(run, caller, name, caller[4], [&](const char* real, struct statx* answer) {
-    return statx(AT_FDCWD, real, name.flags, static_cast<unsigned>(caller[3]), answer);
+  const auto file = look_at(run, caller, {caller.as_int(0), caller[1], caller.as_int(2)});
+  if (!file) return leave_to_kernel;
+  struct statx answer{};
+  checked(statx(AT_FDCWD, file->route.c_str(), file->flags, static_cast<unsigned>(caller[3]), &answer));
+  const auto set = [](statx_timestamp& time, const timespec& to) {
+    time.tv_sec = to.tv_sec;
+    time.tv_nsec = static_cast<std::uint32_t>(to.tv_nsec);
+  };
+  set(answer.stx_atime, file->status.st_atim);
+  set(answer.stx_mtime, file->status.st_mtim);
+  set(answer.stx_ctime, file->status.st_ctim);
+  answer.stx_mask &= ~STATX_BTIME;
+  answer.stx_mode = static_cast<std::uint16_t>(file->status.st_mode);
+  answer.stx_uid = file->status.st_uid;
+  answer.stx_gid = file->status.st_gid;
+  caller.write(caller[4], &answer, sizeof answer);
+  return 0;
+}
+
+Reply serve_statfs(Run& run, const Caller& caller) {
+  return inspect(run, caller, {AT_FDCWD, caller[0]}, [&](const char* real) {
+    struct statfs answer{};
+    checked(statfs(real, &answer));
+    caller.write(caller[1], &answer, sizeof answer);
+    return 0;
   });
 }
 
@@ -113,6 +168,8 @@ Descriptor create_file(Run& run, const Caller& caller, const Found& found, int f
   create(run, found, S_IFREG, [&](const char* real) {
     file = Descriptor{open(real, flags | O_CREAT | O_CLOEXEC, 0)};
     checked(fchmod(file.get(), mode & ALLPERMS & ~caller.umask()));
+    run.overlay.times().watch(real);
+    run.overlay.times().stamp(real);
   });
   return file;
 }
@@ -126,7 +183,8 @@ Descriptor open_existing(const std::string& real, int flags) {
 
 Reply serve_open(Run& run, const Caller& caller, int directory, Address path, int flags, mode_t mode) {
   // A descriptor for a path alone cannot be handed over; one for reading does all that it does.
-  if ((flags & O_PATH) != 0) flags &= O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW;
+  const bool is_path_alone = (flags & O_PATH) != 0;
+  if (is_path_alone) flags &= O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW;
   if ((flags & O_TMPFILE) == O_TMPFILE) fail(EOPNOTSUPP);  // Its users all fall back on a named file.
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
   const bool creates = (flags & O_CREAT) != 0;
@@ -146,16 +204,21 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
   if (writes && (entry.type == S_IFBLK || is_gpu(entry))) fail(EACCES);
   if (writes && entry.type == S_IFREG && !belongs_to_kernel(entry)) {
     checked(access(entry.real.c_str(), W_OK));
-    return give(open_existing(run.overlay.make_own(entry, (flags & O_TRUNC) == 0).real, flags));
+    const Entry own = run.overlay.make_own(entry, (flags & O_TRUNC) == 0);
+    run.overlay.times().watch(own.real);
+    return give(open_existing(own.real, flags));
   }
   if (found.is_plain()) return leave_to_kernel;
+  // A link cannot be opened for reading. libc's lchmod opens one only to give this very answer.
+  if (is_path_alone && entry.type == S_IFLNK && (flags & O_DIRECTORY) == 0) fail(EOPNOTSUPP);
   return give(open_existing(needs_listing(entry) ? run.overlay.listing(entry) : entry.real, flags));
 }
 
 Reply serve_mkdir(Run& run, const Caller& caller, const Name& name, mode_t mode) {
   create(run, find(run, caller, name), S_IFDIR, [&](const char* real) {
     checked(mkdir(real, S_IRWXU));
-    checked(chmod(real, (mode & ALLPERMS & ~caller.umask()) | S_IRWXU));
+    run.overlay.set_mode({{}, real, {}, S_IFDIR}, mode & ~caller.umask());
+    run.overlay.times().stamp(real);
   });
   return 0;
 }
@@ -169,8 +232,10 @@ Reply serve_mknod(Run& run, const Caller& caller, const Name& name, mode_t mode)
 }
 
 Reply serve_symlink(Run& run, const Caller& caller, Address target, const Name& name) {
-  create(run, find(run, caller, name), S_IFLNK,
-         [&](const char* real) { checked(symlink(caller.read_path(target).c_str(), real)); });
+  create(run, find(run, caller, name), S_IFLNK, [&](const char* real) {
+    checked(symlink(caller.read_path(target).c_str(), real));
+    run.overlay.times().stamp(real);
+  });
   return 0;
 }
 
@@ -188,6 +253,7 @@ Reply serve_remove(Run& run, const Caller& caller, const Name& name, bool direct
   const Found found = find(run, caller, name);
   if (found.existing().is_directory() != directory) fail(directory ? ENOTDIR : EISDIR);
   if (found.ends_in_dots) fail(EINVAL);
+  if (!directory && run.overlay.owns(found.entry.real)) run.check_room();
   run.overlay.remove(found.parent, found.entry);
   return 0;
 }
@@ -217,7 +283,8 @@ Reply alter(Run& run, const Caller& caller, const Name& name, Change change) {
 
 Reply serve_chmod(Run& run, const Caller& caller, const Name& name, mode_t mode) {
   return alter(run, caller, name, [&](const Entry& own) {
-    return chmod(own.real.c_str(), own.is_directory() ? mode | S_IRWXU : mode);
+    run.overlay.set_mode(own, mode);
+    return 0;
   });
 }
 
@@ -228,8 +295,11 @@ Reply serve_chown(Run& run, const Caller& caller, const Name& name, std::size_t 
 }
 
 Reply serve_truncate(Run& run, const Caller& caller) {
-  return alter(run, caller, {AT_FDCWD, caller[0]},
-               [&](const Entry& own) { return truncate(own.real.c_str(), static_cast<off_t>(caller[1])); });
+  return alter(run, caller, {AT_FDCWD, caller[0]}, [&](const Entry& own) {
+    checked(truncate(own.real.c_str(), static_cast<off_t>(caller[1])));
+    run.overlay.times().stamp(own.real);
+    return 0;
+  });
 }
 
 // `Times` is what the call takes its two times in, and `set` is the function that takes the same.
@@ -237,8 +307,15 @@ template <typename Times, std::size_t count, typename Set>
 Reply serve_times(Run& run, const Caller& caller, const Name& name, Address address, Set set) {
   std::array<Times, count> times{};
   if (address != 0) caller.read(address, times.data(), sizeof times);
+  bool is_now = address == 0;
+  if constexpr (std::is_same_v<Times, timespec>) is_now = is_now || times[1].tv_nsec == UTIME_NOW;
   return alter(run, caller, name, [&](const Entry& own) {
-    return set(own.real.c_str(), address == 0 ? nullptr : times.data());
+    FileTimes& dates = run.overlay.times();
+    dates.catch_up_on(own.real);
+    checked(set(own.real.c_str(), address == 0 ? nullptr : times.data()));
+    if (is_now) dates.stamp(own.real);
+    dates.accept(own.real);
+    return 0;
   });
 }
 
@@ -253,9 +330,9 @@ Reply serve_chdir(Run& run, const Caller& caller, const Name& name) {
 }
 
 Reply serve_getcwd(Run& run, const Caller& caller) {
-  const auto remembered = run.paths.remembered_directory(caller);
-  if (!remembered) return leave_to_kernel;
-  const std::string path = run.overlay.path_of(*remembered);
+  if (run.overlay.is_untouched()) return leave_to_kernel;
+  const Found found = run.paths.find(caller, AT_FDCWD, ".", LastLink::follow);
+  const std::string& path = found.existing().path;
   if (run.overlay.owns(path)) fail(ENOENT);  // The run has removed it.
   if (path.size() >= caller[1]) fail(ERANGE);
   caller.write(caller[0], path.c_str(), path.size() + 1);
@@ -272,7 +349,6 @@ Reply serve_execve(Run& run, const Caller& caller) {
 // These are stopped only for the perimeter to see where they go.
 Reply serve_send(Run& /*run*/, const Caller& /*caller*/) { return leave_to_kernel; }
 
-Exemption as_fstat(unsigned flags) { return {flags, Exemption::Test::has_bit, AT_EMPTY_PATH}; }
 Name at(const Caller& call, std::size_t first, int flags = 0) {
   return {call.as_int(first), call[first + 1], flags};
 }
@@ -289,9 +365,10 @@ mode_t mode_in(const Caller& call, std::size_t argument) { return static_cast<mo
 std::span<const Syscall> served_syscalls() {
   static const std::vector<Syscall> table{
       SERVE(openat,     serve_open(r, c, c.as_int(0), c[1], c.as_int(2), mode_in(c, 3))),
-      {SYS_newfstatat,  [](Run& r, const Caller& c) { return serve_stat(r, c, at(c, 0, c.as_int(3)), c[2]); }, as_fstat(3)},
-      {SYS_statx,       serve_statx, as_fstat(2)},
-      SERVE(statfs,     describe<struct statfs>(r, c, plain(c, 0), c[1], statfs)),
+      SERVE(newfstatat, serve_stat(r, c, at(c, 0, c.as_int(3)), c[2])),
+      SERVE(fstat,      serve_stat(r, c, {c.as_int(0)}, c[1])),
+      {SYS_statx,       serve_statx},
+      {SYS_statfs,      serve_statfs},
       SERVE(faccessat,  serve_access(r, c, at(c, 0), c.as_int(2))),
       SERVE(faccessat2, serve_access(r, c, at(c, 0, c.as_int(3)), c.as_int(2))),
       SERVE(readlinkat, serve_readlink(r, c, at(c, 0, no_follow), c[2], c[3])),
@@ -315,8 +392,8 @@ std::span<const Syscall> served_syscalls() {
       {SYS_execve,      serve_execve},
       {SYS_bind,        serve_bind},
       {SYS_connect,     serve_connect},
-      {SYS_sendto,      serve_send, Exemption{5, Exemption::Test::equals, 0}},  // With no address.
-      {SYS_sendmsg,     serve_send, Exemption{2, Exemption::Test::equals, handover_flags}},
+      {SYS_sendto,      serve_send, Exemption{5, 0}},  // With no address.
+      {SYS_sendmsg,     serve_send, Exemption{2, handover_flags}},
       {SYS_sendmmsg,    serve_send},
 #ifdef SYS_open  // Newer architectures have only the forms above.
       SERVE(open,       serve_open(r, c, AT_FDCWD, c[0], c.as_int(1), mode_in(c, 2))),

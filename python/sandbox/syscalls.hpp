@@ -11,10 +11,7 @@ namespace hangfuzz::sandbox {
 
 // A form of a call that the kernel may serve at once.
 struct Exemption {
-  enum class Test : std::uint8_t { has_bit, equals };
-
   unsigned argument;
-  Test test;
   std::uint32_t value;
 };
 

@@ -118,6 +118,47 @@ def test_indirect_routes_to_a_file_are_covered(project):
     assert project.run(code) == "seven weeks of training!!!"
 
 
+def test_tar_extracts_a_link(project):
+    (project.files / "best/latest").symlink_to("model.pt")
+    code = """
+        import os
+        os.mkdir("copy")
+        print(os.system("tar -cf best.tar best && tar -xpf best.tar -C copy"))
+        print(open("copy/best/latest").read())
+        """
+    assert project.run(code) == "0\nthree weeks of training\n"
+
+
+def test_the_working_directory_follows_a_rename(project):
+    code = """
+        import os
+        os.chdir("best")
+        os.rename("../best", "../old")
+        print(os.path.basename(os.getcwd()), os.listdir())
+        os.remove("model.pt")
+        os.rmdir("../old")
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            print("gone")
+        """
+    assert project.run(code) == "old ['model.pt']\ngone\n"
+
+
+def test_modes_and_times_read_back_as_set(project):
+    code = """
+        import os
+        os.mkdir("new", 0o500)
+        print(oct(os.stat("new").st_mode))
+        for path in ("new", "best/model.pt", "best"):
+            file = os.open(path, os.O_RDONLY)
+            os.fchmod(file, 0o550)
+            os.utime(file, (3, 4))
+            print({(oct(seen.st_mode & 0o777), *seen[7:9]) for seen in (os.stat(path), os.fstat(file))})
+        """
+    assert project.run(code) == "0o40500\n" + "{('0o550', 3, 4)}\n" * 3
+
+
 def test_locks_sockets_and_shared_memory_work_between_processes(project):
     code = """
         import multiprocessing as mp, socket, sqlite3

@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import ctypes
 import errno
+import mmap
 import os
 import platform
 import resource
@@ -12,8 +13,6 @@ import signal
 import socket
 from collections.abc import Iterable
 from typing import Any
-
-__all__ = ["enter", "take_destinations", "watch_network"]
 
 _ADDRESS_VARIABLE = "HANGFUZZ_SANDBOX"
 _SYS_SECCOMP = {"x86_64": 317, "aarch64": 277}
@@ -24,11 +23,14 @@ _NEW_LISTENER = 1 << 3
 _WAIT_KILLABLE = 1 << 5  # Linux 5.19: a signal cannot make a call that was served run twice.
 _INSTRUCTION_BYTES = 8
 _LONGEST_PROGRAM = 4096 * _INSTRUCTION_BYTES
+_START, _LEAD, _HAS_WRITERS = range(3)  # As in JobClock::Shared, in sandbox/file_times.hpp.
+_LONGEST_UNDATED_SECONDS = 1e-3
 _HANDOVER = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL  # As in sandbox/network.hpp.
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _address = ""
-_perimeter = b"+"
+_clock_path = ""
+_clock: Any = None
 
 
 class _Program(ctypes.Structure):
@@ -71,39 +73,85 @@ def _restart_calls_when_a_child_ends() -> None:
     signal.signal = set_restarting_handler
 
 
+def _ask(*lines: str) -> str:
+    if not _address:
+        return ""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
+        supervisor.connect(f"\0{_address}")
+        supervisor.recv(_LONGEST_PROGRAM)
+        supervisor.send(os.fsencode("\n".join(lines)))
+        reply = supervisor.recv(1 << 16).decode()
+    if not reply:
+        raise OSError(f"the sandbox cannot serve '{lines[0]}'. Is the temporary directory full?")
+    return reply[1:]
+
+
 def watch_network(refuse: bool, signalnum: int, proxy_ports: Iterable[int]) -> None:
-    """Call it before `enter`. A rank gets the signal when it, or a descendant, reaches beyond loopback."""
-    global _perimeter
-    _perimeter = " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))).encode()
+    """A rank gets the signal when it, or a descendant, reaches beyond loopback."""
+    _ask("network", " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))))
 
 
 def take_destinations() -> list[tuple[str, int]]:
     """The addresses and ports for which this rank has had the signal since it last asked."""
-    if not _address:
-        return []
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
-        supervisor.connect(f"\0{_address}")
-        supervisor.recv(_LONGEST_PROGRAM)
-        supervisor.send(b"?")
-        lines = supervisor.recv(1 << 16).decode().splitlines()
-    return [(host, int(port)) for host, port in map(str.split, lines)]
+    return [(host, int(port)) for host, port in map(str.split, _ask("destinations").splitlines())]
 
 
-def enter() -> None:
-    """Joins the current run, with all future children. Does nothing if there is no sandbox to join."""
-    global _address
-    if _ADDRESS_VARIABLE not in os.environ:
+def begin_imports(installations: Iterable[str]) -> None:
+    """Gives this process a fresh view of its own. Only bytecode in these folders is written for real."""
+    _ask("begin_imports", *installations)
+
+
+def keep_imports(unless_in: str | None = None) -> str:
+    """Puts the files of that view in every run's. Returns "kept", or "nothing" if there are none.
+
+    Given the job's folder, it drops them and returns "refused" if any is in there, or if a file was removed.
+    """
+    return _ask("keep_imports", *filter(None, [unless_in]))
+
+
+def end_imports() -> None:
+    """Returns to the view of the current run."""
+    _ask("end_imports")
+
+
+def set_clock(start: float, lead: float) -> None:
+    """Files are dated at `start`, plus the engine's time, plus the largest `lead` of the run."""
+    if _clock is None:
         return
-    _address = os.environ.pop(_ADDRESS_VARIABLE)  # Children are inside already.
+    _clock[_START] = start
+    if lead > _clock[_LEAD]:
+        if _clock[_HAS_WRITERS] and lead > _clock[_LEAD] + _LONGEST_UNDATED_SECONDS:
+            _ask("date_writes")
+        _clock[_LEAD] = lead
+
+
+def variables_for_exec() -> dict[str, str]:
+    """With these, `enter` knows after an exec that this process is inside already."""
+    return {_ADDRESS_VARIABLE: f"{_address} {_clock_path} inside"} if _address else {}
+
+
+def _hand_over_filter(refuse_network: bool) -> None:
     with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
         supervisor.connect(f"\0{_address}")
         listener = _install_filter(supervisor.recv(_LONGEST_PROGRAM))
         try:
             rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener])
-            supervisor.sendmsg([_perimeter], [rights], _HANDOVER)
+            supervisor.sendmsg([b"%d" % refuse_network], [rights], _HANDOVER)
         finally:
             os.close(listener)
         if not supervisor.recv(1):
             raise OSError("cannot enter the sandbox: its supervisor has no descriptor to spare")
+
+
+def enter(refuse_network: bool = False) -> None:
+    """Joins the current run and all later ones, with all future children. Does nothing without a sandbox."""
+    global _address, _clock_path, _clock
+    if _ADDRESS_VARIABLE not in os.environ:
+        return
+    _address, _clock_path, *is_inside = os.environ.pop(_ADDRESS_VARIABLE).split()  # Children are inside.
+    with open(_clock_path, "r+b") as file:
+        _clock = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+    if not is_inside:
+        _hand_over_filter(refuse_network)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The kernel would write it past the filter.
     _restart_calls_when_a_child_ends()

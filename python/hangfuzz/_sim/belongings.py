@@ -54,7 +54,7 @@ def move_descriptor(source: int, target: int) -> None:
     os.close(source)
 
 
-def _open_descriptors() -> dict[int, str]:
+def open_descriptors() -> dict[int, str]:
     """What each one leads to."""
     targets = {}
     for name in posix.listdir("/proc/self/fd"):
@@ -72,7 +72,7 @@ class _File(NamedTuple):
 
 def _files(harmless: Set[object]) -> list[_File]:
     files = []
-    for descriptor, path in _open_descriptors().items():
+    for descriptor, path in open_descriptors().items():
         status = os.fstat(descriptor)
         if path in harmless or stat.S_ISCHR(status.st_mode):
             continue
@@ -95,7 +95,7 @@ def _shared_regions() -> list[tuple[int, int, str]]:
 
 def held_now() -> set[object]:
     """The open files, by their names in /proc, and the shared memory, by its address."""
-    return {*_open_descriptors().values(), *(address for address, _, _ in _shared_regions())}
+    return {*open_descriptors().values(), *(address for address, _, _ in _shared_regions())}
 
 
 def _shared_memory(harmless: Set[object]) -> dict[int, bytes]:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import math
 import threading
 import time
+from typing import Any
 
+import torch
+
+from .. import _sandbox
 from .._script import clocks
 from .._script.built_ins import replace_built_in
 from .._script.lifetime import has_children
+from .._script.patching import Function, wrap
 from .._vary import points, timing
 from . import engine, threads
 
@@ -28,6 +33,16 @@ _spins = 0
 _questions_at_last_reading = 0
 
 
+def _tell_sandbox() -> None:
+    if _is_virtual and engine.is_connected():  # The sleeps of a loader's worker move no rank's clock.
+        _sandbox.set_clock(_JOB_BEGINS, timing.reading(_own_seconds, by_user=False))
+
+
+def _backward(original: Function, *args: Any, **kwargs: Any) -> Any:
+    _tell_sandbox()  # The step has just moved the clock.
+    return original(*args, **kwargs)
+
+
 def _reading(real: float, since_1970: bool, by_user: bool) -> float:
     global _own_seconds, _spins, _questions_at_last_reading
     if not threads.on_main():
@@ -40,6 +55,7 @@ def _reading(real: float, since_1970: bool, by_user: bool) -> float:
         _questions_at_last_reading = engine.questions
     seconds = (_JOB_BEGINS if since_1970 else _MACHINE_UPTIME) + engine.now + _own_seconds
     shown = timing.reading(seconds, by_user)
+    _tell_sandbox()
     _lead[since_1970] = float(shown) - real
     return shown
 
@@ -59,7 +75,6 @@ def _give_helpers_time(seconds: float) -> None:
 
 
 def _sleep(seconds: float) -> None:
-    global _own_seconds
     if not _is_virtual or not threads.on_main() or not 0 <= seconds < math.inf:
         clocks.real.sleep(seconds)
     elif points.is_off_the_record:
@@ -68,15 +83,18 @@ def _sleep(seconds: float) -> None:
         _give_helpers_time(seconds)
         engine.ask("call.sleep", engine.here(), float(seconds))
     else:
-        _own_seconds += seconds
+        skip(seconds)
 
 
 def skip(seconds: float) -> None:
     global _own_seconds
     _own_seconds += seconds
+    _tell_sandbox()
 
 
 def install() -> None:
+    """Call it before the steps' time is installed, so that `_backward` runs after it is added."""
+    wrap(torch.autograd, "_engine_run_backward", _backward)
     clocks.install()
     replace_built_in(time, "sleep", _sleep)
 

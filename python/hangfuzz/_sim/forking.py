@@ -12,6 +12,8 @@ from pathlib import Path
 from .._script.lifetime import die_with_parent
 from .wire import Channel
 
+_lists_of_children: dict[int, int] = {}  # By process.
+
 
 @dataclass(frozen=True)
 class Birth:
@@ -63,6 +65,8 @@ def serve(
                 os.setpgid(0, 0)
                 die_with_parent(signal.SIGKILL)
                 channel.close()
+                while _lists_of_children:
+                    os.close(_lists_of_children.popitem()[1])
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
                 return _read_birth(fields, descriptors)
@@ -82,20 +86,25 @@ def serve(
 
 def end_descendants(spared: Set[int] = frozenset()) -> None:
     """Kills and reaps this process's children, and the orphans that they leave to it."""
-    while children := set(_children()) - spared:
-        for child in children:
+    while left := children() - spared:
+        for child in left:
             os.kill(child, signal.SIGKILL)
-        for child in children:
+        for child in left:
             os.waitpid(child, 0)
 
 
-def _children() -> list[int]:
+def children() -> set[int]:
+    """The list is kept open, since no file can be opened once the sandbox has gone with the engine."""
     me = os.getpid()
-    with contextlib.suppress(FileNotFoundError):  # Not every kernel has this file.
-        return [int(child) for child in Path(f"/proc/{me}/task/{me}/children").read_text().split()]
-    children = []
+    with contextlib.suppress(OSError):  # Not every kernel has this file.
+        if me not in _lists_of_children:
+            _lists_of_children[me] = os.open(f"/proc/{me}/task/{me}/children", os.O_RDONLY)
+        file = _lists_of_children[me]
+        os.lseek(file, 0, os.SEEK_SET)
+        return set(map(int, b"".join(iter(lambda: os.read(file, 1 << 16), b"")).split()))
+    found = set()
     for status in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
             if int(status.read_text().rpartition(")")[2].split()[1]) == me:
-                children.append(int(status.parent.name))
-    return children
+                found.add(int(status.parent.name))
+    return found

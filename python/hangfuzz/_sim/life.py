@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from .. import _gpu, _length, _outside, _sandbox, _size, _vary
+from .. import _gpu, _length, _outside, _size, _vary
 from .._script import failures, sources
 from .._script.ownership import shown
 from . import (
@@ -59,12 +59,10 @@ def install(job: Job) -> None:
 
 def live(job: Job, birth: Birth) -> NoReturn:
     try:
-        atexit._clear()  # What the libraries registered is the warm parent's to run.
         gc.enable()
         sys.dont_write_bytecode = True
         _volunteer_for_memory_kill()
         console.start()
-        _sandbox.enter()
         if birth.is_launcher:
             _live_as_launcher(job, birth)
         os.environ.update(environment.variables_for(birth, sources.survey(job.file)))

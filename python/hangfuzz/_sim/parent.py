@@ -11,6 +11,7 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+from .. import _sandbox
 from .._script import lifetime, ownership, rewriting, sources
 from .._script.failures import BadInput, own_failure
 from .._script.requirements import import_torch
@@ -52,6 +53,7 @@ def _read_job() -> Job:
 
 
 def _serve(channel: Channel) -> None:
+    forking.children()  # While its list can be opened for certain.
     job = _read_job()
     survey = sources.survey(job.file)
     environment.recall(survey)
@@ -61,10 +63,12 @@ def _serve(channel: Channel) -> None:
     if job.is_probe:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(1, 2)
-    import_torch()
-    from . import life, observations, rehearsal, sites
+    _sandbox.enter(refuse_network=not job.allow_network)
+    with warming.importing_torch():
+        import_torch()
+        from . import life, observations, rehearsal, sites
 
-    life.install(job)
+        life.install(job)
     for file in survey.files:  # Now, so that no rank has to. A rank that imports a bad one reports it.
         with contextlib.suppress(OSError, SyntaxError, ValueError):
             rewriting.compile_file(file)

@@ -1,19 +1,30 @@
-"""Imports libraries in the warm parent, except those that must see their rank as they load."""
+"""Imports libraries in the warm parent, except those that each rank must import for itself."""
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import itertools
 import os
+import site
 import sys
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
-from .._script.ownership import is_users
+from .. import _sandbox
+from .._script.lifetime import flush_output
+from .._script.ownership import OURS, is_users
+from . import forking
+from .belongings import open_descriptors
 from .wire import PARENTS_LINK
 
 _COLD = "HANGFUZZ_COLD_PACKAGES"
+_SECONDS_FOR_THREAD_TO_END = 0.2  # Such as a timer that has been cancelled.
+_HARMLESS_TO_SHARE = ("/proc/", "/sys/", "/dev/null", "/dev/random", "/dev/urandom")
 _RANK_VARIABLES = frozenset(
     "RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK WORLD_SIZE LOCAL_WORLD_SIZE TORCHELASTIC_RUN_ID".split()
 )
@@ -25,6 +36,7 @@ _RANK_ZERO_ONLY = {
 }
 
 _cold = set(os.environ.pop(_COLD, "").split())
+_first_environment = dict(os.environ)
 _known_count = 0
 counted_gpus = False  # Whether a library has asked for their number.
 
@@ -41,36 +53,122 @@ def watch_gpu_count() -> None:
     cuda["device_count"] = device_count
 
 
-def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> None:
-    """Imports each module, and takes the names from it.
+def _begin_imports() -> None:
+    folders = sys.prefix, sys.base_prefix, site.getusersitepackages(), OURS, sys.pycache_prefix
+    _sandbox.begin_imports(os.path.realpath(folder) for folder in folders if folder)
 
-    If a package turns out to read a variable that differs between this process and a rank, the
-    process starts afresh, and leaves that package for each rank to import.
-    """
-    global _known_count
-    watched = _RANK_VARIABLES | variables_set
+
+@contextmanager
+def importing_torch() -> Iterator[None]:
+    """No rank can do without it, so whatever it writes is kept for all runs. Call `warm` afterwards."""
+    _begin_imports()
+    yield
+    _sandbox.keep_imports()
+    atexit._clear()  # These would remove what all the ranks share.
+
+
+class _ProcessState:
+    """What this process holds that its forks would share, or lose."""
+
+    def __init__(self) -> None:
+        self.folder = os.getcwd()
+        self._streams = os.dup(1), os.dup(2)
+        self._children = forking.children()
+        self._descriptors = open_descriptors()
+        self._threads = set(sys._current_frames())
+
+    def _has_new_files(self) -> bool:
+        new = set(open_descriptors().values()) - set(self._descriptors.values())
+        return any(not path.startswith(_HARMLESS_TO_SHARE) for path in new)
+
+    def has_changed(self) -> bool:
+        for thread in threading.enumerate():
+            if thread.ident not in self._threads and not isinstance(thread, threading._DummyThread):
+                thread.join(_SECONDS_FOR_THREAD_TO_END)
+        if self._has_new_files():
+            gc.collect()
+        has_helpers = bool(
+            sys._current_frames().keys() - self._threads or forking.children() - self._children
+        )
+        return has_helpers or self._has_new_files() or os.getcwd() != self.folder
+
+    def start_again(self, cold: set[str]) -> NoReturn:
+        flush_output()
+        forking.end_descendants(spared=self._children)
+        _begin_imports()
+        os.chdir(self.folder)
+        for stream, original in enumerate(self._streams, 1):
+            os.dup2(original, stream)
+        for descriptor in open_descriptors().keys() - self._descriptors.keys():
+            os.set_inheritable(descriptor, False)
+        os.set_inheritable(PARENTS_LINK, True)
+        variables = {**_first_environment, **_sandbox.variables_for_exec(), _COLD: " ".join(cold)}
+        os.execve(sys.executable, sys.orig_argv, variables)
+
+    def close(self) -> None:
+        for descriptor in self._streams:
+            os.close(descriptor)
+
+
+@contextmanager
+def _readers_of(variables: frozenset[str]) -> Iterator[set[str]]:
+    """Gives the modules that read one of them as they load."""
     readers: set[str] = set()
     environment = type(os.environ)
     read = environment.__getitem__
 
     def watch(self: Any, key: str) -> Any:
-        if key in watched:
+        if key in variables:
             readers.add(_loading_module())
         return read(self, key)
 
     environment.__getitem__ = watch  # type: ignore[method-assign]
     try:
-        for module, names in imports:
-            package = module.partition(".")[0]
-            if package not in _cold:
-                _import(module, names)
-                if any(_must_be_cold(reader) for reader in readers):
-                    os.set_inheritable(PARENTS_LINK, True)
-                    os.execve(
-                        sys.executable, sys.orig_argv, {**os.environ, _COLD: " ".join({*_cold, package})}
-                    )
+        yield readers
     finally:
         environment.__getitem__ = read  # type: ignore[method-assign]
+
+
+@contextmanager
+def _new_exit_handlers() -> Iterator[list[Any]]:
+    handlers: list[Any] = []
+    register = atexit.register
+
+    def watch(handler: Any, /, *args: Any, **kwargs: Any) -> Any:
+        handlers.append(handler)
+        return register(handler, *args, **kwargs)
+
+    atexit.register = watch
+    try:
+        yield handlers
+    finally:
+        atexit.register = register
+
+
+def warm(imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> None:
+    """Imports each module, and takes the names from it.
+
+    A package is left for each rank to import, and this process starts afresh, if as it loads it reads a
+    variable that differs between this process and a rank, changes the job's folder, removes a file, or leaves
+    a file open or a thread or process running. What else it writes, such as a cache, is kept for all runs.
+    """
+    global _known_count
+    _begin_imports()
+    before = _ProcessState()
+    for module, names in imports:
+        package = module.partition(".")[0]
+        if package in _cold or (module in sys.modules and not names):
+            continue
+        with _readers_of(_RANK_VARIABLES | variables_set) as readers, _new_exit_handlers() as handlers:
+            _import(module, names)
+        is_cold = any(map(_must_be_cold, readers)) or before.has_changed()
+        if is_cold or (files := _sandbox.keep_imports(unless_in=before.folder)) == "refused":
+            before.start_again({*_cold, package})
+        if files == "kept":  # The first rank to end would remove what the others still use.
+            for handler in handlers:
+                atexit.unregister(handler)
+    before.close()
+    _sandbox.end_imports()
     _known_count = len(sys.modules)
 
 
