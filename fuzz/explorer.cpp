@@ -50,7 +50,7 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
     plain.contributions = outcome.contributions;
     plain.behaviour = behaviour_of(outcome);
     for (const sim::Observation& observation : outcome.observations) {
-      if (!observation.divergence) plain.replicated.insert(observation.name);
+      if (!observation.divergence) plain.replicated.emplace(observation.name, observation);
     }
   }
   judge_observations(plan, outcome);
@@ -76,7 +76,12 @@ void Explorer::judge_observations(const Plan& plan, sim::Outcome& outcome) {
     }
   }
   for (sim::Observation& observation : outcome.observations) {
-    if (observation.divergence && plain_run(plan.world_size).replicated.contains(observation.name)) {
+    if (!observation.divergence) continue;
+    const auto& replicated = plain_run(plan.world_size).replicated;
+    const auto plain = replicated.find(observation.name);
+    if (plain == replicated.end()) continue;
+    // Replicas that drift apart by design must be equal only after the calls that made them so there.
+    if (!plain->second.differed_earlier || plain->second.last_calls == observation.last_calls) {
       outcome.finding = std::move(observation.divergence);
       return;
     }

@@ -42,7 +42,8 @@ class Explorer {
   struct PlainRun {
     std::vector<sim::PointVisits> points;
     std::uint64_t behaviour = 0;
-    std::set<std::string> replicated;  // What the ranks held alike without declaring it.
+    // What the ranks held alike in the end without declaring it, by name.
+    std::map<std::string, sim::Observation> replicated;
     std::vector<detail::Contribution> contributions;
   };
 

@@ -59,6 +59,9 @@ struct Replica {
   std::uint64_t digest = 0;
   Site site = Site::unknown();
   bool declared = true;  // If not, it must be equal only where the plain run left it equal.
+  // For one that is not declared: digests of its values at earlier steps, and of the last step's calls.
+  std::uint64_t history = 0;
+  std::uint64_t last_calls = 0;
 };
 
 // The values that one line gave to its reductions in one step. If a change of hash seed alone changes their
@@ -166,6 +169,8 @@ class Simulation {
   virtual void note(std::string text) = 0;
   // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
   virtual void doubt(std::string cause) = 0;
+  // Makes the run inconclusive if it does not go wrong. `detail` is shown as it is. Only the first is kept.
+  virtual void withhold_ok(std::string cause, std::string detail) = 0;
   // The plan's choices. No other point gets a value but its real one.
   [[nodiscard]] virtual std::span<const Choice> planned() const = 0;
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.

@@ -248,6 +248,7 @@ void Host::run_rank(Rank& rank) {
                     "nothing to check",
                     job_.target == "-m" ? job_.arguments.front() : job_.target)};
   }
+  run_.training.judge(*rank.driver().simulation());
   // Of a launcher's ranks, several may come here.
   if (restarts_ && rank.driver().store_add("hangfuzz/ended", 1) == 1) restarts_->after_job(rank);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <deque>
 
 #include "hangfuzz/loop/points.hpp"
@@ -19,6 +20,18 @@ using detail::Ticket;
 
 Ticket read_ticket(Message& message) {
   return {.queue = message.number(), .position = message.number<std::uint64_t>()};
+}
+
+// What a rank says outside its turn, or through a child. hangfuzz/_sim/status_page.py is the other end.
+struct StatusPage {
+  bool thread_waits;  // To make a call.
+  std::string gap;    // Why the run cannot be judged, if it cannot.
+};
+
+StatusPage read_status_page(int payloads) {
+  std::array<char, 4096> page{};
+  std::ignore = ::pread(payloads, page.data(), page.size() - 1, 0);  // The file may end sooner.
+  return {.thread_waits = page[0] != 0, .gap = &page[1]};
 }
 
 // Makes a stream current for one request. Python names the stream each time.
@@ -64,9 +77,12 @@ Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings
       self_(std::make_shared<Proxy*>(this)) {}
 
 Proxy::~Proxy() {
-  // The payload file's first byte is set while a thread other than the main one waits to make a call.
-  char thread_waits = 0;
-  if (!finished_ && ::pread(process_.payloads(), &thread_waits, 1, 0) == 1 && thread_waits != 0) {
+  const StatusPage status = read_status_page(process_.payloads());
+  if (!status.gap.empty()) {
+    simulation_.doubt(status.gap);
+    simulation_.withhold_ok(status.gap, "");
+  }
+  if (!finished_ && status.thread_waits) {
     simulation_.doubt(
         "a background thread's distributed call was held back: it is made only while the main thread waits "
         "for that thread");
@@ -157,6 +173,10 @@ void Proxy::take_notice(std::string_view verb, Message& notice) {
     parcels_.post(number, notice.text());
   } else if (verb == "imported") {
     while (!notice.at_end()) run_.imported.emplace(notice.text());
+  } else if (verb == "trained") {
+    run_.training.note_pass();
+  } else if (verb == "untrained") {
+    run_.training.note_none(notice);
   } else if (verb == "epochs") {
     has_epochs_ = true;
   } else if (verb == "shortened") {

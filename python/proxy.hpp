@@ -15,6 +15,7 @@
 #include "hangfuzz/python/agreements.hpp"
 #include "hangfuzz/python/parcels.hpp"
 #include "hangfuzz/python/processes.hpp"
+#include "hangfuzz/python/training.hpp"
 
 namespace hangfuzz::python {
 
@@ -23,6 +24,7 @@ struct RunState {
   std::set<std::string> imported{};  // Library modules that were not warm.
   Parcels::Open parcels{};
   Agreements agreements{};
+  Training training{};
   bool joined_a_group = false;
   int sleeping = 0;  // Ranks.
   // Answers the requests that are about the job's processes and files, which the script's host knows.

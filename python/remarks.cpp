@@ -12,7 +12,9 @@ void take_remark(Rank& rank, const std::vector<Site>& sites, std::string_view ve
     driver.report_replica({.name = std::string{remark.text()},
                            .digest = remark.number<std::uint64_t>(),
                            .site = read_site(),
-                           .declared = false});
+                           .declared = false,
+                           .history = remark.number<std::uint64_t>(),
+                           .last_calls = remark.number<std::uint64_t>()});
   } else if (verb == "contribution") {
     simulation.report_contribution({.rank = rank.id(),
                                     .call = {.op = remark.name<Op>(), .site = read_site()},

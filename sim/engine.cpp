@@ -76,6 +76,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
     lines.clear();
     retracted.clear();
     doubt.clear();
+    instead_of_ok.reset();
   }
   const auto ask = [&](const Point& point, const Offer& offer) {
     return chooser.visit(point, 0, offer, Site::unknown(), 0);

@@ -74,6 +74,7 @@ struct Engine {
   std::vector<std::string> retracted;
   std::vector<detail::Contribution> contributions;
   std::string doubt;
+  std::optional<Finding> instead_of_ok;
   std::optional<Finding> given_up;
   bool endless = false;
   bool time_observed = false;  // A rank has read the clock or polled a call, and so could notice a delay.

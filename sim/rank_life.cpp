@@ -86,6 +86,12 @@ void SimulatedRank::doubt(std::string cause) {
   if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
 }
 
+void SimulatedRank::withhold_ok(std::string cause, std::string detail) {
+  if (engine_->instead_of_ok) return;
+  engine_->instead_of_ok = {
+      .kind = Verdict::inconclusive, .summary = std::move(cause), .detail = std::move(detail)};
+}
+
 std::span<const Choice> SimulatedRank::planned() const { return engine_->chooser.planned(); }
 
 void SimulatedRank::cut(std::string what, const Site& site) {
@@ -119,7 +125,8 @@ RankRecord SimulatedRank::record() const {
 void SimulatedRank::report_replica(detail::Replica replica) {
   Engine::Replicas& replicas = engine_->replicas[{replica.group, std::move(replica.name)}];
   replicas.declared = replica.declared;
-  replicas.digests.push_back({placement_.rank, replica.digest, replica.site});
+  replicas.digests.push_back(
+      {placement_.rank, replica.digest, replica.site, replica.history, replica.last_calls});
 }
 
 Value SimulatedRank::vary(const Point& point, const Offer& offer, const Site& site) {

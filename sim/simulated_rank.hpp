@@ -82,6 +82,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void set_exit(const Site& site, std::string detail) override;
   void note(std::string text) override;
   void doubt(std::string cause) override;
+  void withhold_ok(std::string cause, std::string detail) override;
   [[nodiscard]] std::span<const Choice> planned() const override;
   void cut(std::string what, const Site& site) override;
   void left_out(std::string what) override;

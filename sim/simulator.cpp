@@ -28,9 +28,13 @@ void compare_replicas(const Engine& engine, Outcome& outcome) {
       if (!outcome.finding) outcome.finding = std::move(divergence);
       continue;
     }
-    std::uint64_t digest = 0;
-    for (const ReplicaDigest& replica : replicas.digests) digest += mix(mix(0, replica.rank), replica.digest);
-    outcome.observations.push_back({key.second, digest, std::move(divergence)});
+    Observation observation{.name = key.second, .divergence = std::move(divergence)};
+    for (const ReplicaDigest& replica : replicas.digests) {
+      observation.digest += mix(mix(0, replica.rank), replica.digest);
+      observation.differed_earlier |= replica.history != replicas.digests.front().history;
+      observation.last_calls += mix(mix(0, replica.rank), replica.last_calls);
+    }
+    outcome.observations.push_back(std::move(observation));
   }
 }
 
@@ -86,6 +90,14 @@ void judge(Engine& engine, Outcome& outcome) {
   }
 }
 
+void add_setting(Finding& finding, const Engine& engine, const Outcome& outcome) {
+  const bool about_a_group = !finding.cause.empty() && !finding.cause.front().group.empty();
+  if (!about_a_group) finding.backend = engine.job.backend;
+  finding.world_size = static_cast<int>(engine.world_size);
+  finding.choices = outcome.applied;
+  finding.trace = outcome.trace;
+}
+
 void sum_up(Engine& engine, Outcome& outcome) {
   std::uint64_t most_calls = 0;
   for (const auto& rank : engine.ranks()) {
@@ -113,16 +125,9 @@ void sum_up(Engine& engine, Outcome& outcome) {
   }
   outcome.contributions = std::move(engine.contributions);
 
-  const auto complete = [&](Finding& finding) {
-    const bool about_a_group = !finding.cause.empty() && !finding.cause.front().group.empty();
-    if (!about_a_group) finding.backend = engine.job.backend;
-    finding.world_size = static_cast<int>(engine.world_size);
-    finding.choices = outcome.applied;
-    finding.trace = outcome.trace;
-  };
-  if (outcome.finding) complete(*outcome.finding);
+  if (outcome.finding) add_setting(*outcome.finding, engine, outcome);
   for (Observation& observation : outcome.observations) {
-    if (observation.divergence) complete(*observation.divergence);
+    if (observation.divergence) add_setting(*observation.divergence, engine, outcome);
   }
 }
 
@@ -156,6 +161,10 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
     finding.kind = Verdict::inconclusive;
     finding.summary = std::move(engine.doubt);
     finding.hint.clear();
+  }
+  if (!outcome.finding && engine.instead_of_ok) {
+    outcome.finding = engine.instead_of_ok;
+    add_setting(*outcome.finding, engine, outcome);
   }
   return outcome;
 }

@@ -59,6 +59,8 @@ struct Observation {
   std::string name{};
   std::uint64_t digest = 0;             // Of all ranks' values.
   std::optional<Finding> divergence{};  // Set if the ranks differ in it.
+  bool differed_earlier = false;        // At some step.
+  std::uint64_t last_calls = 0;         // A digest of the calls of all ranks' last steps.
 };
 
 // A visit to points::pause.

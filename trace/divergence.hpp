@@ -14,6 +14,8 @@ struct ReplicaDigest {
   int rank = 0;
   std::uint64_t digest = 0;
   Site site = Site::unknown();
+  std::uint64_t history = 0;  // These two as in detail::Replica.
+  std::uint64_t last_calls = 0;
 };
 
 // Invariant: replicas are equal. The caller adds the back end, the world size and the choices.

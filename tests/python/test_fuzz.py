@@ -75,6 +75,7 @@ def test_accepting_one_divergence_leaves_another(cli):
     cli.script("""
         import hangfuzz
         first, second = (torch.optim.SGD([torch.zeros(1)]) for _ in range(2))
+        torch.nn.Linear(1, 1)(torch.ones(1))
         first.step()
         second.step()
         for name, optimizer in (("first", first), ("second", second)):

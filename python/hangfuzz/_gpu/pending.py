@@ -15,6 +15,7 @@ import torch
 from torch import _C, Tensor
 from torch.utils._pytree import tree_map_only
 
+from .._script.failures import OwnError
 from . import arithmetic, listening, places, streams
 from .places import tensors_in
 
@@ -165,7 +166,7 @@ def _settle(reads: set[int], writes: set[int]) -> None:
                 first = job if job.action is None else first
         listening.listener.await_arrival(first)
         if first is None or first.action is None:
-            raise RuntimeError("hangfuzz: the result of a collective was needed but never came")
+            raise OwnError("the result of a collective was needed but never came")
 
 
 def read_on_host(tensors: Sequence[Tensor]) -> None:

@@ -29,7 +29,6 @@ def install(job: Job) -> None:
 
     shorten(job.steps, job.short_epochs)
     lines.install()
-    stop.before_last_step.append(observations.remember_replicas)
     stop.after_last_step.append(observations.report_at_cut)
 
 

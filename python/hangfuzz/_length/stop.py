@@ -7,15 +7,11 @@ from collections.abc import Callable
 
 from .._vary import points, steps
 
-before_last_step: list[Callable[[], None]] = []
 after_last_step: list[Callable[[], None]] = []
 
 
 def _before_step(most: int) -> None:
-    if steps.made() == most - 1:
-        for act in before_last_step:
-            act()
-    elif steps.made() >= most:
+    if steps.made() >= most:
         for act in after_last_step:
             act()
         points.chooser.cut(f"the job was stopped after {most} step{'s' * (most != 1)} (--steps)")

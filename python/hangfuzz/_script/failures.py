@@ -14,6 +14,10 @@ class BadInput(Exception):
     """The user's command or script cannot be run at all."""
 
 
+class OwnError(RuntimeError):
+    """Something that must not happen has happened in hangfuzz's own code."""
+
+
 def is_success(error: BaseException) -> bool:
     return isinstance(error, SystemExit) and error.code in (0, None)
 

@@ -11,6 +11,8 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _prctl = ctypes.CDLL(None).prctl
 
+exit_now = os._exit  # In a rank, `os._exit(0)` is the script's, and tells the engine.
+
 
 def die_with_parent(signal: int) -> None:
     """Asks for this signal when the parent ends. 0 withdraws the request."""

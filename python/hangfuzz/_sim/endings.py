@@ -8,9 +8,12 @@ from typing import NoReturn
 import torch.distributed as dist
 
 from .. import _gpu, _length, _outside, _size
+from .._script.blame import own_error_in
 from .._script.failures import chain_of, own_failure, summary_of, traceback_of
-from .._script.ownership import OURS, is_users
+from .._script.ownership import is_users
+from .._vary import datasets
 from . import c10d, console, engine, restart, sites
+from .status_page import page
 
 # What DDP and FSDP say when the ranks have not done the same.
 _DISAGREEMENTS = (
@@ -29,12 +32,9 @@ def _is_disagreement(error: BaseException) -> bool:
     return isinstance(error, dist.DistError) or any(text in str(error) for text in _DISAGREEMENTS)
 
 
-def _is_our_fault(error: BaseException) -> bool:
-    """Whether this package's own code went wrong, as opposed to raising an error that torch would."""
-    frames = traceback.extract_tb(error.__traceback__)
-    slip = isinstance(error, (AttributeError, TypeError, KeyError, NameError, AssertionError))
-    ours = bool(frames) and frames[-1].filename.startswith(OURS + "_sim")
-    return slip and ours
+def end_if_own_error(error: BaseException) -> None:
+    if (own := own_error_in(error)) is not None:
+        engine.unsupported(own_failure(own), sites.describe_error(error))
 
 
 def reject_if_bad_input(error: BaseException) -> None:
@@ -57,6 +57,8 @@ def _argparse_message(error: BaseException) -> str:
 
 def report(error: BaseException) -> NoReturn:
     site = sites.describe_error(error)
+    if gap := page.gap():
+        engine.unsupported(gap, site)
     about_communication = any(map(_is_disagreement, chain_of(error)))
     if not about_communication:
         _outside.end_if_to_blame(list(chain_of(error)), site)
@@ -64,10 +66,10 @@ def report(error: BaseException) -> NoReturn:
     bypassed = not isinstance(error, dist.DistError) and any(text in str(error) for text in _BYPASSES)
     if bypassed or _gpu.reached_real_gpu(error):
         engine.unsupported(f"the script needs something that is not simulated: {summary_of(error)}", site)
-    if _is_our_fault(error):
-        engine.unsupported(own_failure(error), site)
+    end_if_own_error(error)
     console.error_to_debug = error
     if not about_communication:
+        datasets.drop_run_if_to_blame(error)
         _length.explain(error)
         _size.excuse(error, site)
         if restart.excuses(error):

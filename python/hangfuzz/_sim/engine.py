@@ -7,8 +7,9 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from .._script.lifetime import flush_output
+from .._script.lifetime import exit_now, flush_output
 from . import sites, threads, transcript
+from .status_page import at_users_line, page
 from .wire import Channel
 
 now = 0.0  # Virtual seconds since the job began, as of the last answer.
@@ -21,6 +22,7 @@ before_question: Callable[[str], None] = lambda verb: None  # noqa: E731
 _channel: Channel | None = None
 _is_rank = False
 _speaking = threading.RLock()
+_is_asking = False
 _site_numbers: dict[object, int] = {}
 
 
@@ -56,10 +58,26 @@ def on_main_thread_of_rank() -> bool:
     return _is_rank and threads.on_main()
 
 
+def _refuse(reason: str) -> NoReturn:
+    """The run is inconclusive even if the script swallows the error."""
+    cause = f"a distributed call{at_users_line()} was refused: {reason}"
+    page.report_gap(cause)
+    raise RuntimeError(f"hangfuzz: {cause}")
+
+
 def channel() -> Channel:
     if _channel is None:
-        raise RuntimeError("hangfuzz: a process that a rank has started cannot make distributed calls")
+        _refuse("it comes from a process that a rank has forked, such as a loader's worker")
     return _channel
+
+
+def await_turn(orders: threads.Orders = frozenset()) -> None:
+    """Returns when this thread may make a call."""
+    channel()
+    threads.await_turn(orders)
+    with _speaking:
+        if _is_asking:
+            _refuse("it comes from a __del__ or a signal handler that ran in the middle of another call")
 
 
 def tell(verb: str, *fields: object) -> None:
@@ -67,16 +85,20 @@ def tell(verb: str, *fields: object) -> None:
 
 
 def ask(verb: str, *fields: object) -> list[str]:
-    global questions
-    threads.await_turn()
+    global questions, _is_asking
+    await_turn()
     with _speaking:
         if transcript.current is not None:
             before_question(verb)
         questions += 1
-        data = channel().send(verb, *fields)
-        if transcript.current is not None:
-            transcript.current.sent(data)
-        return _await_answer()
+        _is_asking = True
+        try:
+            data = channel().send(verb, *fields)
+            if transcript.current is not None:
+                transcript.current.sent(data)
+            return _await_answer()
+        finally:
+            _is_asking = False
 
 
 def _await_answer() -> list[str]:
@@ -85,7 +107,7 @@ def _await_answer() -> list[str]:
         try:
             message = channel().receive()
         except (EOFError, ConnectionError):
-            os._exit(1)
+            exit_now(1)
         if transcript.current is not None:
             transcript.current.received(message)
         kind, time, count, *rest = message
@@ -115,6 +137,7 @@ def number_of(site: sites.Site) -> int:
 
 
 def _add_site(key: object, site: sites.Site) -> int:
+    channel()  # In a forked child, the lock may be held for good.
     with _speaking:
         number = _site_numbers[key] = len(_site_numbers)
         tell("site", *site)
@@ -128,12 +151,14 @@ def leave(*last_words: object) -> NoReturn:
     try:
         link.send(*last_words)
     finally:
-        os._exit(0)
+        exit_now(0)
 
 
 def unsupported(cause: str, site: sites.Site | None = None) -> NoReturn:
     """Ends the run as inconclusive."""
     site = site or sites.describe_stack()
+    if _channel is None:
+        page.report_gap(cause)
     channel()
     threads.await_turn()
     leave("error", "unsupported", cause, site.file, site.line)

@@ -18,7 +18,7 @@ import torch.multiprocessing
 from .._script import failures
 from .._script.ownership import called_by_user
 from .._script.patching import Function, replace, wrap
-from . import engine, forking, restart, sites
+from . import endings, engine, forking, restart, sites
 
 Program = Callable[[], object]
 
@@ -139,6 +139,7 @@ def finish(error: BaseException | None, has_spawned_before: bool) -> NoReturn:
     if error is None or failures.is_success(error):
         _launcher.run_ranks()  # Python waits for a program's processes when it ends.
     elif (_launcher.spawns or has_spawned_before) and not restart.excuses(error):
+        endings.end_if_own_error(error)
         site = sites.describe_error(error)
         engine.leave("fail", site.file, site.line, failures.summary_of(error), failures.traceback_of(error))
     engine.leave("finish")

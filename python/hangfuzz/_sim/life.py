@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
 import faulthandler
 import gc
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
 from .. import _gpu, _length, _outside, _size, _vary
 from .._script import failures, sources
+from .._script.lifetime import exit_now
 from .._script.ownership import shown
 from . import (
     c10d,
@@ -30,9 +29,12 @@ from . import (
     rehearsal,
     restart,
     shortcuts,
+    shutdown,
     sites,
     snapshot,
+    swallowed,
     threads,
+    training,
     warming,
     work,
 )
@@ -53,12 +55,15 @@ def install(job: Job) -> None:
     warming.watch_gpu_count()
     for part in (clock, threads, sites, c10d, work, launcher, observations, restart, snapshot, _vary):
         part.install()
+    swallowed.install()
+    training.install()
     for package in _FOR_LARGE_JOBS:
         package.install(job)
 
 
 def live(job: Job, birth: Birth) -> NoReturn:
     try:
+        shutdown.forget_inherited()
         gc.enable()
         sys.dont_write_bytecode = True
         _volunteer_for_memory_kill()
@@ -72,7 +77,7 @@ def live(job: Job, birth: Birth) -> NoReturn:
             engine.connect(Channel(birth.socket), is_rank=False)
         engine.unsupported(failures.own_failure(error))
     finally:
-        os._exit(1)
+        exit_now(1)
 
 
 def _volunteer_for_memory_kill() -> None:
@@ -87,7 +92,7 @@ def _wake(job: Job, birth: Birth) -> None:
     faulthandler.enable(birth.log, all_threads=False)
     faulthandler.register(signal.SIGRTMAX, birth.log, all_threads=False)
     payloads.start(birth.payloads)
-    threads.start(payloads.show_held_thread)
+    threads.start()
     snapshot.start(birth)
     engine.connect(Channel(birth.socket), is_rank=not birth.is_launcher)
     _gpu.start(operations.Listener(), birth.local_size if job.gpus else None)
@@ -102,7 +107,9 @@ def _live_as_launcher(job: Job, birth: Birth) -> NoReturn:
     launcher.start(lambda child, program: _live_as_rank(job, child, program))
     # Whatever else it does, the script is not a launcher, and is started again as ranks.
     c10d.before_first_group = lambda rank, size: launcher.resign()
-    launcher.finish(_run(job.target.run), has_spawned_before=birth.restarts > 0)
+    has_spawned_before = birth.restarts > 0
+    shutdown.start(lambda: launcher.finish(None, has_spawned_before))
+    launcher.finish(_run(job.target.run), has_spawned_before)
 
 
 def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoReturn:
@@ -113,20 +120,30 @@ def _live_as_rank(job: Job, birth: Birth, program: Callable[[], object]) -> NoRe
     _vary.start(chooser.Chooser(birth.world_size, _report_at_end), number, job.step_time)
     _size.start(job)
     _outside.start()
+    training.start()
+    shutdown.start(lambda: _end_rank(job, None, sites.describe_stack()))
     error = _run(program)
-    engine.tell("imported", *warming.newly_imported())
-    if error is not None and not failures.is_success(error):
-        endings.report(error)
+    last_line = sites.Site(shown(job.file), sources.last_line(job.file, job.target.function))
+    _end_rank(job, error, last_line if error is None else sites.describe_error(error))
 
-    last_line = sources.last_line(job.file, job.target.function)
-    site = sites.Site(shown(job.file), last_line) if error is None else sites.describe_error(error)
-    _report_at_end()
-    work.keep_promises()
-    exit_site = engine.number_of(site._replace(origin="", frames=""))
-    engine.ask("call.exit", exit_site)
-    restart.finish(exit_site)
-    observations.report()
-    engine.leave("finish")
+
+def _end_rank(job: Job, error: BaseException | None, site: sites.Site) -> NoReturn:
+    try:
+        engine.tell("imported", *warming.newly_imported())
+        if error is not None and not failures.is_success(error):
+            endings.report(error)
+        _report_at_end()
+        work.keep_promises()
+        shutdown.report_unmade_calls()
+        if not job.target.function:  # A test may well build a model only to look at it.
+            training.report()
+        exit_site = engine.number_of(site._replace(origin="", frames=""))
+        engine.ask("call.exit", exit_site)
+        restart.finish(exit_site)
+        observations.report()
+        engine.leave("finish")
+    except Exception as own:  # The script's frames, or its launcher's, may be above this one.
+        engine.unsupported(failures.own_failure(own))
 
 
 def _report_at_end() -> None:
@@ -143,11 +160,9 @@ def _run(program: Callable[[], object]) -> BaseException | None:
     except BaseException as raised:
         error = raised
     if not engine.is_connected():  # The script forked, and this is its child.
-        os._exit(0 if error is None or failures.is_success(error) else 1)
+        exit_now(0 if error is None or failures.is_success(error) else 1)
     if error is None or failures.is_success(error):
-        with threads.others_may_call():
-            threading._shutdown()  # type: ignore[attr-defined]
-        atexit._run_exitfuncs()
+        shutdown.run()
     return error
 
 

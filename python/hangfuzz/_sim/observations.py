@@ -10,9 +10,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from .. import _gpu
 from .._script.patching import Function, wrap
-from .._vary import timing
+from .._vary import steps, timing
 from .._vary.contents import digest_of
 from . import engine, sites
+from .drift import Drift
 from .operations import Call, on_submit
 
 _MOST_OPTIMIZERS = 4
@@ -22,7 +23,7 @@ _MOST_VALUES = 1 << 14  # For each line and step.
 # By optimizer: the line of its first step, and its parameters.
 _trained: dict[int, tuple[int, Any]] = {}
 _loaded_since_step = False
-_before_last_step: dict[str, tuple[int, int]] = {}
+_drift = Drift()
 # By op and site, then by step: the values that it gave to reductions.
 _contributions: dict[tuple[str, int], dict[int, list[torch.Tensor]]] = {}
 
@@ -63,41 +64,37 @@ def _load_state_dict(original: Function, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
+def _parameters_of(optimizer: Any) -> list[torch.Tensor]:
+    return [parameter for group in optimizer.param_groups for parameter in group["params"]]
+
+
+def _before_step() -> None:
+    _drift.begin_step({key: _parameters_of(optimizer) for key, (_, optimizer) in _trained.items()})
+
+
 def install() -> None:
     register_optimizer_step_post_hook(_after_step)
     wrap(torch.nn.Module, "load_state_dict", _load_state_dict)
+    steps.before_each.append(_before_step)
+    on_submit.append(_drift.note_calls)
 
 
-def _replicas() -> dict[str, tuple[int, int]]:
-    """By name: a digest of each optimizer's parameters, and its line."""
+def _report_replicas(when: str) -> None:
     if _loaded_since_step:
-        return {}  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
-    replicas = {}
-    for number, (site, optimizer) in enumerate(_trained.values(), 1):
+        return  # Ranks may rightly end on different checkpoints, such as the best one on rank 0.
+    for number, (key, (site, optimizer)) in enumerate(_trained.items(), 1):
         name = "the model" if number == 1 else f"the model of optimizer {number}"
-        with _gpu.suspended():
-            parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-            if not any(map(_gpu.is_pending, parameters)):
-                replicas[name] = digest_of(parameters), site
-    return replicas
+        parameters = _parameters_of(optimizer)
+        if not any(map(_gpu.is_pending, parameters)):
+            digest = digest_of(parameters)
+            engine.tell("replica", name + when, digest, site, _drift.history[key], _drift.last_calls())
 
 
-def report() -> None:
+def report(when: str = "") -> None:
     with _gpu.suspended():
         _report_contributions()
-    for name, (digest, site) in _replicas().items():
-        engine.tell("replica", name, digest, site)
-
-
-def remember_replicas() -> None:
-    _before_last_step.update(_replicas())
+        _report_replicas(when)
 
 
 def report_at_cut() -> None:
-    """Replicas must be equal after both of the last two steps, which those of local SGD are not."""
-    with _gpu.suspended():
-        _report_contributions()
-    for name, (digest, site) in _replicas().items():
-        if name in _before_last_step:
-            both = digest ^ _before_last_step[name][0] >> 1
-            engine.tell("replica", f"{name} (as --steps stops the job)", both, site)
+    report(" (as --steps stops the job)")

@@ -17,7 +17,7 @@ from torch import Tensor
 from .. import _gpu
 from .._size import parcels
 from .._size.parcels import Carrier
-from . import engine, threads
+from . import engine
 
 HOST = -1
 FOR_EVER = -1.0
@@ -192,9 +192,15 @@ def _stream(device: int, stream: int | None = None) -> tuple[int, int]:
     return _gpu.physical_device(device), _gpu.current_stream(device) if stream is None else stream
 
 
+def _order_of(call: Call, is_nccl: bool) -> object:
+    """Equal for calls whose order matters. Gloo pairs each peer's sends, and its receives, on their own."""
+    is_apart = not is_nccl and call.op in ("send", "recv")
+    return (call.group, call.op, call.peer, call.tag) if is_apart else call.group
+
+
 def submit(calls: Sequence[Call], device: int, mode: str, is_nccl: bool) -> Operation:
     """`mode` is "blocking", "async" or "batch". `device` is HOST under Gloo, and to let NCCL choose."""
-    threads.await_turn()
+    engine.await_turn({_order_of(call, is_nccl) for call in calls})
     with _gpu.suspended():
         if not is_nccl:
             _gpu.settle(tensor for call in calls for tensor in (*call.inputs, *call.outputs))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from . import belongings, engine, transcript
+from .status_page import page
 
 _FIRST_SEGMENT_BYTES = 1 << 20
 _ALIGNMENT = 64
@@ -34,7 +35,7 @@ _segments: list[_Segment] = []
 
 def start(descriptor: int) -> None:
     global _file
-    _file = descriptor
+    _file = page.descriptor = descriptor
 
 
 def move_to(descriptor: int) -> None:
@@ -43,11 +44,6 @@ def move_to(descriptor: int) -> None:
     for segment in _segments:
         os.ftruncate(_file, segment.offset + segment.size)
         belongings.map_over(segment.address, segment.size, _file, segment.offset)
-
-
-def show_held_thread(held: bool) -> None:
-    """The file's first page is not for payloads: the engine looks there after a run goes wrong."""
-    os.pwrite(_file, bytes([held]), 0)
 
 
 class Region:

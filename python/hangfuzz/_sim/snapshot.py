@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 from torch.utils.data import DataLoader
 
 from .._script.built_ins import replace_built_in
+from .._script.lifetime import exit_now
 from .._script.ownership import called_by_user
 from .._script.patching import Function, wrap
 from .._vary import timing
@@ -79,7 +80,7 @@ def _take(said: transcript.Transcript, held: Belongings) -> None:
     # Forked twice, the snapshot is no child of the script's, and the warm parent adopts it.
     if (child := _fork()) == 0:
         if _fork() != 0:
-            os._exit(0)
+            exit_now(0)
         _live_as_snapshot(Channel(descriptors[0]), said, held)
     else:
         os.close(descriptors[0])
@@ -105,7 +106,7 @@ def _live_as_snapshot(channel: Channel, said: transcript.Transcript, held: Belon
             _miss()
         held.make_own()
     except (EOFError, ConnectionError):
-        os._exit(1)
+        exit_now(1)
     except Exception:
         _miss()
     if collecting:
@@ -129,7 +130,7 @@ def _serve(channel: Channel) -> forking.Birth:
 def _miss() -> NoReturn:
     with contextlib.suppress(OSError):
         engine.channel().send_bytes(Channel.frame("snapshot.missed"))
-    os._exit(0)
+    exit_now(0)
 
 
 def _before_question(verb: str) -> None:

@@ -31,6 +31,7 @@ _WORSENING = 10.0
 
 Effect = Callable[[Tensor], Tensor]
 
+passes = 0
 _inside = False
 _effect: Effect | None = None  # Waits for the first layer to return.
 _last_norm: nn.Module | None = None  # It would scale the noise away, so the noise is added after it again.
@@ -99,7 +100,8 @@ def _after_last_norm() -> None:
 
 
 def _call_model(call: Callable[..., Any], model: nn.Module, args: Any, kwargs: Any) -> Any:
-    global _inside, _effect, _last_norm, _noise_again
+    global passes, _inside, _effect, _last_norm, _noise_again
+    passes += 1
     contents = fingerprint((args, kwargs))
     # A wrapper may be left in eval mode round a model that trains, as Lightning leaves DDP.
     if torch.is_grad_enabled() and any(module.training for module in model.modules()):
