@@ -112,6 +112,13 @@ void Host::reset() {
   if (sandbox_) sandbox_->set_time(0);
   run_ = {};
   run_.handle_job = std::bind_front(&Host::handle_job, this);
+  if (sandbox_) {
+    // The ranks' clocks differ by microseconds. Files go by the one that is ahead.
+    run_.on_time = [this, latest = 0.0](double seconds) mutable {
+      latest = std::max(latest, seconds);
+      sandbox_->set_time(latest);
+    };
+  }
   restarts_.reset();
   if (sandbox_ && life_.is_first()) restarts_.emplace(*sandbox_, run_.sleeping, next_life_);
   spawns_ = ended_ = 0;
@@ -204,7 +211,6 @@ Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, cons
 
 void Host::serve(Rank& rank) {
   const std::unique_ptr<Child> process = start_rank(rank);
-  if (sandbox_) process->before_each_send([&] { sandbox_->set_time(rank.driver().now()); });
   Proxy{rank, *process, run_, settings_}.serve();
 }
 

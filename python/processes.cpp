@@ -90,7 +90,6 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& 
 Child::~Child() { ::kill(-process_, SIGKILL); }
 
 void Child::send(const Message& message) {
-  if (before_send_) before_send_();
   if (observer_ && message.verb() == "answer") observer_->before_answer();
   channel_.send(message);
 }

@@ -5,7 +5,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <set>
 #include <span>
@@ -78,7 +77,6 @@ class Child {
   // The file that holds the payloads of its calls.
   [[nodiscard]] int payloads() const { return payloads_.get(); }
 
-  void before_each_send(std::function<void()> action) { before_send_ = std::move(action); }
   void send(const Message& message);
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
   Message receive();
@@ -100,7 +98,6 @@ class Child {
   std::uint64_t earlier_memory_kills_;
   pid_t process_ = 0;
   std::unique_ptr<Observer> observer_;
-  std::function<void()> before_send_;
 };
 
 // A process that has imported the script's libraries, so that each fork of it starts at once.

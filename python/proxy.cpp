@@ -114,7 +114,9 @@ void Proxy::send(std::string_view kind, const Message& values, std::int64_t befo
     completed.add(call.id);
     return true;
   });
-  Message message = Message::of(kind, driver_.now(), count);
+  const double now = driver_.now();
+  run_.on_time(now);
+  Message message = Message::of(kind, now, count);
   message.append(completed);
   message.append(values);
   process_.send(message);

@@ -29,6 +29,7 @@ struct RunState {
   int sleeping = 0;  // Ranks.
   // Answers the requests that are about the job's processes and files, which the script's host knows.
   std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
+  std::function<void(double)> on_time = [](double /*seconds*/) {};  // Before a rank is told the time.
   bool shortened_an_epoch = false;
 };
 

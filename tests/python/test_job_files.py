@@ -138,6 +138,9 @@ def test_file_times_follow_the_virtual_clock(cli):
         began = time.time()
         if rank == 0:
             log = open("log", "w", buffering=1)
+            [time.time() for _ in range(100)]  # Now its clock is the one that is ahead.
+            open("first", "w").write("x")
+            assert time.time() >= os.path.getmtime("first")
             for name in "cab":
                 torch.save(1, name)
             assert sorted("abc", key=os.path.getmtime) == sorted("abc", key=os.path.getctime) == list("cab")

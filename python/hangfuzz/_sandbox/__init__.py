@@ -114,13 +114,16 @@ def end_imports() -> None:
     _ask("end_imports")
 
 
-def set_clock(start: float, lead: float) -> None:
-    """Files are dated at `start`, plus the engine's time, plus the largest `lead` of the run."""
+def set_clock(start: float, lead: float, is_exact: bool) -> None:
+    """Files are dated at `start`, plus the engine's time, plus the largest `lead` of the run.
+
+    Unless `is_exact`, an earlier write may be dated a moment late, which spares a call to the supervisor.
+    """
     if _clock is None:
         return
     _clock[_START] = start
     if lead > _clock[_LEAD]:
-        if _clock[_HAS_WRITERS] and lead > _clock[_LEAD] + _LONGEST_UNDATED_SECONDS:
+        if _clock[_HAS_WRITERS] and (is_exact or lead > _clock[_LEAD] + _LONGEST_UNDATED_SECONDS):
             _ask("date_writes")
         _clock[_LEAD] = lead
 

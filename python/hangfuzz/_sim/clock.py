@@ -33,9 +33,9 @@ _spins = 0
 _questions_at_last_reading = 0
 
 
-def _tell_sandbox() -> None:
+def _tell_sandbox(is_exact: bool = False) -> None:
     if _is_virtual and engine.is_connected():  # The sleeps of a loader's worker move no rank's clock.
-        _sandbox.set_clock(_JOB_BEGINS, timing.reading(_own_seconds, by_user=False))
+        _sandbox.set_clock(_JOB_BEGINS, timing.reading(_own_seconds, by_user=False), is_exact)
 
 
 def _backward(original: Function, *args: Any, **kwargs: Any) -> Any:
@@ -55,7 +55,7 @@ def _reading(real: float, since_1970: bool, by_user: bool) -> float:
         _questions_at_last_reading = engine.questions
     seconds = (_JOB_BEGINS if since_1970 else _MACHINE_UPTIME) + engine.now + _own_seconds
     shown = timing.reading(seconds, by_user)
-    _tell_sandbox()
+    _tell_sandbox(is_exact=by_user)
     _lead[since_1970] = float(shown) - real
     return shown
 
