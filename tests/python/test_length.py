@@ -105,6 +105,7 @@ for limit in (5, 280):
     print(f"= limit{limit}", rank, taken)
 batches = iter(DataLoader(Stream(-1)))
 for _ in range(9): next(batches)
+step()
 """
     )
     ending = cli("run", "--short-epochs", 4, "train.py")
