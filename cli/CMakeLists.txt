@@ -5,7 +5,6 @@ hangfuzz_folder(cli
 # Only its headers, so that the program needs no library of it at run time.
 target_include_directories(hangfuzz_cli SYSTEM PRIVATE
   $<TARGET_PROPERTY:tomlplusplus::tomlplusplus,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(hangfuzz_cli PRIVATE HANGFUZZ_VERSION="${PROJECT_VERSION}")
 
 # Public: gives a program the whole command line, for the loops that it registers.
 add_library(hangfuzz_main STATIC main.cpp)

@@ -14,6 +14,7 @@
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/number.hpp"
+#include "hangfuzz/trace/result.hpp"
 #include "hangfuzz/trace/suggest.hpp"
 
 namespace hangfuzz::cli {
@@ -298,7 +299,7 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   Options options{.program = argc > 0 ? argv[0] : "hangfuzz"};
   CLI::App app{"Finds the hangs of a distributed training job on a CPU, and names the lines.",
                options.program};
-  app.set_version_flag("--version", "hangfuzz " HANGFUZZ_VERSION);
+  app.set_version_flag("--version", fmt::format("hangfuzz {}", program_version()));
   app.footer(
       "Examples:\n"
       "  hangfuzz fuzz dataloader-reload          # a known fault, from the catalogue\n"

@@ -23,6 +23,7 @@
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/files.hpp"
 
 namespace hangfuzz::cli {
 namespace {
@@ -177,6 +178,9 @@ int dispatch(const Options& options) {
       {"doctor", doctor_command},
       {"completion", completion_command},
   };
+  reports::check_outputs_writable(options.outputs);
+  // Without --cases, a read-only checkout can still be searched: the report then holds each case.
+  if (!options.cases.empty() && options.cases != Options{}.cases) check_writable_folder(options.cases);
   return commands.at(options.command)(options);
 }
 

@@ -85,7 +85,7 @@ int doctor_command(const Options& /*options*/) {
 
   std::error_code unreadable;
   std::cout << reports::printable(
-                   fmt::format("hangfuzz {}, {}", HANGFUZZ_VERSION,
+                   fmt::format("hangfuzz {}, {}", program_version(),
                                std::filesystem::read_symlink("/proc/self/exe", unreadable).string()))
             << "\n\nInstalled\n";
   for (const Part& part : {scripts.python, scripts.torch, scripts.torch_gloo, scripts.torch_nccl,

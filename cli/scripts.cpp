@@ -7,37 +7,17 @@
 #include <array>
 #include <ctime>
 #include <iostream>
-#include <set>
 
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/loop/membership.hpp"
 #include "hangfuzz/python/real.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/keys.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
-#include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/trace/errors.hpp"
-#include "hangfuzz/trace/hash.hpp"
 
 namespace hangfuzz::cli {
 namespace {
-
-// As identity_of, with the text of each line in place of its number, so that edits elsewhere leave it alone.
-std::string key_of(const Finding& finding) {
-  reports::Sources sources;
-  std::set<std::string> sides;
-  for (const RankCall& side : finding.cause) {
-    const Site& site = side.call.site;
-    // The place of an exit is the script's last line, which has nothing to do with the fault.
-    const bool is_exit = side.call.op == Op::exit && finding.kind != Verdict::divergence;
-    std::string line = is_exit ? "" : sources.line(site);
-    std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });
-    const std::string file = std::filesystem::path{site.file}.filename();
-    sides.insert(fmt::format("{} {} {} {}", name_of(side.call.op), site.origin, file, line));
-  }
-  std::uint64_t hash = 0;
-  for (const std::string& side : sides) hash = hash_text(side, hash);
-  return fmt::format("{}-{:08x}", name_of(finding.kind), hash >> 32U);
-}
 
 // The side whose data was varied, or else the one with the fewest ranks.
 std::optional<python::Breakpoint> culprit_of(const Finding& finding) {
@@ -69,9 +49,10 @@ python::Settings script_settings(const Options& options) {
 void accept_findings(Result& result, std::span<const std::string> accepted) {
   std::vector<Finding> kept;
   for (Finding& finding : result.findings) {
-    const std::string key = key_of(finding);
-    if (std::ranges::find(accepted, key) != accepted.end()) {
-      result.notes.push_back(fmt::format("pyproject.toml accepts {}: {}", key, finding.summary));
+    const std::string key = reports::key_of(finding);
+    const auto match = std::ranges::find_first_of(accepted, std::array{key, reports::key_of_lines(finding)});
+    if (match != accepted.end()) {
+      result.notes.push_back(fmt::format("pyproject.toml accepts {}: {}", *match, finding.summary));
       continue;
     }
     finding.notes.push_back(

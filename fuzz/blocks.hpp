@@ -21,6 +21,7 @@ struct Block {
   std::uint64_t end = 0;
   std::vector<int> world_sizes{};
   std::set<std::string> avoided_points{};  // Varying them has made a run endless.
+  bool older_order = false;                // See boundary_plans.
 };
 
 // Deals out one shard's blocks, in order.

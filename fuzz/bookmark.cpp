@@ -32,6 +32,7 @@ std::optional<Bookmark> BookmarkFile::load() const {
     json.at("seconds").get_to(bookmark.seconds);
     json.at("blocks_begun").get_to(bookmark.blocks_begun);
     json.at("open_blocks").get_to(bookmark.open_blocks);
+    bookmark.older_order = json.value("older_order", true);
   });
   return bookmark;
 }
@@ -44,6 +45,7 @@ bool BookmarkFile::save(const Bookmark& bookmark) const {
                                {"seconds", bookmark.seconds},
                                {"blocks_begun", bookmark.blocks_begun},
                                {"open_blocks", bookmark.open_blocks},
+                               {"older_order", bookmark.older_order},
                                {"so_far", bookmark.so_far}}));
     return true;
   } catch (const BadInput&) {

@@ -16,6 +16,8 @@ struct Bookmark {
   double seconds = 0;
   std::uint64_t blocks_begun = 0;
   std::map<std::uint64_t, std::uint64_t> open_blocks{};  // By index: the first run that is not counted yet.
+  // A campaign that began with its plans in the older order goes on in it, or it would skip some.
+  bool older_order = false;
 };
 
 // Each campaign has one file, beside its cases. Without a folder of cases it does nothing.

@@ -1,6 +1,7 @@
 #include "hangfuzz/fuzz/boundary_plans.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "hangfuzz/loop/points.hpp"
 
@@ -34,10 +35,16 @@ std::vector<int> boundary_ranks(const sim::PointVisits& point) {
   return ranks;
 }
 
-std::vector<Choice> boundary_choices(const sim::PointVisits& point) {
+std::vector<Choice> boundary_choices(const sim::PointVisits& point, bool ends_at_cut) {
   std::vector<sim::PointSample> samples;
   std::ranges::copy_if(point.samples, std::back_inserter(samples), &sim::PointSample::boundary);
   if (samples.size() > 2) std::rotate(samples.begin() + 1, samples.end() - 1, samples.end());
+  // --steps stops a rank after the next step's first forward pass, so the last step has the visit before.
+  if (ends_at_cut && point.occurrences > 2 && !samples.empty()) {
+    const sim::PointSample in_last_step = sample_at(point, point.occurrences - 2);
+    std::erase_if(samples, [&](const auto& other) { return other.occurrence == in_last_step.occurrence; });
+    samples.insert(samples.begin() + 1, in_last_step);
+  }
   const std::vector<int> ranks = boundary_ranks(point);
 
   // Diagonally, so that no one of visit, rank and value is exhausted before the others are touched.
@@ -59,21 +66,33 @@ std::size_t turns_skipped(const sim::PointVisits& point) { return point.unobserv
 
 }  // namespace
 
-std::vector<Plan> boundary_plans(std::span<const Space> plain_runs) {
-  std::vector<Ranked<Plan>> plans;
+BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order) {
+  struct PlanOfKind {
+    std::string_view kind;
+    Plan plan;
+  };
+  std::vector<Ranked<PlanOfKind>> plans;
   for (std::size_t size = 0; size < plain_runs.size(); ++size) {
     const Space& space = plain_runs[size];
     for (const sim::PointVisits& point : space.points) {
       // Where a pause shows the same race, it is the one that names the line and can be put on real ranks.
       std::size_t turn = size * 4 + (point.name == detail::points::run_order.name ? 1 : 0);
-      for (Choice& choice : boundary_choices(point)) {
+      for (Choice& choice : boundary_choices(point, point.ends_at_cut && !older_order)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
-        plans.push_back({turn * 2 + after_faults, {space.plan.world_size, {std::move(choice)}}});
+        plans.push_back(
+            {turn * 2 + after_faults, {point.kind, {space.plan.world_size, {std::move(choice)}}}});
         turn += turns_skipped(point);
       }
     }
   }
-  return in_order(std::move(plans));
+  BoundaryPlans ordered;
+  std::vector<Plan> repeats;
+  std::set<std::string_view> kinds;
+  for (auto& [kind, plan] : in_order(std::move(plans)))
+    (!older_order && kinds.insert(kind).second ? ordered.plans : repeats).push_back(std::move(plan));
+  ordered.kinds = kinds.size();
+  std::ranges::move(repeats, std::back_inserter(ordered.plans));
+  return ordered;
 }
 
 }  // namespace hangfuzz::fuzz

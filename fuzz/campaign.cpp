@@ -11,6 +11,7 @@
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/fuzz/refine.hpp"
 #include "hangfuzz/fuzz/space.hpp"
+#include "hangfuzz/fuzz/uncut_control.hpp"
 #include "hangfuzz/fuzz/worker.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
@@ -156,6 +157,7 @@ class Campaign {
     earlier_seconds_ = bookmark->seconds;
     blocks_.begun = bookmark->blocks_begun;
     blocks_.unfinished = bookmark->open_blocks;
+    older_order_ = bookmark->older_order;
     result_.notes.push_back(fmt::format("the search was resumed after {} runs", totals_.runs));
   }
 
@@ -168,7 +170,8 @@ class Campaign {
                       .plain_hash = plain_hash_,
                       .seconds = elapsed(),
                       .blocks_begun = blocks_.begun,
-                      .open_blocks = blocks_.unfinished};
+                      .open_blocks = blocks_.unfinished,
+                      .older_order = older_order_};
     totals_.write_to(bookmark.so_far);
     for (const auto& worker : workers_) {
       if (const auto& block = worker->block()) bookmark.open_blocks[block->index] = block->begin;
@@ -191,6 +194,7 @@ class Campaign {
         if (!stopping && !worker->block() && (block = blocks_.next())) {
           block->world_sizes = searched_sizes_;
           block->avoided_points = avoided_points_;
+          block->older_order = older_order_;
           worker->start(*block);
         }
         busy |= worker->block().has_value();
@@ -250,8 +254,9 @@ class Campaign {
   void finish_findings() {
     const std::vector<Finding> findings = findings_.to_report(result_.notes);
     result_.inconclusive = inconclusive_.to_report(result_.notes);
+    UncutControl control{target_};
     for (const Finding& found : findings)
-      result_.add(refine(found, target_, first_worker(), [this] { show_progress(true); }));
+      result_.add(control.check(refine(found, target_, first_worker(), [this] { show_progress(true); })));
     for (Finding& finding : result_.findings) store_.save(finding);
     for (Finding& finding : result_.inconclusive) store_.save(finding);
     store_.discard_drafts();
@@ -291,6 +296,7 @@ class Campaign {
   Totals totals_;
   std::vector<std::unique_ptr<Worker>> workers_;
   Blocks blocks_;
+  bool older_order_ = false;
   std::uint64_t plain_hash_ = 0;
   double earlier_seconds_ = 0;  // Before it was resumed.
   double bookmarked_at_ = 0;

@@ -63,6 +63,7 @@ fs::path CaseStore::path_for(const Finding& finding) const {
   const Identity identity = identity_of(finding);
   std::uint64_t hash = hash_text(to_text(Case{.job = in_plain_form(job_), .kind = identity.kind}));
   for (const std::string& side : identity.sides) hash = hash_text(side, hash);
+  if (!identity.error.empty()) hash = hash_text(identity.error, hash);
   return folder_ / fmt::format("{:08x}.json", hash >> 32U);
 }
 

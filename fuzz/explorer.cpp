@@ -4,7 +4,6 @@
 #include <unordered_set>
 #include <utility>
 
-#include "hangfuzz/fuzz/boundary_plans.hpp"
 #include "hangfuzz/fuzz/exhaustive.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
 #include "hangfuzz/fuzz/reordering.hpp"
@@ -26,6 +25,14 @@ std::uint64_t behaviour_of(const sim::Outcome& outcome) {
   std::uint64_t hash = outcome.pattern;
   for (const sim::PointVisits& point : outcome.points) hash += mix(point.occurrences, point.site.line);
   return hash;
+}
+
+// A point that the run retracted is not among its points.
+bool can_vary(const sim::PointInfo& point, const sim::Outcome& outcome) {
+  const auto visits = std::ranges::find(outcome.points, point.name, &sim::PointVisits::name);
+  return visits != outcome.points.end() && std::ranges::any_of(visits->samples, [](const auto& sample) {
+           return !boundary_values(sample).empty();
+         });
 }
 
 }  // namespace
@@ -52,6 +59,8 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
     for (const sim::Observation& observation : outcome.observations) {
       if (!observation.divergence) plain.replicated.emplace(observation.name, observation);
     }
+    for (const sim::PointInfo* point : outcome.reached)
+      listener_->on_plain_point(point->name, can_vary(*point, outcome));
   }
   judge_observations(plan, outcome);
   if (outcome.finding) outcome.finding->first_run = number;
@@ -102,9 +111,13 @@ void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
   for (const std::string& note : outcome.notes) {
     if (told_notes_.insert(note).second) listener_->on_note(note);
   }
-  if (!outcome.handled_error.empty()) {
-    ++journal_->handled_errors;
-    if (!std::exchange(told_handled_error_, true)) listener_->on_handled_error(outcome.handled_error);
+  if (!outcome.handled.empty()) ++journal_->handled_errors;
+  for (HandledError error : outcome.handled) {
+    const auto [told, is_new] = told_errors_.try_emplace(error.identity(), number);
+    if (!is_new && told->second < number) continue;
+    error.first_run = told->second = number;
+    error.choices = outcome.applied;
+    listener_->on_handled_error(error);
   }
   journal_->trace_hash += hash_share(number, outcome.hash);
   journal_->calls.store(journal_->calls + outcome.calls, std::memory_order_relaxed);
@@ -135,7 +148,7 @@ void Explorer::prepare(const Block& block) {
   spaces_.clear();
   for (const int size : block.world_sizes)
     spaces_.push_back(space_of({.world_size = size}, plain_run(size).points));
-  boundary_plans_ = boundary_plans(spaces_);
+  boundary_plans_ = boundary_plans(spaces_, block.older_order);
 }
 
 void Explorer::tell(const sim::Outcome& outcome) {
@@ -173,17 +186,16 @@ std::uint64_t Explorer::run_block(const Block& block) {
   for (const int size : block.world_sizes) behaviours.insert(plain_run(size).behaviour);
 
   // A script has many points and few runs, which are best spent on one fault each.
-  const std::uint64_t lead = target_->loop.external ? 32 : 6;
+  const std::uint64_t lead = std::max<std::uint64_t>(target_->loop.external ? 32 : 6, boundary_plans_.kinds);
+  const std::vector<Plan>& plans = boundary_plans_.plans;
   for (std::uint64_t at = block.begin; at < block.end; ++at) {
     if (journal_->stop.load(std::memory_order_relaxed)) return at;
     const auto boundary = boundary_index(block.first_plan + at, lead);
-    const Plan plan =
-        boundary && *boundary < boundary_plans_.size() ? boundary_plans_[*boundary] : random.next();
+    const Plan plan = boundary && *boundary < plans.size() ? plans[*boundary] : random.next();
     sim::Outcome outcome = run(plan, block.first_run + at, false);
     tell(outcome);
     if (outcome.endless) return at + 1;
-    if (!outcome.finding && outcome.handled_error.empty() &&
-        behaviours.insert(behaviour_of(outcome)).second) {
+    if (!outcome.finding && outcome.handled.empty() && behaviours.insert(behaviour_of(outcome)).second) {
       random.steer_towards(space_of(plan_of(plan.world_size, outcome.applied), std::move(outcome.points)));
     }
   }

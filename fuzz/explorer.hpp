@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "hangfuzz/fuzz/blocks.hpp"
+#include "hangfuzz/fuzz/boundary_plans.hpp"
 #include "hangfuzz/fuzz/journal.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/space.hpp"
@@ -22,7 +23,9 @@ class Listener {
   virtual void on_note(const std::string& note) = 0;
   virtual void on_cut(const std::string& what) = 0;
   virtual void on_line(const sim::LineReport& report) = 0;
-  virtual void on_handled_error(const std::string& error) = 0;
+  virtual void on_handled_error(const HandledError& error) = 0;
+  // For each plain run that came to the point.
+  virtual void on_plain_point(const std::string& point, bool can_vary) = 0;
   virtual void on_finding(const Finding& finding, bool endless) = 0;
 };
 
@@ -65,11 +68,11 @@ class Explorer {
   std::set<std::string> told_cuts_;
   std::set<std::pair<std::string, bool>> told_lines_;  // With whether it ran.
   std::set<Identity> told_findings_;
-  bool told_handled_error_ = false;
+  std::map<std::string, std::uint64_t> told_errors_;  // By identity: the earliest run.
 
   Block prepared_for_;
   std::vector<Space> spaces_;
-  std::vector<Plan> boundary_plans_;
+  BoundaryPlans boundary_plans_;
 };
 
 }  // namespace hangfuzz::fuzz

@@ -43,7 +43,10 @@ class Messenger final : public Listener {
     const auto& [site, holds] = report.line;
     send({{"holds", holds}, {"ran", report.ran}, {"file", site.file}, {"line", site.line}});
   }
-  void on_handled_error(const std::string& error) override { send({{"handled", error}}); }
+  void on_handled_error(const HandledError& error) override { send({{"handled", error}}); }
+  void on_plain_point(const std::string& point, bool can_vary) override {
+    send({{"plain_point", point}, {"can_vary", can_vary}});
+  }
   void on_finding(const Finding& finding, bool endless) override {
     send({{"found", true}, {"finding", finding}, {"applied", finding.choices}, {"endless", endless}});
   }

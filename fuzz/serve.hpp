@@ -13,7 +13,7 @@ namespace hangfuzz::fuzz {
 template <class AnyBlock>
 auto fields_of(AnyBlock& block) {
   return std::tie(block.index, block.first_run, block.first_plan, block.begin, block.end, block.world_sizes,
-                  block.avoided_points);
+                  block.avoided_points, block.older_order);
 }
 
 // Answers requests until the channel closes.

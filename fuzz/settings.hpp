@@ -30,6 +30,7 @@ struct Settings {
   std::size_t window = 0;                           // Calls per rank in that record. 0: as many as is cheap.
   std::uint64_t max_calls = 0;                      // See sim::RunOptions.
   double stall_seconds = 10;                        // CPU time that a rank may use between two calls.
+  double control_seconds = 60;                      // For all the runs of an UncutControl.
 
   // For a campaign.
   std::vector<int> world_sizes{2};

@@ -4,6 +4,7 @@
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/fuzz/space.hpp"
+#include "hangfuzz/fuzz/uncut_control.hpp"
 #include "hangfuzz/fuzz/worker.hpp"
 
 namespace hangfuzz::fuzz {
@@ -15,6 +16,7 @@ Result run_once(const Target& target, const Plan& plan) {
   totals.write_to(result);
   result.coverage.world_sizes = {plan.world_size};
   result.trace = report.trace;
+  if (report.finding) report.finding = UncutControl{target}.check(*report.finding);
   if (report.finding && !interrupted())
     CaseStore{target.settings.cases, target.job, result.notes}.save(*report.finding);
   if (report.finding) result.add(*report.finding);

@@ -20,8 +20,13 @@ void Totals::watch(const WatchedLine& line, bool ran) {
   if (ran) unrun.reset();
 }
 
+void Totals::add_handled(const HandledError& error) {
+  HandledError& known = handled_.try_emplace(error.identity(), error).first->second;
+  if (error.first_run < known.first_run) known = error;
+}
+
 void Totals::forget_counts() {
-  runs = calls = trace_hash = handled.runs = 0;
+  runs = calls = trace_hash = handled_runs = 0;
   for (auto& entry : points) entry.second.reached = entry.second.varied = 0;
 }
 
@@ -40,9 +45,12 @@ void Totals::add(const Result& part) {
   runs += part.runs;
   calls += part.calls;
   trace_hash += part.trace_hash;
-  handled.runs += part.handled.runs;
-  if (handled.example.empty()) handled.example = part.handled.example;
+  handled_runs += part.handled.runs;
+  for (const HandledError& error : part.handled.errors) add_handled(error);
+  // An older result has only the example.
+  if (part.handled.runs != 0 && part.handled.errors.empty()) add_handled({.summary = part.handled.example});
   for (const PointCoverage& point : part.coverage.points) {
+    if (point.fixed) can_vary.try_emplace(point.point, false);
     if (const auto [known, is_new] = points.try_emplace(point.point, point); !is_new) {
       known->second.reached += point.reached;
       known->second.varied += point.varied;
@@ -57,9 +65,13 @@ void Totals::write_to(Result& result) const {
   result.runs = runs;
   result.calls = calls;
   result.trace_hash = trace_hash;
-  result.handled = handled;
+  HandledErrors& handled = result.handled = {.runs = handled_runs};
+  for (const auto& entry : handled_) handled.errors.push_back(entry.second);
+  std::ranges::stable_sort(handled.errors, {}, &HandledError::first_run);
+  if (!handled.errors.empty()) handled.example = handled.errors.front().summary;
   result.cut.assign(cut.begin(), cut.end());
-  for (const auto& entry : points) result.coverage.points.push_back(entry.second);
+  for (const auto& [name, point] : points)
+    result.coverage.points.emplace_back(point).fixed = can_vary.contains(name) && !can_vary.at(name);
   for (const auto& entry : lines_) {
     if (entry.second) result.coverage.never_run.push_back(*entry.second);
   }

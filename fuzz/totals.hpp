@@ -16,12 +16,15 @@ struct Totals {
   std::uint64_t runs = 0;
   std::uint64_t calls = 0;
   std::uint64_t trace_hash = 0;
-  HandledErrors handled{};
+  std::uint64_t handled_runs = 0;
   std::map<std::string, PointCoverage> points{};
+  std::map<std::string, bool> can_vary{};  // By point, as the plain runs showed.
   std::set<std::string> notes{};
   std::set<std::string> cut{};
 
   void watch(const WatchedLine& line, bool ran);
+  // Of two with one identity it keeps the earlier run's.
+  void add_handled(const HandledError& error);
   void forget_counts();
   // Takes in other runs of the same campaign, as write_to left them.
   void add(const Result& part);
@@ -31,6 +34,7 @@ struct Totals {
   using Place = std::pair<std::string, std::uint32_t>;
   // Empty once the line has run.
   std::map<Place, std::optional<WatchedLine>> lines_{};
+  std::map<std::string, HandledError> handled_{};  // By identity.
 };
 
 // Lists the kinds of variation that were switched off, and those that none of the points has.

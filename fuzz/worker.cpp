@@ -89,7 +89,9 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
     } else if (message.contains("note")) {
       totals_->notes.insert(message["note"].get<std::string>());
     } else if (message.contains("handled")) {
-      if (totals_->handled.example.empty()) totals_->handled.example = message["handled"].get<std::string>();
+      totals_->add_handled(message["handled"].get<HandledError>());
+    } else if (message.contains("plain_point")) {
+      totals_->can_vary[message["plain_point"].get<std::string>()] |= message["can_vary"].get<bool>();
     } else if (message.contains("found")) {
       findings.push_back(read_report(message));
     } else {
@@ -105,7 +107,7 @@ void Worker::harvest() {
   totals_->runs += journal_->runs.exchange(0);
   totals_->calls += journal_->calls.exchange(0);
   totals_->trace_hash += std::exchange(journal_->trace_hash, 0);
-  totals_->handled.runs += std::exchange(journal_->handled_errors, 0);
+  totals_->handled_runs += std::exchange(journal_->handled_errors, 0);
   for (std::size_t number = 0; number < point_names_.size(); ++number) {
     const Journal::PointCounts counts = std::exchange(journal_->points.at(number), {});
     PointCoverage& point = totals_->points.at(point_names_[number]);
@@ -155,7 +157,11 @@ std::optional<Report> Worker::check_health(const Plan* asked) {
     // An assertion or an error exit is a loud stop, just as an exception is.
     return Report{.killed_worker = true,
                   .applied = finding.choices,
-                  .handled_error = fmt::format("rank {}: {}", rank, cause_of_death(*status, *journal_))};
+                  .handled = HandledError{
+                      .summary = fmt::format("rank {}: {}", rank, cause_of_death(*status, *journal_)),
+                      .traceback = child_->last_words().empty() ? last_words : child_->last_words(),
+                      .first_run = finding.first_run,
+                      .choices = finding.choices}};
   } else {
     finding.kind = Verdict::crash;
     finding.summary = fmt::format("rank {} crashed: {}", rank, cause_of_death(*status, *journal_));
@@ -178,12 +184,13 @@ void Worker::retire() {
   child_.reset();
 }
 
-Report Worker::run(const Plan& plan, std::uint64_t number, bool record) {
+Report Worker::run(const Plan& plan, std::uint64_t number, bool record, Seconds limit) {
+  const auto started = Clock::now();
   send(to_text(
       {{"world_size", plan.world_size}, {"choices", plan.choices}, {"number", number}, {"record", record}},
       -1));
   std::vector<Report> none;
-  while (!interrupted()) {
+  while (!interrupted() && Seconds{Clock::now() - started} < limit) {
     Child* const child = child_.get();
     Child::wait_for_any({&child, 1});
     if (const auto reply = receive(none)) return read_report(reply->message);
@@ -192,16 +199,19 @@ Report Worker::run(const Plan& plan, std::uint64_t number, bool record) {
       if (number != 0) {
         ++totals_->runs;
         totals_->trace_hash += hash_share(number, 0);
-        totals_->handled.runs += death->finding ? 0 : 1;
-        if (totals_->handled.example.empty()) totals_->handled.example = death->handled_error;
+        if (death->handled) {
+          ++totals_->handled_runs;
+          totals_->add_handled(*death->handled);
+        }
       }
       if (death->finding) death->finding->first_run = number;
       return *std::move(death);
     }
   }
   retire();
-  return {.finding = Finding{
-              .kind = Verdict::inconclusive, .world_size = plan.world_size, .summary = "interrupted"}};
+  return {.finding = Finding{.kind = Verdict::inconclusive,
+                             .world_size = plan.world_size,
+                             .summary = interrupted() ? "interrupted" : "it was stopped at its time limit"}};
 }
 
 void Worker::start(const Block& block) {
@@ -228,7 +238,8 @@ News Worker::poll() {
     news.stopped_at = in_block ? number - block.first_run + 1 : block.end;
     if (in_block && !death->endless) {
       // In a fresh process, to tell the loop's own crash from a worker that something else killed.
-      const std::string first_time = death->finding ? death->finding->summary : death->handled_error;
+      const std::string first_time =
+          death->handled ? death->handled->summary : death->finding.value_or(Finding{}).summary;
       death = run(plan, number);
       if (!death->killed_worker)
         totals_->notes.insert(

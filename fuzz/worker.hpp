@@ -25,7 +25,7 @@ struct Report {
   std::uint64_t hash = 0;
   std::vector<AppliedChoice> applied{};
   std::shared_ptr<const Trace> trace{};
-  std::string handled_error{};  // Set only if the worker died of it.
+  std::optional<HandledError> handled{};  // Set only if the worker died of it.
 };
 
 // What a worker that is busy with a block has to say.
@@ -44,8 +44,9 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker();
 
-  // As Explorer::run. After an interrupt the finding is an inconclusive one that says so.
-  Report run(const Plan& plan, std::uint64_t number = 0, bool record = false);
+  // As Explorer::run. After an interrupt, or past the time limit, the finding is an inconclusive one that
+  // says so.
+  Report run(const Plan& plan, std::uint64_t number = 0, bool record = false, Seconds limit = Seconds::max());
 
   void start(const Block& block);
   [[nodiscard]] const std::optional<Block>& block() const { return block_; }

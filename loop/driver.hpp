@@ -176,6 +176,16 @@ class Simulation {
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
   // `what`, unless it is empty, goes to left_out.
   virtual void cut(std::string what, const Site& site) = 0;
+  // As cut, at the start of a step. It returns if another rank is left waiting and the calls so far do not
+  // show why: the rank then makes that step, and is cut for good.
+  virtual void cut_unless_awaited(std::string what, const Site& site) = 0;
+  // Marks the start of a training step, in a run that may be cut.
+  virtual void begin_step() = 0;
+  // This rank's error may come from a shortened epoch.
+  virtual void suspect_short_epochs() = 0;
+  // The rank tears down its groups because of an injected error. Unless it makes another call, it has stopped
+  // with that error, whatever its exit status.
+  virtual void leave_because_of(std::string error, const Site& site, std::string detail) = 0;
   // Tells the user of a part of the job that the run does not have.
   virtual void left_out(std::string what) = 0;
   // A line that a clean result lists, unless some rank of some run says that it ran.

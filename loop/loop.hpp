@@ -29,6 +29,8 @@ struct Loop {
   // Not public. The body only forwards for an outside process, which it watches itself. Runs are then
   // costly: they keep a long record, and the search is frugal.
   bool external = false;
+  // Not public. Set if the body shortens the job's epochs: the same job, not cut at all.
+  std::function<void(Rank&)> uncut_body{};
 };
 
 // Every HANGFUZZ_LOOP of the program, by name. Throws BadInput if two have the same.

@@ -178,7 +178,10 @@ std::optional<int> Host::await_spawn() {
   const char* file = intern(message.text());
   const Site site{file, message.number<std::uint32_t>()};
   const std::string summary{message.text()};
-  throw Death{{summary, site, RankError::About::other}, std::string{message.text()}};
+  std::string traceback{message.text()};
+  const bool refuses = sandbox_ && is_refusal(*sandbox_, life_, message);
+  throw Death{{summary, site, refuses ? RankError::About::expected : RankError::About::other},
+              std::move(traceback)};
 }
 
 void Host::check_spawned(int ranks, int world_size) const {
@@ -202,7 +205,12 @@ std::unique_ptr<Child> Host::start_rank(Rank& rank) {
 
 Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site,
                          Message& request) {
-  if (verb == "job.refuse") throw RankError{std::string{request.text()}, site, RankError::About::expected};
+  if (verb == "job.refuse" && sandbox_) {
+    const std::string summary{request.text()};
+    std::string traceback{request.text()};
+    if (!is_refusal(*sandbox_, life_, request)) return {};
+    throw Death{{summary, site, RankError::About::expected}, std::move(traceback)};
+  }
   if (!restarts_) Message::garbled();
   if (verb == "job.step") return Message::of(restarts_->before_step(rank, process.id(), site, request));
   restarts_->before_exit(request);

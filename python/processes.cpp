@@ -81,7 +81,7 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& 
   const detail::Placement& place = birth.placement;
   parent.send(Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
                           birth.role == Role::launcher, birth.may_snapshot, birth.may_restart,
-                          birth.life.errors_count, birth.life.restarted_at),
+                          birth.life.restarted_at),
               std::array{ends.second.get(), payloads_.get(), log_.get()});
   process_ = answer_of(parent).number();
 }

@@ -31,8 +31,8 @@ enum class Purpose : std::uint8_t {
 
 // Which of a job's lives a process belongs to.
 struct Life {
-  double restarted_at = 0;   // On the script's clock; 0 in the first life.
-  bool errors_count = true;  // If not, only the ranks' disagreements are findings.
+  double restarted_at = 0;  // On the script's clock; 0 in the first life.
+  bool had_ended = false;   // The job had run to its end before this restart.
 
   [[nodiscard]] bool is_first() const { return restarted_at == 0; }
 };

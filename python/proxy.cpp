@@ -235,6 +235,8 @@ Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
     return run_.agreements.gather(rank_, site, request);
   } else if (verb == "call.cut") {
     simulation_.cut(std::string{request.text()}, site);
+  } else if (verb == "call.cut_unless_awaited") {
+    simulation_.cut_unless_awaited(std::string{request.text()}, site);
   } else if (verb == "call.exit") {
     simulation_.set_exit(site, "");
     driver_.drain();

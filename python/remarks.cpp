@@ -30,6 +30,14 @@ void take_remark(Rank& rank, const std::vector<Site>& sites, std::string_view ve
     }
   } else if (verb == "note") {
     simulation.note(std::string{remark.text()});
+  } else if (verb == "step") {
+    simulation.begin_step();
+  } else if (verb == "leaving") {
+    const Site site = read_site();
+    std::string error{remark.text()};
+    simulation.leave_because_of(std::move(error), site, std::string{remark.text()});
+  } else if (verb == "failed_after_short_epoch") {
+    simulation.suspect_short_epochs();
   } else if (verb == "doubt") {
     simulation.doubt(std::string{remark.text()});
   } else {

@@ -69,7 +69,7 @@ void Restarts::kill_job(Rank& rank, const Site& site) {
     rank.driver().sleep(1, site);
     rank.driver().simulation()->pause(site);
   }
-  restart(true);
+  restart(false);
 }
 
 void Restarts::before_exit(Message& request) { read_report(request); }
@@ -79,14 +79,23 @@ void Restarts::after_job(Rank& rank) {
                         "the job ends, and is started again on the files that it wrote", restart_assumption};
   const auto matters = [&](const std::string& path) { return may_read_back(path); };
   if (sought_.empty() || std::ranges::none_of(files_.own_files(), matters)) return;
-  // Many a script fails when it has no step left to make, which costs nothing. Its resume is judged by the
-  // kills.
-  if (rank.vary(ended, false, Site::unknown())) restart(steps_after_saves_.empty());
+  if (rank.vary(ended, false, Site::unknown())) restart(true);
 }
 
-void Restarts::restart(bool errors_count) {
-  next_life_ = {.restarted_at = latest_clock_ + seconds_in_queue, .errors_count = errors_count};
+void Restarts::restart(bool had_ended) {
+  next_life_ = {.restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended};
   throw detail::StartAgain{.is_restart = true};
+}
+
+bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence) {
+  if (evidence.at_end()) return false;
+  const bool by_own_code = evidence.flag();
+  std::set<std::string> read;
+  while (!evidence.at_end()) read.emplace(evidence.text());
+  const bool tried_to_resume =
+      std::ranges::any_of(files.own_files(), [&](const std::string& path) { return read.contains(path); });
+  // A job may read its checkpoint, and say that nothing is left to do.
+  return !tried_to_resume || (life.had_ended && by_own_code);
 }
 
 }  // namespace hangfuzz::python

@@ -35,7 +35,7 @@ class Restarts {
   [[nodiscard]] bool may_read_back(const std::string& path) const;
   [[nodiscard]] bool has_new_checkpoint();
   [[noreturn]] void kill_job(Rank& rank, const Site& site);
-  [[noreturn]] void restart(bool errors_count);
+  [[noreturn]] void restart(bool had_ended);
 
   sandbox::Supervisor& files_;
   const int& sleeping_;
@@ -48,5 +48,9 @@ class Restarts {
   double latest_clock_ = 0;
   int stopped_ = 0;
 };
+
+// Whether a restarted job that has failed only refuses to start over its own output, and is right to. If not,
+// its resume is broken. `evidence` is what refusal_evidence in restart.py gives.
+bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence);
 
 }  // namespace hangfuzz::python

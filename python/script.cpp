@@ -57,19 +57,26 @@ std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
 Loop script_loop(const Job& job, const Settings& settings) {
   check_job(job);
   const auto recording = settings.allow_network ? std::make_shared<sandbox::Recording>() : nullptr;
-  // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
-  auto body = [job, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
-    try {
-      if (!host) host = std::make_shared<Host>(job, settings, Purpose::run, recording.get());
-      host->run_rank(rank);
-    } catch (const Death& death) {
-      rank.driver().simulation()->set_exit(death.site, death.stack);
-      throw;
-    } catch (const std::system_error& error) {  // Or it would pass for the rank's own.
-      throw Unsupported{fmt::format("hangfuzz itself failed: {}", error.what())};
-    }
+  const auto body_for = [&](const Job& to_run) {
+    // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
+    return [to_run, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
+      try {
+        if (!host) host = std::make_shared<Host>(to_run, settings, Purpose::run, recording.get());
+        host->run_rank(rank);
+      } catch (const Death& death) {
+        rank.driver().simulation()->set_exit(death.site, death.stack);
+        throw;
+      } catch (const std::system_error& error) {  // Or it would pass for the rank's own.
+        throw Unsupported{fmt::format("hangfuzz itself failed: {}", error.what())};
+      }
+    };
   };
-  return {.name = job.target, .options = {.backend = job.backend}, .body = std::move(body), .external = true};
+  Loop loop{.name = job.target, .options = {.backend = job.backend}, .body = body_for(job), .external = true};
+  if (Job whole = job; whole.parameters.erase("short-epochs") != 0 && !settings.breakpoint) {
+    whole.parameters.erase("steps");  // It would stop whole epochs short of where the shortened ones got.
+    loop.uncut_body = body_for(whole);
+  }
+  return loop;
 }
 
 }  // namespace hangfuzz::python

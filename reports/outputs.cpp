@@ -38,6 +38,14 @@ void check_paths(const Outputs& outputs) {
   }
 }
 
+void check_outputs_writable(const Outputs& outputs) {
+  for (const std::string& path :
+       {outputs.json, outputs.junit, outputs.sarif, outputs.html, outputs.perfetto}) {
+    if (!path.empty()) check_writable(path);
+  }
+  if (!outputs.dumps.empty()) check_writable_folder(outputs.dumps);
+}
+
 std::string write_outputs(const Outputs& outputs, std::span<const Report> reports) {
   std::vector<std::string> problems;
   const auto attempt = [&](const std::string& path, const std::function<void()>& write) {

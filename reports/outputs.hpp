@@ -25,6 +25,9 @@ struct Outputs {
 // Throws BadInput for paths that cannot be what the user meant.
 void check_paths(const Outputs& outputs);
 
+// Throws BadInput for one that could not be written, so that no search is made in vain. It changes no file.
+void check_outputs_writable(const Outputs& outputs);
+
 // Writes every file that it can. Returns why the others could not be written, or nothing.
 [[nodiscard]] std::string write_outputs(const Outputs& outputs, std::span<const Report> reports);
 

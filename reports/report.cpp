@@ -4,12 +4,14 @@
 
 #include <algorithm>
 
+#include "hangfuzz/reports/keys.hpp"
 #include "hangfuzz/reports/wording.hpp"
 
 namespace hangfuzz::reports {
 
 Report report_of(const Result& result) {
   Report report{.result = result};
+  fill_in_keys(report.result);
   for (const Finding& finding : result.findings) {
     report.timelines.push_back(finding.trace ? timeline_of(*finding.trace, &finding) : Timeline{});
   }

@@ -16,17 +16,17 @@ namespace {
 
 constexpr std::size_t max_related = 16;
 
-struct Rule {
+struct SarifRule {
   Verdict kind;
   const char* meaning;
 };
 
 constexpr std::array rules{
-    Rule{Verdict::hang, "No rank can move, and some have not finished."},
-    Rule{Verdict::mismatch, "Calls that disagree were paired, or one was left unmatched at exit."},
-    Rule{Verdict::divergence, "The job finishes, but values that should be equal on all ranks differ."},
-    Rule{Verdict::timeout, "A rank waits longer than its group's timeout."},
-    Rule{Verdict::crash, "A rank threw, aborted or exited with an error."},
+    SarifRule{Verdict::hang, "No rank can move, and some have not finished."},
+    SarifRule{Verdict::mismatch, "Calls that disagree were paired, or one was left unmatched at exit."},
+    SarifRule{Verdict::divergence, "The job finishes, but values that should be equal on all ranks differ."},
+    SarifRule{Verdict::timeout, "A rank waits longer than its group's timeout."},
+    SarifRule{Verdict::crash, "A rank threw, aborted or exited with an error."},
 };
 
 // In a message, braces are placeholders and "[text](target)" is a link.
@@ -95,8 +95,8 @@ Json result_json(const Result& result, const Finding& finding, Sources& sources)
 }
 
 Json driver_json() {
-  Json driver{{"name", "hangfuzz"}, {"version", HANGFUZZ_VERSION}};
-  for (const Rule& rule : rules) {
+  Json driver{{"name", "hangfuzz"}, {"version", program_version()}};
+  for (const SarifRule& rule : rules) {
     driver["rules"].push_back(
         {{"id", name_of(rule.kind)},
          {"shortDescription", message(rule.meaning)},

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "hangfuzz/reports/keys.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/trace/json_fields.hpp"
@@ -156,10 +157,12 @@ std::string to_saved(std::span<const Report> reports) {
   }
   const bool passed = std::ranges::all_of(reports, &Report::passed);
   const bool single = !is_suite(reports);
-  const Json document =
-      single
-          ? results.front()
-          : Json{{"format", result_format}, {"command", "suite"}, {"passed", passed}, {"results", results}};
+  const Json document = single ? results.front()
+                               : Json{{"format", result_format},
+                                      {"version", program_version()},
+                                      {"command", "suite"},
+                                      {"passed", passed},
+                                      {"results", results}};
   // What people read is indented. The bulk that only `report` reads is one last line.
   std::string text = hangfuzz::to_text(document);
   text.resize(text.rfind('\n'));
@@ -191,6 +194,7 @@ std::vector<Report> from_saved(std::string_view text) {
     }
     provide_saved_sources(required(json["drawing"], "sources"));
   }
+  for (Report& report : reports) fill_in_keys(report.result);
   return reports;
 }
 

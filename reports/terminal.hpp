@@ -32,7 +32,7 @@ class Terminal {
   void paragraph(const Span& lead, const Span& body);
   // Indented, with the columns aligned.
   void table(const std::vector<Row>& rows);
-  [[nodiscard]] std::string take() { return std::move(text_); }
+  [[nodiscard]] std::string take() { return std::exchange(text_, {}); }
 
  private:
   bool color_;

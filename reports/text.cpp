@@ -62,6 +62,17 @@ void write_never_run(Terminal& out, std::span<const WatchedLine> lines) {
   out.line();
 }
 
+void write_handled(Terminal& out, std::span<const HandledError> errors) {
+  if (errors.empty()) return;
+  out.line({{"Errors that stopped the job after a variation, and are no finding", Ink::warning}});
+  for (const HandledError& error : errors) {
+    out.line({{"  " + join({error.summary, to_string(error.site)}, ", at "), Ink::strong}});
+    for (const AppliedChoice& applied : error.choices) out.paragraph({"  when "}, {describe(applied)});
+    for (const auto line : split_lines(error.traceback)) out.line({{"  | ", Ink::frame}, {line}});
+    out.line();
+  }
+}
+
 Ink ink_of(Verdict verdict) {
   if (verdict == Verdict::ok) return Ink::good;
   return verdict == Verdict::inconclusive ? Ink::warning : Ink::error;
@@ -75,6 +86,7 @@ std::string to_text(const Result& result, const TextStyle& style) {
     for (const Finding& finding : *findings) text += to_text(result, finding, style) + '\n';
   }
   Terminal out{style.color};
+  write_handled(out, result.handled.errors);
   if (result.command == "fuzz") write_coverage(out, result.coverage);
   if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
   for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
@@ -97,11 +109,20 @@ std::string to_text(std::span<const Report> reports, const TextStyle& style) {
                     {verdict},
                     {counted(entry.result.runs, "run"), Ink::faint},
                     {fmt::format("{:.2f} s", entry.seconds), Ink::faint}});
+    if (const std::string untried = untried_of(entry.result); !untried.empty())
+      rows.back().emplace_back(untried, Ink::warning);
   }
   out.table(rows);
   std::string text = out.take();
   for (const Report& entry : reports) {
-    if (!entry.passed()) text += '\n' + to_text(entry.result, style);
+    if (!entry.passed()) {
+      text += '\n' + to_text(entry.result, style);
+    } else if (!entry.result.handled.errors.empty()) {
+      out.line();
+      out.line({{"In " + describe(entry.result.job), Ink::strong}});
+      write_handled(out, entry.result.handled.errors);
+      text += out.take();
+    }
   }
   Terminal totals{style.color};
   totals.line();

@@ -150,12 +150,25 @@ std::string caveat_of(Shard shard) {
       shard.index, shard.count);
 }
 
+std::string untried_of(const Result& result) {
+  if (result.command != "fuzz") return {};
+  constexpr std::size_t max_named = 3;
+  const Untried untried = untried_in(result.coverage);
+  std::vector<std::string> points;  // Those that no untried kind stands for.
+  for (const PointCoverage& point : untried.points) {
+    if (std::ranges::count(untried.kinds, point.kind) == 0) points.push_back('\'' + point.point + '\'');
+  }
+  if (points.size() > max_named) points = {counted(points.size(), "point") + " of kinds that were tried"};
+  const std::string names = join({join(untried.kinds, ", "), join(points, ", ")}, ", ");
+  return names.empty() ? "" : "untried: " + names;
+}
+
 std::string conclusion_of(const Result& result) {
-  const std::string work =
-      result.command == "diagnose"
-          ? counted(result.calls, "recorded call")
-          : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), describe(result.job),
-                        counted(result.calls, "call"), only_in(result.shard));
+  std::string work = result.command == "diagnose"
+                         ? counted(result.calls, "recorded call")
+                         : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), describe(result.job),
+                                       counted(result.calls, "call"), only_in(result.shard));
+  work = join({work, untried_of(result)}, "; ");
   if (result.verdict() == Verdict::ok) return "nothing found in " + work;
   if (result.findings.empty()) return fmt::format("no verdict from {}", work);
   return fmt::format("{} in {}", counted(result.findings.size(), "finding"), work);

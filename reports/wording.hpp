@@ -46,7 +46,9 @@ std::string setting_of(const Result& result, const Finding& finding);
 // ", in shard 2 of 8 alone", and a sentence on what to do about it. Both are empty for a whole campaign.
 std::string only_in(Shard shard);
 std::string caveat_of(Shard shard);
-// "nothing found in 200 runs of train.py (51,200 calls)".
+// "untried: restart, slow, 'data.size'". Empty if a search varied all that it reached.
+std::string untried_of(const Result& result);
+// "nothing found in 200 runs of train.py (51,200 calls)", and what is untried.
 std::string conclusion_of(const Result& result);
 // "expected hang, but nothing found in ...".
 std::string missed_expectation(const Result& result, Verdict expected);

@@ -4,8 +4,12 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/sim/skipped_call.hpp"
+#include "hangfuzz/sim/snapshot.hpp"
+#include "hangfuzz/trace/diagnosis.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/limits.hpp"
 
@@ -56,6 +60,8 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   store_waiters.clear();
   replicas.clear();
   cut_ranks = 0;
+  may_go_on.clear();
+  went_past_cut = suspects_short_epochs = false;
   contributions.clear();
   start_again.reset();
   given_up.reset();
@@ -124,6 +130,7 @@ void Engine::drive() {
     if (races.release(alarm)) continue;
     if (!alarm || times_out_before(*alarm)) {
       if (let_a_host_run_ahead()) continue;  // A LibTorch rank settles too.
+      if (!alarm && go_past_cut()) continue;
       return;
     }
     scheduler.ring_alarms();
@@ -134,6 +141,19 @@ bool Engine::let_a_host_run_ahead() {
   const auto settling = std::ranges::find_if(ranks(), [](const auto& rank) { return rank->is_settling(); });
   if (settling == ranks().end()) return false;
   scheduler.wake((*settling)->placement().rank);
+  return true;
+}
+
+// A wait for a cut rank may be the cut's doing, or the first half of a mismatch. One more step tells.
+bool Engine::go_past_cut() {
+  if (may_go_on.empty() || !matcher.has_open_meetings()) return false;
+  const Trace trace = snapshot(*this);
+  const auto finding = diagnose(trace);
+  if (!finding || finding->kind != Verdict::timeout || find_skipped_call(*this, trace, *finding))
+    return false;
+  went_past_cut = true;
+  cut_ranks -= may_go_on.size();
+  for (const int rank : std::exchange(may_go_on, {})) scheduler.wake(rank);
   return true;
 }
 

@@ -69,6 +69,9 @@ struct Engine {
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
   std::size_t cut_ranks = 0;
+  std::vector<int> may_go_on;  // Those of the cut ranks that can make one more step.
+  bool went_past_cut = false;
+  bool suspects_short_epochs = false;
   std::vector<std::string> left_out;
   std::vector<LineReport> lines;
   std::vector<std::string> retracted;
@@ -88,6 +91,7 @@ struct Engine {
   void drive();
   void never_ends(int rank, const Site& site);
   bool let_a_host_run_ahead();
+  bool go_past_cut();
   bool times_out_before(double time);
 
   Heartbeat own_heartbeat_;

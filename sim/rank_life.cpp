@@ -32,6 +32,8 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   exit_site_ = Site::unknown();
   exit_detail_.clear();
   error_.clear();
+  leaving_.reset();
+  step_starts_.clear();
   add_member(engine_->groups.world());
 }
 
@@ -98,6 +100,26 @@ void SimulatedRank::cut(std::string what, const Site& site) {
   ++engine_->cut_ranks;
   if (!what.empty()) left_out(std::move(what));
   suspend_at({.site = &site}, HostState::running, {});
+}
+
+void SimulatedRank::cut_unless_awaited(std::string what, const Site& site) {
+  engine_->may_go_on.push_back(placement_.rank);
+  cut(std::move(what), site);
+}
+
+void SimulatedRank::suspect_short_epochs() { engine_->suspects_short_epochs = true; }
+
+void SimulatedRank::leave_because_of(std::string error, const Site& site, std::string detail) {
+  leaving_ = Leaving{std::move(error), site, std::move(detail), calls_};
+}
+
+void SimulatedRank::count_leaving_as_error() {
+  if (!leaving_ || leaving_->calls != calls_ || !engine_->chooser.applied_a_fault()) return;
+  const bool is_tearing_down = state_ == HostState::blocked && place_.op == Op::synchronize;
+  if (!is_tearing_down && state_ != HostState::exiting && state_ != HostState::finished) return;
+  place_ = {};
+  exit_detail_ = leaving_->detail;
+  crash(leaving_->error, leaving_->site, RankError::About::other);
 }
 
 void SimulatedRank::left_out(std::string what) { engine_->left_out.push_back(std::move(what)); }

@@ -33,6 +33,11 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   [[nodiscard]] bool handled_a_fault() const { return handled_a_fault_; }
   [[nodiscard]] const std::string& error() const { return error_; }
   [[nodiscard]] const std::string& exit_detail() const { return exit_detail_; }
+  [[nodiscard]] const Site& exit_site() const { return exit_site_; }
+  // The index of the first call of each step, if the front end marks them.
+  [[nodiscard]] const std::vector<std::uint64_t>& step_starts() const { return step_starts_; }
+  // Once the run has stopped: see leave_because_of.
+  void count_leaving_as_error();
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
   [[nodiscard]] std::uint64_t pattern() const { return pattern_; }
   [[nodiscard]] std::uint64_t visits_hash() const { return visits_hash_; }
@@ -85,6 +90,10 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void withhold_ok(std::string cause, std::string detail) override;
   [[nodiscard]] std::span<const Choice> planned() const override;
   void cut(std::string what, const Site& site) override;
+  void cut_unless_awaited(std::string what, const Site& site) override;
+  void begin_step() override { step_starts_.push_back(calls_); }
+  void suspect_short_epochs() override;
+  void leave_because_of(std::string error, const Site& site, std::string detail) override;
   void left_out(std::string what) override;
   void watch_line(const Site& site, std::string_view holds, bool ran) override;
   void retract(std::string_view point) override;
@@ -114,6 +123,13 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
     const Site* site = nullptr;
     const Call* call = nullptr;
     Ticket ticket{};
+  };
+
+  struct Leaving {
+    std::string error;
+    Site site;
+    std::string detail;
+    std::uint64_t calls;
   };
 
   Member& add_member(SharedGroup& group);
@@ -172,6 +188,8 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   Site exit_site_ = Site::unknown();
   std::string exit_detail_;
   std::string error_;
+  std::optional<Leaving> leaving_;
+  std::vector<std::uint64_t> step_starts_;
 };
 
 }  // namespace hangfuzz::sim

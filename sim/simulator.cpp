@@ -4,8 +4,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/sim/skipped_call.hpp"
 #include "hangfuzz/sim/snapshot.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
 #include "hangfuzz/trace/hash.hpp"
@@ -38,11 +40,22 @@ void compare_replicas(const Engine& engine, Outcome& outcome) {
   }
 }
 
+std::vector<HandledError> distinct_errors(const Engine& engine) {
+  std::vector<HandledError> errors;
+  std::set<std::string> known;
+  for (const auto& rank : engine.ranks()) {
+    if (rank->state() != HostState::crashed) continue;
+    HandledError error{.summary = rank->error(), .site = rank->exit_site(), .traceback = rank->exit_detail()};
+    if (known.insert(error.identity()).second) errors.push_back(std::move(error));
+  }
+  return errors;
+}
+
 void explain_stop(const Engine& engine, const Trace& trace, Outcome& outcome) {
   outcome.finding = diagnose(trace);
-  // The clock stopped at the cut, so a wait for a rank that could still move proves nothing.
+  // The clock stopped at the cut, so a wait for a rank that could still move proves nothing alone.
   if (engine.cut_ranks != 0 && (!outcome.finding || outcome.finding->kind == Verdict::timeout)) {
-    outcome.finding.reset();
+    if (outcome.finding) outcome.finding = find_skipped_call(engine, trace, *outcome.finding);
     return;
   }
   if (!outcome.finding) {
@@ -53,16 +66,18 @@ void explain_stop(const Engine& engine, const Trace& trace, Outcome& outcome) {
   if (outcome.finding->kind != Verdict::crash) return;
   const SimulatedRank& first = *engine.all_ranks[outcome.finding->cause.front().ranks.first()];
   outcome.finding->detail = first.exit_detail();
+  outcome.finding->after_short_epoch = engine.suspects_short_epochs;
   const auto counts = [](const auto& rank) {
     return rank->state() == HostState::crashed && !rank->handled_a_fault();
   };
   if (std::ranges::none_of(engine.ranks(), counts)) {
-    outcome.handled_error = first.error();
+    outcome.handled = distinct_errors(engine);
     outcome.finding.reset();
   }
 }
 
 void judge(Engine& engine, Outcome& outcome) {
+  for (const auto& rank : engine.ranks()) rank->count_leaving_as_error();
   // These are certain, whatever else kept the run from going on.
   const bool proven = engine.matcher.saw_disagreement() || engine.groups.names_collide() ||
                       any_rank(engine, HostState::crashed);
@@ -83,7 +98,8 @@ void judge(Engine& engine, Outcome& outcome) {
   } else if (engine.given_up && !proven) {
     outcome.finding = engine.given_up;
   } else if (finished) {
-    compare_replicas(engine, outcome);
+    // Ranks that reached the cut out of step reported their replicas at different times.
+    if (!engine.went_past_cut) compare_replicas(engine, outcome);
   } else {
     explain_stop(engine, *trace, outcome);
     if (!outcome.finding) outcome.finding = engine.given_up;
@@ -116,6 +132,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   engine.chooser.enter_delays(most_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));
   for (PointVisits& point : outcome.points) {
+    point.ends_at_cut = engine.cut_ranks != 0;
     if (point.name == detail::points::slow_rank.name) point.unobserved = !engine.time_observed;
     // Where the engine sees all that ranks share, pauses stand for their order.
     if (point.name == detail::points::run_order.name) point.unobserved = !engine.loop.external;
@@ -161,6 +178,7 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
     finding.kind = Verdict::inconclusive;
     finding.summary = std::move(engine.doubt);
     finding.hint.clear();
+    finding.after_short_epoch = false;
   }
   if (!outcome.finding && engine.instead_of_ok) {
     outcome.finding = engine.instead_of_ok;

@@ -48,9 +48,10 @@ struct PointInfo {
 };
 
 struct PointVisits : PointInfo {
-  RankSet ranks{};                     // Those under which choices are keyed. Empty at a shared point.
-  std::uint64_t occurrences = 0;       // The most visits by one rank.
-  bool unobserved = false;             // It is about timing, and nothing in this run looked at the time.
+  RankSet ranks{};                // Those under which choices are keyed. Empty at a shared point.
+  std::uint64_t occurrences = 0;  // The most visits by one rank.
+  bool unobserved = false;        // It is about timing, and nothing in this run looked at the time.
+  bool ends_at_cut = false;       // The run was cut, so the last visit may be in a step that is never made.
   std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
 };
 
@@ -76,8 +77,9 @@ struct LineReport {
 
 struct Outcome {
   std::optional<Finding> finding{};  // Its kind may be Verdict::inconclusive.
-  // A rank's error that does not count, as it came after an injected fault and is not about communication.
-  std::string handled_error{};
+  // The ranks' distinct errors, if they are no finding: they came after an injected fault and are not about
+  // communication.
+  std::vector<HandledError> handled{};
   bool endless = false;  // It was given up as one that never ends.
   std::uint64_t calls = 0;
   std::uint64_t pattern = 0;  // A hash of every rank's calls.

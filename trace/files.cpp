@@ -1,6 +1,7 @@
 #include "hangfuzz/trace/files.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <array>
 #include <cerrno>
@@ -80,9 +81,26 @@ fs::path follow_links(fs::path path) {
   return path;
 }
 
+// Not named by the process id, which shards on other machines that share the folder may have too.
+fs::path temporary_file_in(const fs::path& folder) {
+  return folder / fmt::format(".hangfuzz-{:08x}.tmp", std::random_device{}());
+}
+
+// Tries it, since the modes do not tell: root passes them, and still cannot write everywhere.
+std::error_code try_to_create_in(fs::path folder) {
+  std::error_code ignored;
+  // Missing folders would be made in the nearest one that is there.
+  while (folder.has_relative_path() && fs::symlink_status(folder, ignored).type() == fs::file_type::not_found)
+    folder = folder.parent_path();
+  const fs::path trial = temporary_file_in(folder);
+  const HeldSignals held;
+  const std::error_code error = write_directly(trial, "", "wbx");
+  if (!error) fs::remove(trial, ignored);
+  return error;
+}
+
 std::error_code replace_file(const fs::path& path, fs::file_status before, std::string_view contents) {
-  // Not named by the process id, which shards on other machines that share the folder may have too.
-  const fs::path partial = path.parent_path() / fmt::format(".hangfuzz-{:08x}.tmp", std::random_device{}());
+  const fs::path partial = temporary_file_in(path.parent_path());
   const HeldSignals held;
   std::error_code ignored;
   std::error_code error = write_directly(partial, contents, "wbx");
@@ -122,6 +140,25 @@ void write_file(const fs::path& path, std::string_view contents) {
   const bool is_stream = fs::exists(status) && !fs::is_regular_file(status);
   error = is_stream ? write_directly(file, contents, "ab") : replace_file(file, status, contents);
   if (error) fail("write", path, error);
+}
+
+void check_writable(const fs::path& path) {
+  const fs::path file = follow_links(path);
+  std::error_code error;
+  const auto status = fs::symlink_status(file, error);
+  if (!fs::status_known(status)) fail("write", path, error);
+  if (fs::is_directory(status) || !file.has_filename()) {
+    error = std::make_error_code(std::errc::is_a_directory);
+  } else if (fs::exists(status) && !fs::is_regular_file(status)) {
+    error = ::access(file.c_str(), W_OK) == 0 ? std::error_code{} : last_error();
+  } else {
+    error = try_to_create_in(file.parent_path());
+  }
+  if (error) fail("write", path, error);
+}
+
+void check_writable_folder(const fs::path& path) {
+  if (const std::error_code error = try_to_create_in(path)) fail("write", path, error);
 }
 
 }  // namespace hangfuzz

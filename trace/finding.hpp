@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "hangfuzz/trace/choice.hpp"
@@ -43,14 +44,17 @@ struct Finding {
   std::vector<std::string> notes{};
   std::string hint{};
   std::string case_path{};
+  std::string key{};                     // What a project's `accept` takes. The reports fill it in.
+  bool after_short_epoch = false;        // A crash that has yet to be tried with whole epochs.
   std::shared_ptr<const Trace> trace{};  // May be null.
 };
 
-// What makes two findings the same: the kind, and the ops and lines of the cause. Ranks, steps and choices
-// play no part.
+// What makes two findings the same: the kind, the ops and lines of the cause, and a crash's error. Ranks,
+// steps and choices play no part.
 struct Identity {
   Verdict kind = Verdict::ok;
   std::vector<std::string> sides{};  // Sorted and distinct.
+  std::string error{};               // See error_identity.
 
   auto operator<=>(const Identity&) const = default;
   // Whether `other` is this finding again, perhaps with more sides that further faults have added.
@@ -58,5 +62,10 @@ struct Identity {
 };
 
 Identity identity_of(const Finding& finding);
+
+// What tells errors at one line apart: the library function that raised, and the words of the message, less
+// the numbers, addresses and paths that change from run to run.
+std::string error_identity(std::string_view message, const Site& site);
+std::string error_identity(const Finding& crash);
 
 }  // namespace hangfuzz

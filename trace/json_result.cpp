@@ -76,11 +76,16 @@ Json coverage_json(const Coverage& coverage) {
     Json& entry = points.emplace_back(Json{
         {"point", point.point}, {"kind", point.kind}, {"reached", point.reached}, {"varied", point.varied}});
     write_site(entry, point.site);
+    if (point.fixed) entry["fixed"] = true;
   }
+  const Untried untried = untried_in(coverage);
+  Json untried_names = untried.kinds;
+  for (const PointCoverage& point : untried.points) untried_names.push_back(point.point);
   Json never_run = Json::array();
   for (const WatchedLine& line : coverage.never_run)
     write_site(never_run.emplace_back(Json{{"holds", line.holds}}), line.site);
   return {{"points", std::move(points)},
+          {"untried", std::move(untried_names)},
           {"unreached_kinds", coverage.unreached_kinds},
           {"disabled_kinds", coverage.disabled_kinds},
           {"world_sizes", coverage.world_sizes},
@@ -96,6 +101,7 @@ Coverage coverage_from(const Json& json) {
     read(entry, "kind", point.kind);
     read(entry, "reached", point.reached);
     read(entry, "varied", point.varied);
+    read_if_present(entry, "fixed", point.fixed);
     point.site = read_site(entry);
   }
   read_if_present(json, "unreached_kinds", coverage.unreached_kinds);
@@ -172,6 +178,8 @@ void to_json(Json& json, const Finding& finding) {
           {"hint", finding.hint},
           {"case", finding.case_path.empty() ? Json() : Json(finding.case_path)}};
   if (!finding.detail.empty()) json["detail"] = finding.detail;
+  if (!finding.key.empty()) json["key"] = finding.key;
+  if (finding.after_short_epoch) json["after_short_epoch"] = true;
 }
 
 void from_json(const Json& json, Finding& finding) {
@@ -192,10 +200,31 @@ void from_json(const Json& json, Finding& finding) {
   read_if_present(json, "notes", finding.notes);
   read_if_present(json, "hint", finding.hint);
   read_if_present(json, "case", finding.case_path);
+  read_if_present(json, "key", finding.key);
+  read_if_present(json, "after_short_epoch", finding.after_short_epoch);
+}
+
+void to_json(Json& json, const HandledError& error) {
+  json = {{"summary", error.summary},
+          {"traceback", error.traceback},
+          {"first_run", error.first_run},
+          {"choices", error.choices}};
+  write_site(json, error.site);
+}
+
+void from_json(const Json& json, HandledError& error) {
+  read(json, "summary", error.summary);
+  error.site = read_site(json);
+  read_if_present(json, "traceback", error.traceback);
+  read_if_present(json, "first_run", error.first_run);
+  read_if_present(json, "choices", error.choices);
 }
 
 void to_json(Json& json, const Result& result) {
-  json = {{"format", result_format}, {"command", result.command}, {"program", result.program}};
+  json = {{"format", result_format},
+          {"version", program_version()},
+          {"command", result.command},
+          {"program", result.program}};
   write_job(json, result.job);
   json["seed"] = result.seed;
   if (const Shard& shard = result.shard; shard.count > 1)
@@ -209,7 +238,9 @@ void to_json(Json& json, const Result& result) {
   json["coverage"] = coverage_json(result.coverage);
   json["cut"] = result.cut;
   if (result.handled.runs != 0)
-    json["handled"] = {{"runs", result.handled.runs}, {"example", result.handled.example}};
+    json["handled"] = {{"runs", result.handled.runs},
+                       {"example", result.handled.example},
+                       {"errors", result.handled.errors}};
   json["notes"] = result.notes;
 }
 
@@ -240,6 +271,7 @@ void from_json(const Json& json, Result& result) {
   if (json.contains("handled")) {
     read(json["handled"], "runs", result.handled.runs);
     read(json["handled"], "example", result.handled.example);
+    read_if_present(json["handled"], "errors", result.handled.errors);
   }
   read_if_present(json, "notes", result.notes);
 }

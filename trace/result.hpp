@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -38,6 +39,7 @@ struct PointCoverage {
   Site site = Site::unknown();
   std::uint64_t reached = 0;  // Runs that visited the point.
   std::uint64_t varied = 0;   // Runs in which it took another value than the real one.
+  bool fixed = false;         // The plain runs showed that it has no other value.
 };
 
 // A line of the user's on which a hang could turn.
@@ -55,6 +57,14 @@ struct Coverage {
   std::vector<WatchedLine> never_run{};
 };
 
+// What was switched on and reached, and never varied.
+struct Untried {
+  std::vector<std::string> kinds{};  // None of whose points was varied.
+  std::vector<PointCoverage> points{};
+};
+
+Untried untried_in(const Coverage& coverage);
+
 // One of the equal parts into which a campaign is divided.
 struct Shard {
   std::uint64_t index = 0;
@@ -62,11 +72,25 @@ struct Shard {
   std::uint64_t campaign_runs = 0;  // In a result: the budget of all shards together, or 0 if it is a time.
 };
 
+struct HandledError {
+  std::string summary{};
+  Site site = Site::unknown();
+  std::string traceback{};
+  std::uint64_t first_run = 0;
+  std::vector<AppliedChoice> choices{};  // Of that run.
+
+  [[nodiscard]] std::string identity() const { return to_string(site) + ' ' + error_identity(summary, site); }
+};
+
 // Runs that stopped with an error of their own after an injected fault.
 struct HandledErrors {
   std::uint64_t runs = 0;
   std::string example{};
+  std::vector<HandledError> errors{};  // Each distinct one, by its first run.
 };
+
+// Of this program, such as "0.1.0".
+std::string_view program_version();
 
 struct Result {
   std::string command{};             // "run", "fuzz", "replay", "real" or "diagnose".

@@ -97,11 +97,22 @@ class PageWriter {
       write_timeline(timeline(0), {});
       body_ += "</section>\n";
     }
+    write_handled(result.handled.errors);
     write_unchecked(unchecked_in(result));
     write_coverage(result);
     if (result.notes.empty()) return;
     body_ += "<section><h2>Notes</h2>";
     for (const std::string& note : result.notes) body_ += tag("p", note);
+    body_ += "</section>\n";
+  }
+
+  void write_handled(std::span<const HandledError> errors) {
+    if (errors.empty()) return;
+    body_ += "<section><h2>Errors that stopped the job after a variation</h2>";
+    for (const HandledError& error : errors) {
+      body_ += tag("p", join({error.summary, to_string(error.site)}, ", at "));
+      if (!error.traceback.empty()) body_ += tag("pre", error.traceback, R"(tabindex="0")");
+    }
     body_ += "</section>\n";
   }
 

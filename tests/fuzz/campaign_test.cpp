@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <chrono>
 #include <cmath>
+#include <thread>
 
 #include "hangfuzz/fuzz/case_store.hpp"
+#include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "support/fuzzing.hpp"
 #include "support/temporary_folder.hpp"
@@ -76,6 +79,63 @@ TEST(Campaign, DependsOnTheSeedAndNotOnJobs) {
 
   target.settings.seed = 2;
   EXPECT_NE(fuzz::run_campaign(target).trace_hash, alone.trace_hash);
+}
+
+// Many points of one kind, and after them one of a kind that only three ranks reach.
+void crowded(Rank& rank) {
+  for (int point = 0; point < 40; ++point) std::ignore = rank.vary("knob" + std::to_string(point), false);
+  std::ignore = rank.vary("constant", 1, 1, 1);
+  if (rank.world_size() == 3) std::ignore = rank.vary(Point{.name = "rare", .kind = "restart"}, false);
+  rank.world().barrier();
+}
+
+TEST(Campaign, TriesEveryKindOnceBeforeAnyTwiceAndListsTheRest) {
+  const auto untried_after = [](std::uint64_t runs) {
+    fuzz::Target target = target_of(crowded, {2, 3}, runs);
+    target.settings.disabled_kinds = {"nccl"};
+    return untried_in(fuzz::run_campaign(target).coverage);
+  };
+  const std::vector<std::string> kinds{"restart", "schedule", "slow", "user"};
+  EXPECT_EQ(untried_after(2).kinds, kinds);
+  for (std::size_t tried = 1; tried <= kinds.size(); ++tried)
+    EXPECT_EQ(untried_after(2 + tried).kinds.size(), kinds.size() - tried);
+  EXPECT_EQ(untried_after(2 + kinds.size()).points.size(), 39);
+  EXPECT_TRUE(untried_after(300).points.empty());
+}
+
+TEST(Campaign, KeepsTwoCrashesAtOneLineApartAndOneWithTwoNumbersTogether) {
+  const TemporaryFolder folder;
+  fuzz::Target target = target_of([](Rank& rank) {
+    const auto value = rank.vary(shared("value"), 5, 0, 9);
+    if (value != 5)
+      throw RankError{(value < 5 ? "too small: " : "too large: ") + std::to_string(value), Site{}};
+  });
+  target.settings.cases = folder.path();
+  const Result result = fuzz::run_campaign(target);
+  ASSERT_EQ(result.findings.size(), 2);
+  EXPECT_NE(result.findings[0].case_path, result.findings[1].case_path);
+}
+
+TEST(ShortEpochs, AreBlamedForACrashOnlyIfTheUncutJobDoesNotShowIt) {
+  const auto fails = [](Rank& rank) {
+    rank.driver().simulation()->suspect_short_epochs();
+    throw RankError{"no batches", Site{}};
+  };
+  const auto with_uncut = [&](Body uncut) {
+    fuzz::Target target = target_of(fails, {2}, 3);
+    target.loop.uncut_body = std::move(uncut);
+    return target;
+  };
+  const Body ends = [](Rank& /*rank*/) {};
+  EXPECT_EQ(fuzz::run_once(with_uncut(fails), {}).verdict(), Verdict::crash);
+  EXPECT_EQ(fuzz::run_campaign(with_uncut(fails)).verdict(), Verdict::crash);
+  EXPECT_THAT(fuzz::run_once(with_uncut(ends), {}).inconclusive.at(0).summary, HasSubstr("only with"));
+  EXPECT_EQ(fuzz::run_campaign(with_uncut(ends)).verdict(), Verdict::inconclusive);
+
+  fuzz::Target of_days =
+      with_uncut([](Rank& /*rank*/) { std::this_thread::sleep_for(std::chrono::days{3}); });
+  of_days.settings.control_seconds = 0.1;
+  EXPECT_THAT(fuzz::run_once(of_days, {}).inconclusive.at(0).notes, Contains(HasSubstr("time limit")));
 }
 
 TEST(Campaign, LeavesAKindAloneThatIsSwitchedOff) {

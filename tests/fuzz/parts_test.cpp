@@ -30,6 +30,19 @@ void sound(Rank& rank) {
   rank.world().barrier();
 }
 
+// Two errors at one line. One of them comes with many numbers.
+void stops_loudly(Rank& rank) {
+  const auto stop_if = [&](bool failed, const std::string& error) {
+    rank.driver().simulation()->set_exit(Site::unknown(), "the traceback of " + error);
+    if (failed) throw RankError{error, Site{}, RankError::About::other};
+  };
+  const auto size = rank.vary("size", 0, 0, 1000);
+  stop_if(size > 0, "bad size " + std::to_string(size));
+  stop_if(rank.vary("nan", false), "bad loss");
+  std::ignore = rank.vary("constant", 1, 1, 1);
+  rank.world().barrier();
+}
+
 std::vector<fuzz::ShardResult> shards_of(fuzz::Target target, std::uint64_t count) {
   std::vector<fuzz::ShardResult> shards;
   for (std::uint64_t index = 0; index < count; ++index) {
@@ -46,7 +59,7 @@ Json without_cases(Result result) {
 }
 
 TEST(Merge, GivesTheResultOfOneProcess) {
-  for (const Body& body : {Body{three_faults}, Body{sound}}) {
+  for (const Body& body : {Body{three_faults}, Body{sound}, Body{stops_loudly}}) {
     const fuzz::Target target = target_of(body, {2, 4}, 1000);
     const Json whole = fuzz::run_campaign(target);
     // With 12, some shards have no block.
@@ -57,6 +70,21 @@ TEST(Merge, GivesTheResultOfOneProcess) {
       EXPECT_EQ(Json::diff(whole, fuzz::merge_shards(shards, {})), Json::array());
     }
   }
+}
+
+TEST(Merge, ListsEachHandledErrorOnceWithItsTraceback) {
+  const HandledErrors handled = fuzz::merge_shards(shards_of(target_of(stops_loudly), 3), {}).handled;
+  ASSERT_EQ(handled.errors.size(), 2);
+  EXPECT_GT(handled.runs, 100);
+  EXPECT_EQ(handled.example, "bad size 1000");
+  EXPECT_EQ(handled.errors[0].traceback, "the traceback of bad size 1000");
+  EXPECT_EQ(handled.errors[1].traceback, "the traceback of bad loss");
+}
+
+TEST(Merge, ListsAsUntriedOnlyWhatNoShardVaried) {
+  const auto shards = shards_of(target_of(stops_loudly, {2}, 130), 2);
+  EXPECT_FALSE(untried_in(shards[1].result.coverage).kinds.empty());
+  EXPECT_EQ(Json(fuzz::merge_shards(shards, {}))["coverage"]["untried"], Json::array());
 }
 
 TEST(Merge, ListsOnlyTheLinesThatNoShardRan) {
@@ -147,6 +175,7 @@ TEST(StoredFormats, AProgressFileOfFormat1IsFoundAndOpensWhole) {
   const fuzz::Bookmark saved = fuzz::BookmarkFile{target}.load().value_or(fuzz::Bookmark{});
   EXPECT_EQ(saved.plain_hash, 8293177998662448430U);
   EXPECT_EQ(saved.blocks_begun, 9);
+  EXPECT_TRUE(saved.older_order);
   EXPECT_THAT(saved.open_blocks, ::testing::ElementsAre(::testing::Pair(8, 0)));
   EXPECT_EQ(saved.so_far.runs, 1025);
   EXPECT_EQ(saved.so_far.verdict(), Verdict::mismatch);

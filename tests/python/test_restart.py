@@ -111,15 +111,45 @@ def test_a_job_that_never_looks_for_its_files_is_not_started_again(cli):
     assert not restarts(ending)
 
 
+@pytest.mark.parametrize(
+    "resume",
+    [
+        LOAD + "; assert done == 0, 'it already exists'",
+        pytest.param(LOAD + "; model.load_state_dict({})", marks=pytest.mark.long),
+        pytest.param(
+            "if os.path.exists('last.pt'): assert os.path.exists('other.pt')", marks=pytest.mark.long
+        ),
+    ],
+)
+def test_a_resume_that_fails_a_check_is_a_crash_whatever_it_says(cli, resume):
+    ending = fuzz(cli, resume, SAVE_ON_RANK_0, "--steps", 3)
+    assert (ending.finding["kind"], ending.lines()) == ("crash", {14})
+
+
+@pytest.mark.long
+def test_a_finished_job_may_say_that_nothing_is_left_to_do_but_not_crash(cli):
+    fuzz(
+        cli, LOAD + "; assert done < 6, 'finished'", "if step == 6 and rank == 0: torch.save(6, 'last.pt')"
+    ).assert_ok()
+    assert (
+        fuzz(cli, LOAD + "; 1 / (6 - done)", "if step == 6 and rank == 0: torch.save(6, 'last.pt')").finding[
+            "kind"
+        ]
+        == "crash"
+    )
+
+
 @pytest.mark.long
 @pytest.mark.parametrize(
     "resume",
     [
-        "if os.path.exists('last.pt'): raise RuntimeError('last.pt is already there')",
+        "if os.path.exists('last.pt'): raise RuntimeError('nein')",
+        "if rank == 0: os.mkdir('out'); os.path.exists('last.pt')",
         "if rank == 0 and os.path.exists('last.pt'): raise SystemExit('choose another folder')",
     ],
 )
 def test_a_job_may_refuse_to_start_again(cli, resume):
     ending = fuzz(cli, resume, SAVE_ON_RANK_0)
     ending.assert_ok()
+    assert "line 14" in ending.result["handled"]["errors"][0]["traceback"]
     assert restarts(ending)["job.killed"] > 0

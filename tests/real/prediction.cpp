@@ -20,7 +20,9 @@ Identity visible_identity(Finding finding) {
   for (RankCall& side : finding.cause) {
     if (side.call.op == Op::absent) side.call.site = Site::unknown();
   }
-  return identity_of(finding);
+  Identity identity = identity_of(finding);
+  identity.error.clear();  // A real back end has its own words for a misuse.
+  return identity;
 }
 
 }  // namespace

@@ -112,7 +112,7 @@ TEST(Exceptions, AfterAFaultOnlyThoseAboutCommunicationCount) {
   };
   const auto outcome = simulate(Backend::nccl, 2, stops_loudly, nan);
   EXPECT_EQ(verdict_of(outcome), Verdict::ok);
-  EXPECT_EQ(outcome.handled_error, "the loss is NaN");
+  EXPECT_EQ(outcome.handled.at(0).summary, "the loss is NaN");
 
   const auto misuses = [](Rank& rank) {
     rank.world().broadcast(rank.zeros(1), rank.vary("nan", false) ? 9 : 0);

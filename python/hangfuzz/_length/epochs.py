@@ -9,7 +9,6 @@ import functools
 import os
 from collections.abc import Sequence
 
-from .._script.failures import summary_of
 from .._vary import points
 
 batches = 0
@@ -88,7 +87,4 @@ def explain(error: BaseException) -> None:
         return
     if isinstance(error, StopIteration) or isinstance(error.__cause__, StopIteration):
         points.chooser.cut("the job was stopped where it asked for more data than --short-epochs had kept")
-    points.chooser.tell(
-        "doubt",
-        f"the script failed, perhaps because of --short-epochs (try a larger one): {summary_of(error)}",
-    )
+    points.chooser.tell("failed_after_short_epoch")  # A run with whole epochs will show whether that is why.

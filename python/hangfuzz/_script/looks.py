@@ -10,6 +10,9 @@ import pathlib
 import re
 import stat
 import sys
+import traceback
+from dataclasses import dataclass, field
+from types import CodeType
 from typing import Any
 
 from .built_ins import replace_built_in
@@ -21,6 +24,17 @@ _MOST_PRESENT_FILES = 100  # The rest are a data set's.
 _OWN_SEARCHES = re.compile(r"importlib|/(gettext|linecache)\.py$")
 _MAKE_FOLDERS = ("makedirs", "mkdir")
 
+
+@dataclass
+class History:
+    """What a restarted job has made of the files that it found."""
+
+    files_read: set[str] = field(default_factory=set)
+    last_was_missing: bool = False
+    last_callers: list[CodeType] = field(default_factory=list)  # The stack at the last look.
+
+
+history: History | None = None  # Kept only once it is set.
 _sought: set[str] | None = None
 _present_files = 0
 
@@ -47,12 +61,23 @@ def _note(path: Any, is_present_file: bool = False) -> None:
         _sought.add(name)
 
 
+def _remember(path: Any, *, is_missing: bool = False, is_read: bool = False) -> None:
+    if history is None or not isinstance(path, (str, bytes, os.PathLike)) or not _is_the_scripts_own_look():
+        return
+    history.last_was_missing = is_missing
+    history.last_callers = [frame.f_code for frame, _ in traceback.walk_stack(sys._getframe())]
+    if is_read:
+        history.files_read.add(os.path.abspath(os.fsdecode(path)))
+
+
 def _stat(original: Function, path: Any, **options: Any) -> Any:
     try:
         status = original(path, **options)
     except FileNotFoundError:
         _note(path)
+        _remember(path, is_missing=True)
         raise
+    _remember(path)
     if stat.S_ISREG(status.st_mode):
         _note(path, is_present_file=True)
     return status
@@ -63,14 +88,17 @@ def _open(original: Function, file: Any, mode: str = "r", *args: Any, **kwargs: 
         opened = original(file, mode, *args, **kwargs)
     except FileNotFoundError:
         _note(file)
+        _remember(file, is_missing=True)
         raise
     if "r" in mode:
         _note(file, is_present_file=True)
+        _remember(file, is_read=True)
     return opened
 
 
 def _list(original: Function, path: Any = ".", *args: Any, **kwargs: Any) -> Any:
     _note(path)
+    _remember(path)
     return original(path, *args, **kwargs)
 
 

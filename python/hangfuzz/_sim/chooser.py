@@ -77,3 +77,8 @@ class Chooser(points.Chooser):
         self._before_cut()
         flush_output()
         engine.ask("call.cut", engine.here(), what)
+
+    def cut_unless_awaited(self, what: str) -> None:
+        self._before_cut()
+        flush_output()
+        engine.ask("call.cut_unless_awaited", engine.here(), what)

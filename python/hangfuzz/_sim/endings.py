@@ -72,7 +72,9 @@ def report(error: BaseException) -> NoReturn:
         datasets.drop_run_if_to_blame(error)
         _length.explain(error)
         _size.excuse(error, site)
-        if restart.excuses(error):
-            engine.ask("job.refuse", engine.number_of(site), summary_of(error))
+        if evidence := restart.refusal_evidence(error):
+            engine.ask(
+                "job.refuse", engine.number_of(site), summary_of(error), traceback_of(error), *evidence
+            )
     engine.ask("fail", engine.number_of(site), about_communication, summary_of(error), traceback_of(error))
     raise AssertionError("the engine does not answer a failure")

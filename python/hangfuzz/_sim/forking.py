@@ -26,7 +26,6 @@ class Birth:
     local_size: int
     may_snapshot: bool
     may_restart: bool
-    errors_count: bool  # As findings, though this is the job's second life.
     restarted_at: float  # On the clock; 0 in the first life.
     socket: int
     payloads: int
@@ -47,9 +46,9 @@ class Birth:
 
 def _read_birth(fields: list[str], descriptors: list[int]) -> Birth:
     rank, world_size, local_rank, local_size = map(int, fields[:4])
-    is_launcher, may_snapshot, may_restart, errors_count = (field == "1" for field in fields[4:8])
+    is_launcher, may_snapshot, may_restart = (field == "1" for field in fields[4:7])
     place = rank, world_size, local_rank, local_size
-    return Birth(is_launcher, *place, may_snapshot, may_restart, errors_count, float(fields[8]), *descriptors)
+    return Birth(is_launcher, *place, may_snapshot, may_restart, float(fields[-1]), *descriptors)
 
 
 def serve(

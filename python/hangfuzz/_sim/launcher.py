@@ -138,8 +138,9 @@ def finish(error: BaseException | None, has_spawned_before: bool) -> NoReturn:
     assert _launcher is not None
     if error is None or failures.is_success(error):
         _launcher.run_ranks()  # Python waits for a program's processes when it ends.
-    elif (_launcher.spawns or has_spawned_before) and not restart.excuses(error):
+    elif _launcher.spawns or has_spawned_before:
         endings.end_if_own_error(error)
         site = sites.describe_error(error)
-        engine.leave("fail", site.file, site.line, failures.summary_of(error), failures.traceback_of(error))
+        described = site.file, site.line, failures.summary_of(error), failures.traceback_of(error)
+        engine.leave("fail", *described, *([] if _launcher.spawns else restart.refusal_evidence(error)))
     engine.leave("finish")

@@ -23,6 +23,7 @@ from . import (
     engine,
     environment,
     launcher,
+    loud_stop,
     observations,
     operations,
     payloads,
@@ -57,6 +58,7 @@ def install(job: Job) -> None:
         part.install()
     swallowed.install()
     training.install()
+    loud_stop.install()
     for package in _FOR_LARGE_JOBS:
         package.install(job)
 

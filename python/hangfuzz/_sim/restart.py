@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import re
+import dis
+import os
 import threading
 import time
-import traceback
 from collections.abc import Set
+from types import CodeType
 
 from .._script import looks
+from .._script.ownership import is_users
 from .._script.patching import Function, wrap
 from .._vary import timing
 from . import clock, engine
 from .forking import Birth
 
 _COUNTERS = {"TORCHELASTIC_RESTART_COUNT", "SLURM_RESTART_COUNT"}
-_RAISES = re.compile(r"(^|[:;] *)(raise|assert) ")
-# In the error or its line. A bare `assert os.path.exists(...)` is about a file that is missing.
-_WILL_NOT_OVERWRITE = re.compile(r"already|not empty|overwrit| exists\b|assert not .*exists", re.IGNORECASE)
 
 _birth: Birth
 _counts_restarts = False
@@ -55,6 +54,7 @@ def start(birth: Birth, variables_read: Set[str]) -> None:
     _counts_restarts = not _COUNTERS.isdisjoint(variables_read)
     if birth.restarts:  # A folder that is named by the time must not be the first life's.
         clock.skip(max(birth.restarted_at - time.time(), 0))
+        looks.history = looks.history or looks.History()
     if birth.may_restart:
         looks.start()
     if birth.may_restart and not birth.is_launcher:
@@ -66,15 +66,29 @@ def finish(site: int) -> None:
         engine.ask("job.exit", site, *_report())
 
 
-def _is_refusal(error: BaseException) -> bool:
-    """Whether the script stops on purpose, as one does that was not meant to be run twice in one folder."""
-    if isinstance(error, (FileExistsError, SystemExit)):
-        return True
-    line = traceback.extract_tb(error.__traceback__)[-1].line or ""
-    on_purpose = bool(_RAISES.search(line)) and not isinstance(error, FileNotFoundError)
-    return on_purpose and _WILL_NOT_OVERWRITE.search(f"{error} {line}") is not None
+def _code_that_raised(error: BaseException) -> CodeType | None:
+    """The code whose `raise` or `assert` made the error. None if an operation failed."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None:
+        return None
+    code = last.tb_frame.f_code
+    return code if dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS" else None
 
 
-def excuses(error: BaseException) -> bool:
-    """Whether this is the job's second life, and its error no fault unless the ranks disagree."""
-    return _birth.restarts > 0 and (not _birth.errors_count or _is_refusal(error))
+def refusal_evidence(error: BaseException) -> list[object]:
+    """Empty unless this may be a restarted job that will not start over its own output.
+
+    The engine has the last word, since it knows which files the job wrote.
+    """
+    history = looks.history
+    if history is None:
+        return []
+    raiser = _code_that_raised(error)
+    is_own = isinstance(error, SystemExit) or (raiser is not None and is_users[raiser.co_filename])
+    is_deliberate = is_own or raiser in history.last_callers
+    lacks_a_file = history.last_was_missing or isinstance(error, FileNotFoundError)
+    if isinstance(error, FileExistsError) or (is_deliberate and timing.steps == 0 and not lacks_a_file):
+        return [is_own, *sorted(map(os.path.realpath, history.files_read))]
+    return []

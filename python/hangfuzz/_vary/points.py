@@ -59,6 +59,10 @@ class Chooser:
     def cut(self, what: str) -> None:
         """Ends the rank here, and what waits for it is no finding. `what` goes in the result."""
 
+    def cut_unless_awaited(self, what: str) -> None:
+        """As `cut`, but it may return if another rank is left waiting, to show what that wait comes to."""
+        self.cut(what)
+
 
 chooser = Chooser()
 is_off_the_record = False

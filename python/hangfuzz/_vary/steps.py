@@ -28,6 +28,10 @@ def made() -> int:
     return _made if _has_optimizer else timing.steps
 
 
+def has_optimizer() -> bool:
+    return _has_optimizer
+
+
 def _note_optimizer(original: Function, *args: Any, **kwargs: Any) -> None:
     global _has_optimizer
     _has_optimizer = True

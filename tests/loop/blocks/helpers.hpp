@@ -17,7 +17,7 @@ inline sim::Outcome run_clean(int ranks, Body body, std::vector<Choice> choices 
                               Backend backend = Backend::nccl) {
   sim::Outcome outcome = simulate(backend, ranks, std::move(body), std::move(choices));
   EXPECT_FALSE(outcome.finding) << finding_of(outcome).summary;
-  EXPECT_EQ(outcome.handled_error, "");
+  EXPECT_TRUE(outcome.handled.empty()) << outcome.handled.front().summary;
   return outcome;
 }
 
