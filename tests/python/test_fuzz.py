@@ -22,6 +22,10 @@ def key_of(finding):
     return next(note for note in finding["notes"] if "accept" in note).split('"')[1]
 
 
+def known_miss(reason, *values):
+    return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
+
+
 def test_a_finding_is_replayed_debugged_and_accepted(cli):
     body = """
         import hangfuzz
@@ -281,8 +285,8 @@ def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_sample
         ("pass", "step > 0 and accuracy > 0.9", True),
         ("if rank: accuracy = torch.tensor(0.3)", "accuracy > 0.9", False),
         ("pass", "0.9 < accuracy", True),
-        ("copy = accuracy; is_done = copy > 0.9", "accuracy > 0.9", False),
-        ("elapsed = accuracy", "elapsed > 0.9", False),
+        known_miss("a limit tested twice", "copy = accuracy; is_done = copy > 0.9", "accuracy > 0.9", True),
+        known_miss("a goal is known by its words", "elapsed = accuracy", "elapsed > 0.9", True),
         ("pass", "accuracy > 1.0", False),
         ("pass", "accuracy >= 1.0", True),
         ("pass", "101 <= accuracy", False),

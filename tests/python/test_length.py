@@ -52,8 +52,6 @@ for number in range(1, 10**9):
         if rank == 0:
             torch.save(model.state_dict(), "model.pt")
         model.eval()
-    if rank == 1 and number == 3:
-        dist.recv(torch.ones(1), 0)
 """
     )
     ending = cli("run", "--steps", 3, "train.py")

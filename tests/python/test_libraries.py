@@ -63,7 +63,12 @@ def test_parallelisms_compose(cli):
 
 
 @pytest.mark.parametrize(
-    ("library", "arguments"), [("lightning", ["16-mixed"]), ("accelerate", ["fp16"]), ("trainer", [])]
+    ("library", "arguments"),
+    [
+        ("lightning", ["16-mixed"]),
+        ("accelerate", ["fp16"]),
+        pytest.param("trainer", [], marks=pytest.mark.long),
+    ],
 )
 def test_a_library_trains_in_mixed_precision(cli, library, arguments):
     losses = simulated(cli, f"with_{library}.py", *arguments)[library]

@@ -1,8 +1,8 @@
 """For each incident, the report names the lines that disagree and the kind of fix."""
 
-import shutil
 import subprocess
 
+import corpus
 import pytest
 from checkout import ROOT
 
@@ -67,7 +67,7 @@ def test_every_finding_of_the_catalogue_has_a_hint(cli, program):
     ],
 )
 def test_in_python(cli, tmp_path, name, codes, fix):
-    shutil.copy(ROOT / f"tests/python/cases/{name}.py", tmp_path / "train.py")
+    corpus.case(name).write_bug(tmp_path)
     outcome = cli("run", "train.py")
     check(outcome, tmp_path, codes, fix)
     if "lightning" in name:

@@ -2,12 +2,11 @@
 
 import lightning as L
 from lightning_job import Regressor, loader, trainer
-from setup_job import FIXED
 
 
 class Validated(Regressor):
     def validation_step(self, batch):
-        self.log("val_loss", self.loss(batch), sync_dist=FIXED)
+        self.log("val_loss", self.loss(batch))
 
 
 class KeepBest(L.Callback):
@@ -16,7 +15,7 @@ class KeepBest(L.Callback):
     def on_validation_end(self, trainer, module):
         if trainer.callback_metrics["val_loss"] < self.best:
             self.best = trainer.callback_metrics["val_loss"]
-            trainer.save_checkpoint("best.ckpt")  # blame
+            trainer.save_checkpoint("best.ckpt")
 
 
 job = trainer(max_epochs=3, num_sanity_val_steps=0, callbacks=[KeepBest()])

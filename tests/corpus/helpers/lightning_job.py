@@ -1,4 +1,4 @@
-"""What the Lightning scripts here share."""
+"""What the Lightning cases share."""
 
 import os
 

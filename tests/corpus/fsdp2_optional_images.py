@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, join_job
+from setup_job import join_job
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 from torch.utils.data import DataLoader, DistributedSampler
@@ -15,8 +15,8 @@ class Captioner(nn.Module):
 
     def forward(self, tokens, pixels, has_image):
         hidden = self.words(tokens).mean(1)
-        if FIXED or has_image.any():
-            hidden = hidden + self.vision(pixels) * has_image[:, None]  # blame
+        if has_image.any():
+            hidden = hidden + self.vision(pixels) * has_image[:, None]
         return self.head(hidden)
 
 
@@ -32,7 +32,7 @@ fully_shard(model)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for batch in loader:
     batch = {name: value.to(device) for name, value in batch.items()}
-    nn.functional.cross_entropy(model(**batch), batch["tokens"][:, 0]).backward()  # blame
+    nn.functional.cross_entropy(model(**batch), batch["tokens"][:, 0]).backward()
     optimizer.step()
     optimizer.zero_grad()
 dist.destroy_process_group()

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, any_rank, join_job
+from setup_job import join_job
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -28,11 +28,11 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 stream = blocks(documents(rank))
 while True:
     block = next(stream, None)
-    if any_rank(block is None, device) if FIXED else block is None:
+    if block is None:
         break
     block = block.to(device)
-    nn.functional.cross_entropy(model(block[:-1]), block[1:]).backward()  # blame
+    nn.functional.cross_entropy(model(block[:-1]), block[1:]).backward()
     optimizer.step()
     optimizer.zero_grad()
-dist.barrier()  # blame
+dist.barrier()
 dist.destroy_process_group()

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, any_rank, join_job
+from setup_job import join_job
 from torch import nn
 from torch.distributions import Categorical
 from torch.nn.parallel import DistributedDataParallel
@@ -30,10 +30,10 @@ for _ in range(2):
         log_ratio = Categorical(logits=policy(states)).log_prob(actions) - old_log_probs
         ratio = log_ratio.exp()
         optimizer.zero_grad()
-        (-torch.min(ratio * rewards, ratio.clamp(0.8, 1.2) * rewards).mean()).backward()  # blame
+        (-torch.min(ratio * rewards, ratio.clamp(0.8, 1.2) * rewards).mean()).backward()
         optimizer.step()
         moved = (ratio - 1 - log_ratio).mean().item() > 0.02
-        if any_rank(moved, device) if FIXED else moved:
+        if moved:
             break
-    dist.barrier()  # blame
+    dist.barrier()
 dist.destroy_process_group()

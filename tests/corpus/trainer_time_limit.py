@@ -3,7 +3,6 @@
 import time
 
 import torch
-from setup_job import FIXED, any_rank
 from transformers import GPT2Config, GPT2LMHeadModel, Trainer, TrainerCallback, TrainingArguments
 
 
@@ -13,7 +12,7 @@ class StopInTime(TrainerCallback):
 
     def on_step_end(self, args, state, control, **kwargs):
         late = time.monotonic() >= self.deadline
-        control.should_training_stop |= any_rank(late, args.device) if FIXED else late
+        control.should_training_stop |= late
 
 
 torch.manual_seed(0)
@@ -28,4 +27,4 @@ arguments = TrainingArguments(
     save_strategy="no",
     disable_tqdm=True,
 )
-Trainer(model, arguments, train_dataset=rows, callbacks=[StopInTime(hours=4)]).train()  # blame
+Trainer(model, arguments, train_dataset=rows, callbacks=[StopInTime(hours=4)]).train()

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, join_job
+from setup_job import join_job
 from torch import nn
 from torch.distributed.fsdp import fully_shard
 
@@ -15,17 +15,15 @@ train, held_out = torch.randn(3, 32, 4, device=device), torch.randn(32, 4, devic
 best = float("inf")
 for _ in range(3):
     for x in train:
-        (model(x) - x[:, :1] - 2).square().mean().backward()  # blame
+        (model(x) - x[:, :1] - 2).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
     with torch.no_grad():
         error = (model(held_out) - held_out[:, :1] - 2).square().mean()
     model.reshard()
-    if FIXED:
-        dist.all_reduce(error)
     if error < best:
         best = error.item()
-        whole = {name: value.full_tensor() for name, value in model.state_dict().items()}  # blame
+        whole = {name: value.full_tensor() for name, value in model.state_dict().items()}
         if rank == 0:
             torch.save(whole, "best.pt")
 dist.destroy_process_group()

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, join_job
+from setup_job import join_job
 from torch import nn
 
 rank, device = join_job()
@@ -13,17 +13,15 @@ for _ in range(3):
         if rank == 0:
             hidden, gradient = stage(x), torch.empty_like(x)
             dist.send(hidden.detach(), 1)
-            dist.recv(gradient, 1)  # blame
+            dist.recv(gradient, 1)
             hidden.backward(gradient)
             continue
         hidden = torch.empty_like(x)
-        dist.recv(hidden, 0)  # blame
+        dist.recv(hidden, 0)
         loss = (stage(hidden.requires_grad_()) - x).abs().mean()
         if loss.isfinite():
             loss.backward()
             dist.send(hidden.grad, 0)
-        elif FIXED:
-            dist.send(torch.zeros_like(hidden), 0)
     optimizer.step()
     optimizer.zero_grad()
 dist.destroy_process_group()

@@ -1,7 +1,6 @@
 """A training step logs, with sync_dist, only when the rank's own loss jumps."""
 
 from lightning_job import Regressor, loader, trainer
-from setup_job import FIXED
 
 
 class Watched(Regressor):
@@ -10,7 +9,7 @@ class Watched(Regressor):
     def training_step(self, batch):
         loss = self.loss(batch)
         if self.average is not None and loss > 8 * self.average:
-            self.log("spike", loss, sync_dist=not FIXED)  # blame
+            self.log("spike", loss, sync_dist=True)
         self.average = loss.item() if self.average is None else 0.9 * self.average + 0.1 * loss.item()
         return loss
 

@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from setup_job import FIXED, join_job
+from setup_job import join_job
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset, DistributedSampler, default_collate
 
@@ -17,7 +17,7 @@ class Clips(Dataset):
                 clip.seek(4 * index)
                 return torch.tensor(list(clip.read(4))) / 255
         except OSError:
-            return torch.zeros(4) if FIXED else None
+            return None
 
 
 def collate(clips):
@@ -31,8 +31,8 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for clips in DataLoader(Clips(), sampler=DistributedSampler(Clips()), collate_fn=collate):
     if clips is None:
         continue
-    model(clips.to(device)).square().mean().backward()  # blame
+    model(clips.to(device)).square().mean().backward()
     optimizer.step()
     optimizer.zero_grad()
-dist.barrier()  # blame
+dist.barrier()
 dist.destroy_process_group()

@@ -1,12 +1,9 @@
-"""What the scripts here start with."""
+"""What several cases start with."""
 
 import os
-import sys
 
 import torch
 import torch.distributed as dist
-
-FIXED = "--fixed" in sys.argv
 
 
 def join_job():

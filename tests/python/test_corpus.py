@@ -1,0 +1,109 @@
+"""Every bug of tests/corpus is found at its line, and every fix is clean."""
+
+import zlib
+
+import corpus
+import pytest
+
+CASES = corpus.cases()
+BUGS = [case for case in CASES if case.has_bug]
+# Strict: one that starts to pass fails until it is taken off this list.
+KNOWN_MISSES = {
+    "grpo_zero_advantage": "no variation gives all of one rank's groups equal rewards",
+    "host_memory_prefetch": "what a rank reads of its host is not varied",
+    "local_rank_as_rank": "a rank that joins under another's number is inconclusive",
+    "node_local_resume": "all nodes see one disk",
+    "subgroup_timeout_late_save": "there are no warnings about work that may outlast a timeout",
+    "swallowed_export_error": "no write to a file is made to fail",
+    "token_budget_batches": "the lengths of samples are not varied",
+}
+CANNOT_START = {"node_local_resume": "there is no --local-disk"}
+# Real ranks finish these, with wrong values.
+DIVERGENCES = {"set_order_metric_reduce"}
+
+
+def quick_backend(case):
+    """The one for each commit. It goes by the name, so that a new case moves no other."""
+    return case.backends[zlib.crc32(case.name.encode()) % len(case.backends)]
+
+
+def param(case, backend, expected_failures, *marks):
+    if case.name in expected_failures:
+        marks += (pytest.mark.xfail(reason=expected_failures[case.name], raises=AssertionError, strict=True),)
+    return pytest.param(case, backend, id=f"{case.name}-{backend}", marks=marks)
+
+
+def on_each_backend(cases, expected_failures):
+    return [
+        param(case, backend, expected_failures, *[pytest.mark.long] * (backend != quick_backend(case)))
+        for case in cases
+        for backend in case.backends
+    ]
+
+
+def on_one_backend(cases, expected_failures):
+    return [param(case, quick_backend(case), expected_failures) for case in cases]
+
+
+def fuzz(cli, case, backend, runs, *options):
+    # A second job would import torch again.
+    words = ["--runs", runs, "--jobs", 1, "--backend", backend, *case.cluster("fuzz"), *options]
+    return cli("fuzz", *words, corpus.SCRIPT)
+
+
+@pytest.mark.parametrize(("case", "backend"), on_each_backend(BUGS, KNOWN_MISSES))
+def test_the_bug_is_found_at_its_line(cli, case, backend):
+    case.write_bug(cli.folder)
+    if case.finds == "run":
+        ending = cli("run", "--backend", backend, *case.cluster("run"), corpus.SCRIPT)
+    else:
+        ending = fuzz(cli, case, backend, case.runs if backend == quick_backend(case) else 40)
+    if case.finds == "warn":
+        warned = {warning["site"] for warning in ending.result.get("warnings", [])}
+        if warned & {f"{corpus.SCRIPT}:{line}" for line in case.blame}:
+            return
+    assert len(ending.finding["choices"]) <= 2
+    assert ending.lines() & case.blame, ending.out
+
+
+@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))
+def test_the_fix_is_clean(cli, case, backend):
+    case.write_fix(cli.folder)
+    fuzz(cli, case, backend, case.runs).assert_ok()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES, CANNOT_START))
+def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
+    case.write_fix(cli.folder)
+    cli("fuzz", "--runs", 300, "--backend", backend, *case.cluster("fuzz"), corpus.SCRIPT).assert_ok()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("cut", ["--steps 1", "--short-epochs 1", "--steps 7 --short-epochs 3"])
+@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))
+def test_cutting_a_fix_creates_no_finding(cli, case, backend, cut):
+    case.write_fix(cli.folder)
+    fuzz(cli, case, backend, 10, *cut.split()).assert_ok()
+
+
+def fails_on_one_machine(case):
+    return "gloo" in case.backends and not case.flags and case.name not in {*KNOWN_MISSES, *DIVERGENCES}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", list(filter(fails_on_one_machine, BUGS)), ids=lambda case: case.name)
+def test_the_bug_fails_on_real_gloo_too(cli, case):
+    case.write_bug(cli.folder)
+    finding = fuzz(cli, case, "gloo", 40).finding
+    assert cli("replay", "--real", "--timeout", 15, finding["case"]).status == 1
+
+
+@pytest.mark.long
+def test_groups_under_one_name_fail_in_every_real_replay_and_their_fix_does_not(cli):
+    case = corpus.case("new_group_own_members_only")
+    case.write_bug(cli.folder)
+    saved = fuzz(cli, case, "gloo", 1).finding["case"]
+    assert [cli("replay", "--real", "--timeout", 8, saved).status for _ in range(6)] == [1] * 6
+    case.write_fix(cli.folder)
+    assert cli("replay", "--real", "--timeout", 15, saved).status == 0
