@@ -97,7 +97,7 @@ gpu-bundle: setup
 
 gpu-check:
 	test -f build-gpu-bundle/predictions.json || $(MAKE) gpu-bundle
-	cmake -S tests/gpu -B build-gpu -DCMAKE_BUILD_TYPE=Release
+	cmake -S tests/gpu_check -B build-gpu -DCMAKE_BUILD_TYPE=Release
 	cmake --build build-gpu -j $(JOBS)
 	build-gpu/gpu_check build-gpu-bundle $(ONLY)
 

@@ -10,7 +10,7 @@
 #include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/options.hpp"
 #include "hangfuzz/cli/syntax.hpp"
-#include "hangfuzz/python/script.hpp"
+#include "hangfuzz/script/script.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/number.hpp"
@@ -243,7 +243,7 @@ std::size_t find_script(const CLI::App& command, const std::vector<std::string>&
   for (std::size_t at = 1; at < words.size(); ++at) {
     const std::string& word = words[at];
     if (word == "-m") return at;
-    if (!word.starts_with('-')) return python::is_script(word) ? at : words.size();
+    if (!word.starts_with('-')) return script::is_script(word) ? at : words.size();
     const CLI::Option* option = command.get_option_no_throw(word);
     if (option != nullptr && option->get_items_expected_min() > 0) ++at;
   }

@@ -49,14 +49,14 @@ int list_command(const Options& /*options*/) {
     std::string line = fmt::format("{:{}}  {}  {:10}  {}", loop.name, width, name_of(loop.options.backend),
                                    name_of(loop.options.expect), loop.options.about);
     line.erase(line.find_last_not_of(' ') + 1);
-    print(reports::printable(line) + '\n');
+    print(printable(line) + '\n');
   }
   return exit_ok;
 }
 
 // A project's settings are for its scripts.
 Project project_for(const std::vector<std::string>& target) {
-  return !target.empty() && python::is_script(target.front()) ? read_project() : Project{};
+  return !target.empty() && script::is_script(target.front()) ? read_project() : Project{};
 }
 
 int run_command(const Options& given) {
@@ -98,7 +98,7 @@ std::vector<fuzz::Target> suite_targets(const Options& options, const Project& p
   }
   for (const std::string& name : names) {
     const auto listed = std::ranges::find(project.scripts, name, &ListedScript::name);
-    if (listed != project.scripts.end() || python::is_script(name)) {
+    if (listed != project.scripts.end() || script::is_script(name)) {
       targets.push_back(script_target(
           listed != project.scripts.end() ? *listed : ListedScript{name, {name}, project.settings}));
     } else {
@@ -143,8 +143,7 @@ int replay_command(const Options& options) {
   target.settings.cases.clear();
   std::string command = reports::shell_quote(saved.job.target);
   for (const std::string& argument : saved.job.arguments) command += " " + reports::shell_quote(argument);
-  std::cerr << reports::printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size))
-            << '\n';
+  std::cerr << printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size)) << '\n';
 
   if (options.real) return replay_on_real_ranks(saved, options);
 
@@ -185,7 +184,7 @@ int dispatch(const Options& options) {
 }
 
 int complain(std::string_view prefix, std::string_view message, int status) {
-  std::cerr << prefix << reports::printable(message, reports::Newlines::keep) << '\n';
+  std::cerr << prefix << printable(message, Newlines::keep) << '\n';
   return status;
 }
 

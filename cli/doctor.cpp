@@ -11,15 +11,15 @@
 #include <sstream>
 
 #include "hangfuzz/cli/output.hpp"
-#include "hangfuzz/python/installation.hpp"
 #include "hangfuzz/real/module.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/script/installation.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::cli {
 namespace {
 
-using python::Part;
+using script::Part;
 
 Part find_backend_module(Backend backend) {
   const std::string name = backend == Backend::nccl ? "NCCL module" : "Gloo module";
@@ -58,8 +58,7 @@ Part find_launcher(const std::string& name, const std::filesystem::path& also_in
 }
 
 void show_part(const Part& part) {
-  std::cout << reports::printable(
-                   fmt::format("  {:3}  {:14}  {}", part.usable ? "yes" : "no", part.name, part.detail))
+  std::cout << printable(fmt::format("  {:3}  {:14}  {}", part.usable ? "yes" : "no", part.name, part.detail))
             << '\n';
 }
 
@@ -74,7 +73,7 @@ void show_use(std::string_view use, std::initializer_list<Part> needs) {
 }  // namespace
 
 int doctor_command(const Options& /*options*/) {
-  const python::Installation scripts = python::inspect_installation();
+  const script::Installation scripts = script::inspect_installation();
   const Part gloo = find_backend_module(Backend::gloo);
   const Part nccl = find_backend_module(Backend::nccl);
   const Part gpus = find_gpus();
@@ -84,9 +83,8 @@ int doctor_command(const Options& /*options*/) {
   const Part launcher{"a launcher", torchrun.usable || mpirun.usable || srun.usable};
 
   std::error_code unreadable;
-  std::cout << reports::printable(
-                   fmt::format("hangfuzz {}, {}", program_version(),
-                               std::filesystem::read_symlink("/proc/self/exe", unreadable).string()))
+  std::cout << printable(fmt::format("hangfuzz {}, {}", program_version(),
+                                     std::filesystem::read_symlink("/proc/self/exe", unreadable).string()))
             << "\n\nInstalled\n";
   for (const Part& part : {scripts.python, scripts.torch, scripts.torch_gloo, scripts.torch_nccl,
                            scripts.sandbox, gloo, nccl, gpus, torchrun, mpirun, srun}) {

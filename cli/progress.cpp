@@ -16,7 +16,7 @@ constexpr const char* erase_line = "\r\x1b[K";
 }  // namespace
 
 ProgressLine::ProgressLine(const std::string& title)
-    : title_(reports::printable(title)), terminal_(isatty(STDERR_FILENO) != 0) {}
+    : title_(printable(title)), terminal_(isatty(STDERR_FILENO) != 0) {}
 
 ProgressLine::~ProgressLine() {
   if (terminal_ && last_shown_ > 0) std::cerr << erase_line;

@@ -8,8 +8,8 @@
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/project.hpp"
 #include "hangfuzz/fuzz/merge.hpp"
-#include "hangfuzz/python/script.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
+#include "hangfuzz/script/script.hpp"
 
 namespace hangfuzz::cli {
 namespace {
@@ -24,7 +24,7 @@ bool is_same_entry(const reports::Report& left, const reports::Report& right) {
 
 // A project may say where the cases of its scripts go.
 std::string cases_for(const Job& job, const Options& options) {
-  if (!python::is_script(job.target)) return options.cases;
+  if (!script::is_script(job.target)) return options.cases;
   std::vector<Setting> settings = read_project().settings;
   std::erase_if(settings, [](const Setting& setting) { return setting.flag != "--cases"; });
   return with_settings(options, settings).cases;
@@ -33,7 +33,7 @@ std::string cases_for(const Job& job, const Options& options) {
 }  // namespace
 
 int diagnose_command(const Options& options) {
-  using reports::dumps::Clocks;
+  using dumps::Clocks;
   if (options.operands.empty()) throw BadInput{"'diagnose' takes dumps, or folders that hold them"};
   const std::vector<std::filesystem::path> paths{options.operands.begin(), options.operands.end()};
   const Result result =

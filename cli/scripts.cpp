@@ -10,17 +10,17 @@
 
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/loop/membership.hpp"
-#include "hangfuzz/python/real.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/keys.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
+#include "hangfuzz/script/real.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::cli {
 namespace {
 
 // The side whose data was varied, or else the one with the fewest ranks.
-std::optional<python::Breakpoint> culprit_of(const Finding& finding) {
+std::optional<script::Breakpoint> culprit_of(const Finding& finding) {
   std::vector<RankCall> sides;
   std::ranges::copy_if(finding.cause, std::back_inserter(sides), [](const RankCall& side) {
     return is_collective(side.call.op) || is_point_to_point(side.call.op) || side.call.op == Op::crash;
@@ -28,18 +28,18 @@ std::optional<python::Breakpoint> culprit_of(const Finding& finding) {
   for (const AppliedChoice& applied : finding.choices) {
     for (const RankCall& side : sides) {
       const int rank = applied.choice.rank;
-      if (rank != no_rank && side.ranks.contains(rank)) return python::Breakpoint{rank, side.call};
+      if (rank != no_rank && side.ranks.contains(rank)) return script::Breakpoint{rank, side.call};
     }
   }
   if (sides.empty()) return std::nullopt;
   const RankCall& fewest =
       *std::ranges::min_element(sides, {}, [](const RankCall& side) { return side.ranks.size(); });
-  return python::Breakpoint{fewest.ranks.first(), fewest.call};
+  return script::Breakpoint{fewest.ranks.first(), fewest.call};
 }
 
 }  // namespace
 
-python::Settings script_settings(const Options& options) {
+script::Settings script_settings(const Options& options) {
   return {.sandbox = !options.no_sandbox,
           .allow_network = options.allow_network,
           .patience = options.patience,
@@ -63,16 +63,15 @@ void accept_findings(Result& result, std::span<const std::string> accepted) {
 }
 
 void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options) {
-  python::Settings settings = script_settings(options);
+  script::Settings settings = script_settings(options);
   settings.patience = 0;
   settings.breakpoint = culprit_of(finding);
   if (!settings.breakpoint)
     throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
-  std::cerr << reports::printable(fmt::format("running again, to stop rank {} at {}",
-                                              settings.breakpoint->rank,
-                                              to_string(settings.breakpoint->call.site)))
+  std::cerr << printable(fmt::format("running again, to stop rank {} at {}", settings.breakpoint->rank,
+                                     to_string(settings.breakpoint->call.site)))
             << '\n';
-  target.loop = python::script_loop(target.job, settings);
+  target.loop = script::script_loop(target.job, settings);
   target.settings.show_output = true;
   fuzz::run_once(target, plan);
 }
@@ -81,12 +80,12 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
   // A case that is replayed is expected to hang.
   constexpr double replay_timeout = 30;
   const bool replay = options.command == "replay";
-  const python::RealOptions how{
+  const script::RealOptions how{
       .folder = fmt::format(".hangfuzz/records/{}-{}", std::time(nullptr), ::getpid()),
       .timeout = options.timeout.value_or(replay ? replay_timeout : detail::default_timeout(job.backend)),
       .replay = replay,
-      .script_spawns = python::spawned_ranks(job, script_settings(options)).has_value()};
-  python::RealEnding ending = python::run_real(job, plan, how);
+      .script_spawns = script::spawned_ranks(job, script_settings(options)).has_value()};
+  script::RealEnding ending = script::run_real(job, plan, how);
 
   Result result{.command = "real", .job = job, .runs = 1};
   if (!std::filesystem::is_empty(ending.dumps)) {

@@ -7,11 +7,11 @@
 
 #include "hangfuzz/cli/options.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
-#include "hangfuzz/python/script.hpp"
+#include "hangfuzz/script/script.hpp"
 
 namespace hangfuzz::cli {
 
-python::Settings script_settings(const Options& options);
+script::Settings script_settings(const Options& options);
 
 // Moves the findings that the project accepts into notes, and gives each of the others its key.
 void accept_findings(Result& result, std::span<const std::string> accepted);

@@ -105,7 +105,7 @@ fuzz::Target make_script_target(const Options& options, const std::vector<std::s
   job.parameters.merge(script_parameters(options));
   fuzz::Target target = make_target(options, job);
   if (options.ranks.empty() && options.ranks_per_node.empty()) {
-    if (const auto ranks = python::spawned_ranks(job, script_settings(options)))
+    if (const auto ranks = script::spawned_ranks(job, script_settings(options)))
       target.settings.world_sizes = {*ranks};
   }
   return target;
@@ -144,8 +144,8 @@ Loop find_loop(const Job& job) {
 }
 
 fuzz::Target make_target(const Options& options, const Job& job) {
-  fuzz::Target target{.loop = python::is_script(job.target)
-                                  ? python::script_loop(job, script_settings(options))
+  fuzz::Target target{.loop = script::is_script(job.target)
+                                  ? script::script_loop(job, script_settings(options))
                                   : find_loop(job),
                       .job = job,
                       .settings = {.cases = options.cases,
@@ -170,7 +170,7 @@ fuzz::Target make_target(const Options& options, const std::vector<std::string>&
   if (words.empty())
     throw BadInput{
         fmt::format("'{}' needs a TARGET: a loop's name, a script, or -m and a module", options.command)};
-  if (python::is_script(words.front())) return make_script_target(options, words);
+  if (script::is_script(words.front())) return make_script_target(options, words);
   // A suite may hold scripts too.
   if (const Parameters given = script_parameters(options); !given.empty() && options.command != "suite") {
     throw BadInput{

@@ -31,7 +31,7 @@ function(hangfuzz_install_libraries export)
   install(EXPORT ${export} NAMESPACE hangfuzz:: DESTINATION "${package_folder}")
 endfunction()
 
-hangfuzz_install_libraries(hangfuzz-core trace loop sim fuzz real reports sandbox python cli main gtest)
+hangfuzz_install_libraries(hangfuzz-core trace loop sim fuzz real dumps reports sandbox script cli main gtest)
 hangfuzz_install_header(loop/hangfuzz.hpp hangfuzz.hpp)
 hangfuzz_install_header(cli/gtest.hpp gtest.hpp)
 set(components loop main gtest)
@@ -58,7 +58,7 @@ if(HANGFUZZ_BUILD_PROGRAM)
   file(RELATIVE_PATH to_libraries "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}/hangfuzz")
   set_target_properties(hangfuzz PROPERTIES INSTALL_RPATH "$ORIGIN/${to_libraries}" INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS hangfuzz)
-  # python/interpreter.cpp looks here.
+  # script/interpreter.cpp looks here.
   install(DIRECTORY python/hangfuzz DESTINATION "${CMAKE_INSTALL_BINDIR}/../share/hangfuzz/python"
           PATTERN __pycache__ EXCLUDE)
 endif()

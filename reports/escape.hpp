@@ -5,13 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "hangfuzz/trace/printable.hpp"
+
 namespace hangfuzz::reports {
 
-enum class Newlines : bool { escape, keep };
-
-// Valid UTF-8 that cannot steer a terminal or reorder a line: stray bytes, control characters and
-// direction overrides are spelt out, as in "\x1b".
-std::string printable(std::string_view text, Newlines newlines = Newlines::escape);
 // For the content and the quoted attributes of XML and HTML.
 std::string escape_markup(std::string_view text);
 // One word of a POSIX shell command.

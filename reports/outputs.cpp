@@ -5,7 +5,7 @@
 #include <functional>
 #include <set>
 
-#include "hangfuzz/reports/dumps/export.hpp"
+#include "hangfuzz/dumps/export.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
+#include "hangfuzz/dumps/judge.hpp"
+#include "hangfuzz/dumps/stall.hpp"
 #include "hangfuzz/reports/advice.hpp"
-#include "hangfuzz/reports/dumps/judge.hpp"
-#include "hangfuzz/reports/dumps/stall.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
 #include "hangfuzz/trace/hash.hpp"

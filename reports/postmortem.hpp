@@ -4,8 +4,8 @@
 #include <filesystem>
 #include <span>
 
-#include "hangfuzz/reports/dumps/inputs.hpp"
-#include "hangfuzz/reports/dumps/one_job.hpp"
+#include "hangfuzz/dumps/inputs.hpp"
+#include "hangfuzz/dumps/one_job.hpp"
 #include "hangfuzz/trace/result.hpp"
 
 namespace hangfuzz::reports {

@@ -14,7 +14,7 @@ from pathlib import Path
 ROW = re.compile(r"^\| `(\w+)/` \|.*\|([\w, ]*)\|$", re.MULTILINE)
 INCLUDE = re.compile(r'\s*#\s*include\s*[<"]([^>"]+)[>"]')
 # What the build exposes under another name than its folder's.
-EXPOSED = {"hangfuzz.hpp": "loop", "gtest.hpp": "cli", "sandbox": "python"}
+EXPOSED = {"hangfuzz.hpp": "loop", "gtest.hpp": "cli"}
 MAY_INCLUDE_ALL = ("tests", "bench", "examples")
 
 

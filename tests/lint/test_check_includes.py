@@ -18,7 +18,7 @@ from checkout import ROOT
             "reports/html/a.cpp:1: reports/ may not include loop/",
         ),
         ("trace/a.hpp", "<hangfuzz/hangfuzz.hpp>", "trace/ may not include loop/"),
-        ("real/a.cpp", '"hangfuzz/sandbox/paths.hpp"', "real/ may not include python/"),
+        ("real/a.cpp", '"hangfuzz/sandbox/paths.hpp"', "real/ may not include sandbox/"),
         ("loop/a.cpp", '"../sim/engine.hpp"', "loop/ may not include sim/"),
         ("loop/a.cpp", '"hangfuzz/loop/../sim/engine.hpp"', "loop/ may not include sim/"),
         ("extras/a.cpp", "<vector>", "extras/ has C++ code, and no row"),

@@ -1,4 +1,4 @@
-"""Runs the checks in gpu/ in a process of their own, since simulated GPUs cannot be uninstalled."""
+"""Runs the checks in simulated_gpus/ in a process of their own, since simulated GPUs cannot be uninstalled."""
 
 import os
 import subprocess
@@ -9,8 +9,8 @@ HERE = Path(__file__).parent
 
 
 def test_simulated_gpus():
-    checks = sorted(map(str, (HERE / "gpu").glob("check_*.py")))
-    path = os.pathsep.join([str(HERE / "gpu"), str(HERE.parents[1] / "python")])
+    checks = sorted(map(str, (HERE / "simulated_gpus").glob("check_*.py")))
+    path = os.pathsep.join([str(HERE / "simulated_gpus"), str(HERE.parents[1] / "python")])
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--noconftest", "-p", "host", *checks],
         env={**os.environ, "PYTHONPATH": path, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"},

@@ -13,7 +13,7 @@ import pytest
 from checkout import BIN, ROOT
 
 HOST = BIN / "sandbox_host"
-RANDOM_OPERATIONS = Path(__file__).parent / "sandbox" / "random_operations.py"
+RANDOM_OPERATIONS = Path(__file__).parents[1] / "sandbox" / "random_operations.py"
 ENTER = f"import runpy; runpy.run_path({str(ROOT / 'python/hangfuzz/_sandbox/__init__.py')!r})['enter']()\n"
 
 

@@ -47,8 +47,8 @@ if(TARGET hangfuzz::torch)
   hangfuzz_test(torch_test torch_test.cpp LINKS hangfuzz::torch hangfuzz::sim)
 endif()
 
-# For `make gpu-bundle`. The check itself is a project of its own, in tests/gpu.
-add_executable(gpu_predict ../gpu/predict.cpp)
+# For `make gpu-bundle`. The check itself is a project of its own, in tests/gpu_check.
+add_executable(gpu_predict ../gpu_check/predict.cpp)
 hangfuzz_own_code(gpu_predict)
 target_link_libraries(gpu_predict PRIVATE real_support hangfuzz::scenarios)
 

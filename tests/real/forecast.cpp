@@ -110,7 +110,7 @@ std::vector<Prediction> forecast_scenarios(Backend backend) {
 }
 
 std::filesystem::path committed_case(const std::string& scenario) {
-  return std::filesystem::path{HANGFUZZ_SOURCE_DIR} / "tests/gpu/cases" / (scenario + ".json");
+  return std::filesystem::path{HANGFUZZ_SOURCE_DIR} / "tests/gpu_check/cases" / (scenario + ".json");
 }
 
 }  // namespace hangfuzz::testing

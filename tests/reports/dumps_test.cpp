@@ -1,5 +1,5 @@
 // Simulated runs, written as dumps and read back. test_diagnose.py has the dumps of other writers.
-#include "hangfuzz/reports/dumps/export.hpp"
+#include "hangfuzz/dumps/export.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
 #include "reports/results.hpp"
 #include "support/random_program.hpp"
@@ -7,7 +7,7 @@
 namespace hangfuzz::testing {
 namespace {
 
-using namespace reports::dumps;
+using namespace dumps;
 
 Dump parsed(std::string bytes, int rank) {
   return std::get<Dump>(parse_input("rank_" + std::to_string(rank), std::move(bytes)));

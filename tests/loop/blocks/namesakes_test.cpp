@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "hangfuzz/fuzz/campaign.hpp"
-#include "hangfuzz/python/script.hpp"
+#include "hangfuzz/script/script.hpp"
 #include "loop/blocks/helpers.hpp"
 
 namespace hangfuzz::testing {
@@ -233,7 +233,7 @@ TEST(Namesakes, MakePyTorchsCalls) {
   ::setenv("HANGFUZZ_PYTHON", python, 0);  // NOLINT(concurrency-mt-unsafe)
 
   const Job script{.target = HANGFUZZ_SOURCE_DIR "/tests/loop/blocks/namesakes.py"};
-  const auto theirs = calls_of(python::script_loop(script, {}), script);
+  const auto theirs = calls_of(script::script_loop(script, {}), script);
   const auto ours = calls_of({.name = "blocks", .body = all_loops}, {});
   ASSERT_EQ(theirs.size(), namesake_ranks);
   for (std::size_t loop = 0; loop < loops.size(); ++loop) {

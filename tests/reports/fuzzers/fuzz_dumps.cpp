@@ -13,15 +13,15 @@ std::optional<Result> diagnosis_of(std::string_view input) {
   constexpr std::string_view separator = "\n----\n";
   constexpr std::size_t max_ranks = 4096;  // More only costs time.
   try {
-    reports::dumps::Inputs inputs;
+    dumps::Inputs inputs;
     for (std::size_t rank = 0; !input.empty() && rank < max_ranks; ++rank) {
       const auto file = input.substr(0, input.find(separator));
       input.remove_prefix(std::min(input.size(), file.size() + separator.size()));
-      auto contents = reports::dumps::parse_input("rank_" + std::to_string(rank), std::string{file});
-      if (auto* dump = std::get_if<reports::dumps::Dump>(&contents)) {
+      auto contents = dumps::parse_input("rank_" + std::to_string(rank), std::string{file});
+      if (auto* dump = std::get_if<dumps::Dump>(&contents)) {
         inputs.dumps.push_back(std::move(*dump));
       } else {
-        inputs.records.push_back(std::get<reports::dumps::Record>(std::move(contents)));
+        inputs.records.push_back(std::get<dumps::Record>(std::move(contents)));
       }
     }
     return reports::diagnose_inputs(std::move(inputs));

@@ -12,7 +12,7 @@ namespace hangfuzz::testing {
 // Whatever was accepted must render in every form, as text, and be read back once saved.
 inline void render_all(std::span<const reports::Report> all) {
   const auto check = [](const std::string& text) {
-    if (reports::printable(text, reports::Newlines::keep) != text) std::abort();
+    if (printable(text, Newlines::keep) != text) std::abort();
   };
   for (const reports::Report& report : all) check(reports::to_text(report.result, {.frames = true}));
   for (const auto render :

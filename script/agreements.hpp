@@ -1,0 +1,39 @@
+// What the ranks of one run settle behind the script's back, so that they are varied and shortened alike.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/script/channel.hpp"
+
+namespace hangfuzz::script {
+
+// python/hangfuzz/_sim/chooser.py is the other end.
+class Agreements {
+ public:
+  // The value at a variation point.
+  Message vary(Rank& rank, const Site& site, Message& request);
+  // The names of the points that this run varies.
+  static Message planned(Rank& rank);
+  // Whether some point of the script's has got another value than its real one.
+  [[nodiscard]] bool varied() const { return varied_; }
+  // The value that the first rank to use a key gave.
+  Message first(Message& request);
+  // The values of all the ranks that can come with a key while this one waits.
+  Message gather(Rank& rank, const Site& site, Message& request);
+
+ private:
+  struct Decision {
+    int rank;
+    Value value;
+  };
+  // By point and contents, so that data which several ranks hold alike is varied alike.
+  std::unordered_map<std::string, Decision> decisions_;
+  std::unordered_map<std::string, std::string> firsts_;
+  std::unordered_map<std::string, std::shared_ptr<Message>> gatherings_;
+  bool varied_ = false;
+};
+
+}  // namespace hangfuzz::script

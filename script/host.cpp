@@ -1,0 +1,270 @@
+#include "hangfuzz/script/host.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+
+namespace hangfuzz::script {
+namespace {
+
+constexpr Point hash_seed{.name = "hash.seed",
+                          .kind = "hash",
+                          .story = "rank {rank} hashes strings with another seed, as each real process does"};
+constexpr Point spawned_hash_seed{.name = "hash.seed",
+                                  .kind = "hash",
+                                  .scope = Scope::shared,
+                                  .story = "strings are hashed with another seed, as in each real process"};
+// Each needs a warm parent of its own.
+constexpr std::int64_t other_hash_seeds = 2;
+// About where making a warm parent quicker to fork pays in a single run.
+constexpr int many_ranks = 16;
+
+bool snapshots_are_allowed() {
+  const char* setting = std::getenv("HANGFUZZ_SNAPSHOTS");  // NOLINT(concurrency-mt-unsafe)
+  return setting == nullptr || std::string_view{setting} != "0";
+}
+
+// Whether the user's own launch gives every rank the same seed.
+bool hash_seed_is_fixed() {
+  const char* seed = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
+  return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
+}
+
+// Its snapshots cannot fit. To learn that from a miss would cost the other ranks theirs.
+bool is_reseeded(Rank& rank) {
+  return std::ranges::any_of(rank.driver().simulation()->planned(), [&](const Choice& choice) {
+    return choice.point == "random.seed" && choice.rank == rank.id();
+  });
+}
+
+}  // namespace
+
+Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Recording* recording)
+    : job_(std::move(job)), settings_(settings), purpose_(purpose), recording_(recording) {
+  // Each rank takes three descriptors.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  try {
+    if (settings.sandbox) sandbox_ = std::make_unique<sandbox::Supervisor>();
+  } catch (const sandbox::Unavailable& error) {
+    throw BadInput{
+        fmt::format("cannot keep the script from changing your files: {}. To let it, give "
+                    "--no-sandbox",
+                    error.what())};
+  }
+  if (!settings.many_runs) relay_ = std::make_unique<OutputRelay>();
+  if (sandbox_ && settings.many_runs && snapshots_are_allowed()) snapshots_.emplace(*sandbox_);
+}
+
+WarmParent& Host::parent(std::int64_t seed) {
+  if (const auto found = parents_.find(seed); found != parents_.end()) return found->second;
+  std::vector<std::string> environment;
+  if (sandbox_) environment.push_back(sandbox_->environment());
+  if (recording_ != nullptr) environment.push_back(recording_->environment());
+  if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
+  Job job = job_;
+  if (settings_.allow_network) job.parameters["allow-network"] = "1";
+  if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
+  Startup startup;
+  startup.environment = std::move(environment);
+  if (relay_) {
+    startup.output = relay_->stand_in_for(startup.output);
+    startup.errors = relay_->stand_in_for(startup.errors);
+  }
+  return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(startup)).first->second;
+}
+
+void Host::after_rank(Rank& rank) {
+  if (relay_) relay_->flush();  // So that its output comes before the report.
+  if (const auto gap = sandbox_ ? sandbox_->unsupported() : std::nullopt)
+    rank.driver().simulation()->doubt(*gap);
+}
+
+std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
+  if (hash_seed_is_fixed() || !parent(0).script_uses_sets()) return 0;
+  return rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown());
+}
+
+// One that has died is started again when it is next needed.
+void Host::reset_parents() {
+  if (lost_parents_ > 1) run_.imported.clear();  // It may be one of these imports that kills them.
+  const std::vector<pid_t> spared = snapshots_ ? snapshots_->processes() : std::vector<pid_t>{};
+  for (auto warm = parents_.begin(); warm != parents_.end();) {
+    if (warm->second.reset(run_.imported, spared)) {
+      ++warm;
+      continue;
+    }
+    ++lost_parents_;
+    if (snapshots_ && warm->first == 0) snapshots_->clear();
+    warm = parents_.erase(warm);
+  }
+}
+
+void Host::reset() {
+  launcher_.reset();
+  reset_parents();
+  if (sandbox_ && life_.is_first()) sandbox_->begin_run();
+  if (sandbox_) sandbox_->set_time(0);
+  run_ = {};
+  run_.handle_job = std::bind_front(&Host::handle_job, this);
+  if (sandbox_) {
+    // The ranks' clocks differ by microseconds. Files go by the one that is ahead.
+    run_.on_time = [this, latest = 0.0](double seconds) mutable {
+      latest = std::max(latest, seconds);
+      sandbox_->set_time(latest);
+    };
+  }
+  restarts_.reset();
+  if (sandbox_ && life_.is_first()) restarts_.emplace(*sandbox_, run_.sleeping, next_life_);
+  spawns_ = ended_ = 0;
+  rank_left_ = false;
+}
+
+void Host::begin_run(Rank& rank) {
+  life_ = std::exchange(next_life_, {});
+  if (snapshots_) {
+    if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
+    snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->planned().empty());
+  }
+  reset();
+  if (recording_ != nullptr) recording_->begin_run();
+  gpus_ = rank.local_size();
+  world_size_ = rank.world_size();
+  std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
+  if (script_spawns_.value_or(true) && parent(0).script_may_spawn()) start_launcher(rank);
+}
+
+// Ranks that the script starts share its hash seed, and others have one each. So that seed is offered for
+// variation only once the script is known to start them.
+void Host::start_launcher(Rank& rank) {
+  const detail::Placement& placement = rank.driver().placement();
+  const bool is_trial = !script_spawns_.has_value();
+  std::optional<int> ranks = launch(parent(is_trial ? 0 : choose_seed(rank, spawned_hash_seed)), placement);
+  if (const std::int64_t seed = is_trial && ranks ? choose_seed(rank, spawned_hash_seed) : 0; seed != 0) {
+    reset();
+    ranks = launch(parent(seed), placement);
+  }
+  if (ranks) check_spawned(*ranks, rank.world_size());
+}
+
+std::optional<int> Host::spawned_ranks() {
+  if (!parent(0).script_may_spawn()) return std::nullopt;
+  return launch(parent(0), {.world_size = gpus_, .local_size = gpus_});
+}
+
+// Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
+std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
+  launcher_ = std::make_unique<Child>(from.channel(), birth_of(Role::launcher, placement), settings_);
+  const std::optional<int> ranks = await_spawn();
+  if (life_.is_first()) script_spawns_ = ranks.has_value();
+  if (!ranks && life_.is_first()) reset();
+  return ranks;
+}
+
+// Nothing if the launcher ends instead.
+std::optional<int> Host::await_spawn() {
+  Message message = launcher_->receive();
+  const std::string_view verb = message.text();
+  if (verb == "finish") return std::nullopt;
+  if (verb == "spawn") {
+    ++spawns_;
+    return message.number();
+  }
+  const char* file = intern(message.text());
+  const Site site{file, message.number<std::uint32_t>()};
+  const std::string summary{message.text()};
+  std::string traceback{message.text()};
+  const bool refuses = sandbox_ && is_refusal(*sandbox_, life_, message);
+  throw Death{{summary, site, refuses ? RankError::About::expected : RankError::About::other},
+              std::move(traceback)};
+}
+
+void Host::check_spawned(int ranks, int world_size) const {
+  if (ranks == world_size) return;
+  throw BadInput{fmt::format("{} starts {} ranks itself, but the run has {}: give -n {}", job_.target, ranks,
+                             world_size, ranks)};
+}
+
+Birth Host::birth_of(Role role, const detail::Placement& placement) const {
+  return {.role = role, .placement = placement, .life = life_, .may_restart = sandbox_ && life_.is_first()};
+}
+
+std::unique_ptr<Child> Host::start_rank(Rank& rank) {
+  const Birth birth = birth_of(Role::rank, rank.driver().placement());
+  if (launcher_) return std::make_unique<Child>(launcher_->channel(), birth, settings_);
+  WarmParent& from = parent(choose_seed(rank, hash_seed));
+  if (!snapshots_) return std::make_unique<Child>(from.channel(), birth, settings_);
+  const bool as_usual = &from == &parent(0) && life_.is_first() && !is_reseeded(rank);
+  return snapshots_->start(from.channel(), birth, settings_, as_usual);
+}
+
+Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site,
+                         Message& request) {
+  if (verb == "job.refuse" && sandbox_) {
+    const std::string summary{request.text()};
+    std::string traceback{request.text()};
+    if (!is_refusal(*sandbox_, life_, request)) return {};
+    throw Death{{summary, site, RankError::About::expected}, std::move(traceback)};
+  }
+  if (!restarts_) Message::garbled();
+  if (verb == "job.step") return Message::of(restarts_->before_step(rank, process.id(), site, request));
+  restarts_->before_exit(request);
+  return {};
+}
+
+void Host::serve(Rank& rank) {
+  const std::unique_ptr<Child> process = start_rank(rank);
+  Proxy{rank, *process, run_, settings_}.serve();
+}
+
+// Lets the launcher go on once all its ranks have ended. Returns whether it has started more.
+bool Host::next_spawn(Rank& rank) {
+  const int served = spawns_;
+  if (++ended_ < rank.world_size()) {
+    // Waiting for the others would turn this rank's exit, which they may depend on, into a wait.
+    rank.driver().simulation()->pause(Site::unknown());
+    rank_left_ = rank_left_ || spawns_ == served;
+    return spawns_ > served;
+  }
+  launcher_->channel().send(Message::of("resume"));
+  const std::optional<int> ranks = await_spawn();
+  if (!ranks) return false;
+  if (rank_left_)
+    throw Unsupported{"the script starts ranks again, after some that ended at different times"};
+  check_spawned(*ranks, rank.world_size());
+  ended_ = 0;
+  return true;
+}
+
+void Host::run_rank(Rank& rank) {
+  // Runs also when a stuck rank is unwound.
+  const std::shared_ptr<void> at_end{nullptr, [&](void*) { after_rank(rank); }};
+  // The simulator's store is empty when a run begins.
+  if (rank.driver().store_add("hangfuzz/started", 1) == 1) begin_run(rank);
+  if (launcher_) {
+    if (spawns_ == 0) return;  // Started again, it has found nothing left to do.
+    do {
+      serve(rank);
+    } while (next_spawn(rank));
+  } else {
+    serve(rank);
+    ++ended_;
+  }
+  if (ended_ < rank.world_size() || !life_.is_first()) return;
+  if (!run_.joined_a_group) {
+    throw BadInput{
+        fmt::format("{} ended without calling torch.distributed.init_process_group, so there is "
+                    "nothing to check",
+                    job_.target == "-m" ? job_.arguments.front() : job_.target)};
+  }
+  run_.training.judge(*rank.driver().simulation());
+  // Of a launcher's ranks, several may come here.
+  if (restarts_ && rank.driver().store_add("hangfuzz/ended", 1) == 1) restarts_->after_job(rank);
+}
+
+}  // namespace hangfuzz::script

@@ -1,0 +1,27 @@
+// Finds Python, and starts a module of the hangfuzz package in it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace hangfuzz::script {
+
+// The program and arguments that call main() of hangfuzz.MODULE. The Python is the one that HANGFUZZ_PYTHON
+// names, else that of the checkout's .venv, else python3.
+std::vector<std::string> module_command(std::string_view module);
+
+struct Startup {
+  std::vector<std::string> command{};
+  std::vector<std::string> environment{};  // "NAME=value", over this process's own.
+  int output = 1;                          // What it gets as its standard output and error.
+  int errors = 2;
+  int link = -1;  // If set, a descriptor that the child gets as number 3.
+};
+
+// Throws BadInput if the program cannot be started.
+pid_t start(const Startup& startup);
+
+}  // namespace hangfuzz::script

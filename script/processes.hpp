@@ -1,0 +1,135 @@
+// The Python processes of a simulated job: warm parents, and the children that they fork.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/script/channel.hpp"
+#include "hangfuzz/script/interpreter.hpp"
+#include "hangfuzz/script/script.hpp"
+#include "hangfuzz/trace/errors.hpp"
+
+namespace hangfuzz::script {
+
+enum class Role : std::uint8_t {
+  rank,
+  launcher,  // Runs a script that may start ranks itself. If it does, it forks them on request.
+};
+
+enum class Purpose : std::uint8_t {
+  run,
+  probe,  // Only to see whether the script starts ranks itself. Its output is not shown.
+};
+
+// Which of a job's lives a process belongs to.
+struct Life {
+  double restarted_at = 0;  // On the script's clock; 0 in the first life.
+  bool had_ended = false;   // The job had run to its end before this restart.
+
+  [[nodiscard]] bool is_first() const { return restarted_at == 0; }
+};
+
+// What a new process is to be.
+struct Birth {
+  Role role = Role::rank;
+  detail::Placement placement{};
+  Life life{};
+  bool may_restart = false;
+  bool may_snapshot = false;
+};
+
+// A process ended without saying why.
+struct Death : RankError {
+  Death(RankError error, std::string python_stack)
+      : RankError(std::move(error)), stack(std::move(python_stack)) {}
+  std::string stack;
+};
+
+// A rank's process, or a launcher. It is killed, with all that it started, when this is destroyed.
+class Child {
+ public:
+  // Follows the conversation with a rank.
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void before_answer() = 0;
+    // Returns whether the message was for the observer alone.
+    virtual bool intercept(Child& process, const Message& message) = 0;
+  };
+
+  // `parent` is the channel of a process that forks on request, and must outlive this.
+  Child(Channel& parent, const Birth& birth, const Settings& settings,
+        std::unique_ptr<Observer> observer = {});
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  ~Child();
+
+  Channel& channel() { return channel_; }
+  [[nodiscard]] pid_t id() const { return process_; }
+  // The file that holds the payloads of its calls.
+  [[nodiscard]] int payloads() const { return payloads_.get(); }
+
+  void send(const Message& message);
+  // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
+  Message receive();
+
+ private:
+  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& birth, double patience);
+
+  [[noreturn]] void explain_death();
+  [[noreturn]] void explain_silence();
+  [[noreturn]] void explain_shortage(const std::string& shortage);
+  [[nodiscard]] std::string log() const;
+
+  Channel* parent_;
+  Channel channel_;
+  Descriptor payloads_;
+  Descriptor log_;  // Where Python writes its stack on a fatal signal.
+  std::string name_;
+  double patience_;
+  std::uint64_t earlier_memory_kills_;
+  pid_t process_ = 0;
+  std::unique_ptr<Observer> observer_;
+};
+
+// A process that has imported the script's libraries, so that each fork of it starts at once.
+class WarmParent {
+ public:
+  // `startup` gives its environment and its streams.
+  WarmParent(const Job& job, Purpose purpose, int gpus, Startup startup);
+  WarmParent(const WarmParent&) = delete;
+  WarmParent& operator=(const WarmParent&) = delete;
+  ~WarmParent();
+
+  Channel& channel() { return channel_; }
+  [[nodiscard]] bool script_may_spawn() const { return script_may_spawn_; }
+  [[nodiscard]] bool script_uses_sets() const { return script_uses_sets_; }
+  // False if a library has counted the GPUs as it loaded, and there were not this many.
+  [[nodiscard]] bool suits(int gpus) const { return !counted_gpus_ || gpus == gpus_; }
+
+  // Ends what is left of the last run but `spared`, and imports the library modules that its ranks had to.
+  // Returns false if the process has died.
+  [[nodiscard]] bool reset(const std::set<std::string>& modules, std::span<const pid_t> spared);
+
+ private:
+  WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus, Startup startup);
+
+  [[nodiscard]] bool await_ready();
+
+  Channel channel_;
+  pid_t process_ = 0;
+  int gpus_;
+  bool counted_gpus_ = false;
+  bool script_may_spawn_ = false;
+  bool script_uses_sets_ = false;
+};
+
+}  // namespace hangfuzz::script

@@ -1,0 +1,363 @@
+#include "hangfuzz/script/proxy.hpp"
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <deque>
+
+#include "hangfuzz/loop/points.hpp"
+#include "hangfuzz/script/remarks.hpp"
+#include "hangfuzz/script/store.hpp"
+#include "hangfuzz/trace/origins.hpp"
+
+namespace hangfuzz::script {
+namespace {
+
+using detail::Ticket;
+
+Ticket read_ticket(Message& message) {
+  return {.queue = message.number(), .position = message.number<std::uint64_t>()};
+}
+
+// What a rank says outside its turn, or through a child. hangfuzz/_sim/status_page.py is the other end.
+struct StatusPage {
+  bool thread_waits;  // To make a call.
+  std::string gap;    // Why the run cannot be judged, if it cannot.
+};
+
+StatusPage read_status_page(int payloads) {
+  std::array<char, 4096> page{};
+  std::ignore = ::pread(payloads, page.data(), page.size() - 1, 0);  // The file may end sooner.
+  return {.thread_waits = page[0] != 0, .gap = &page[1]};
+}
+
+// Makes a stream current for one request. Python names the stream each time.
+class OnStream {
+ public:
+  OnStream(detail::Simulation& simulation, Message& request)
+      : simulation_(simulation), device_(request.number()), stream_(request.number<std::int64_t>()) {
+    if (stream_ != 0) simulation_.select_stream(device_, stream_);
+  }
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+  ~OnStream() {
+    if (stream_ != 0) simulation_.select_stream(device_, 0);
+  }
+
+  [[nodiscard]] int device() const { return device_; }
+
+ private:
+  detail::Simulation& simulation_;
+  int device_;
+  std::int64_t stream_;
+};
+
+}  // namespace
+
+// Requests, with all that they point to.
+struct Proxy::Submission {
+  Site site;
+  int device;
+  std::vector<detail::Request> requests{};
+  std::deque<Buffer> buffers{};
+  std::vector<std::int64_t> splits{};
+  std::vector<std::optional<std::int64_t>> shape_only{};  // For each request.
+};
+
+Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings)
+    : rank_(rank),
+      driver_(rank.driver()),
+      simulation_(*driver_.simulation()),
+      process_(process),
+      run_(run),
+      settings_(settings),
+      self_(std::make_shared<Proxy*>(this)) {}
+
+Proxy::~Proxy() {
+  const StatusPage status = read_status_page(process_.payloads());
+  if (!status.gap.empty()) {
+    simulation_.doubt(status.gap);
+    simulation_.withhold_ok(status.gap, "");
+  }
+  if (!finished_ && status.thread_waits) {
+    simulation_.doubt(
+        "a background thread's distributed call was held back: it is made only while the main thread waits "
+        "for that thread");
+  }
+  if (run_.shortened_an_epoch && !has_epochs_) {
+    simulation_.doubt(fmt::format(
+        "--short-epochs shortened the epochs of other ranks, but rank {} has no loader: use --steps instead",
+        rank_.id()));
+  }
+}
+
+void Proxy::serve() {
+  send("answer", {});
+  while (!finished_) {
+    Message request = process_.receive();
+    if (const Answer answer = handle(request.text(), request)) send("answer", *answer);
+  }
+}
+
+void Proxy::send(std::string_view kind, const Message& values, std::int64_t before) {
+  shape_only_.await_others([&](std::int64_t id) {
+    return id < before && simulation_.peek(std::ranges::find(in_flight_, id, &InFlight::id)->ticket);
+  });
+  Message completed;
+  std::size_t count = 0;
+  std::erase_if(in_flight_, [&](const InFlight& call) {
+    if (!simulation_.peek(call.ticket) || (call.id >= before && shape_only_.travel_with(call.id)))
+      return false;
+    count += shape_only_.deliver(call.id, completed) + 1;
+    completed.add(call.id);
+    return true;
+  });
+  const double now = driver_.now();
+  run_.on_time(now);
+  Message message = Message::of(kind, now, count);
+  message.append(completed);
+  message.append(values);
+  process_.send(message);
+}
+
+void Proxy::interrupt(std::string_view kind, const Message& values, std::int64_t before) {
+  send(kind, values, before);
+  for (Message notice = process_.receive();; notice = process_.receive()) {
+    const std::string_view verb = notice.text();
+    if (verb == "resume") return;
+    take_notice(verb, notice);
+  }
+}
+
+// Another rank's fiber may be running, which this rank's errors must not reach.
+void Proxy::fill(std::int64_t call) {
+  try {
+    interrupt("fill", Message::of(call), call);
+  } catch (const std::runtime_error& error) {
+    simulation_.doubt(error.what());
+  }
+}
+
+Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
+  if (verb == "submit") return submit(request);
+  if (verb == "vary") return run_.agreements.vary(rank_, read_site(request), request);
+  if (verb == "planned") return Agreements::planned(rank_);
+  if (verb == "varied") return Message::of(run_.agreements.varied());
+  if (verb == "join") return join_group(request);
+  if (verb == "fail") fail(request);
+  if (verb.starts_with("store.")) return answer_store(rank_, verb, read_site(request), request);
+  if (verb.starts_with("call.")) return handle_call(verb, request);
+  if (verb.starts_with("job.")) return run_.handle_job(rank_, process_, verb, read_site(request), request);
+  take_notice(verb, request);
+  return std::nullopt;
+}
+
+void Proxy::take_notice(std::string_view verb, Message& notice) {
+  if (verb == "site") {
+    const char* file = intern(notice.text());
+    Site& site = sites_.emplace_back(file, notice.number<std::uint32_t>());
+    site.origin = intern(notice.text());
+    site.frames = intern(notice.text());
+    if (*site.origin == '\0') site.origin = origin_of(site.frames);
+  } else if (verb == "visit") {
+    run_.agreements.vary(rank_, read_site(notice), notice);
+  } else if (verb == "segment") {
+    const auto offset = notice.number<std::int64_t>();
+    const auto bytes = notice.number<std::size_t>();
+    void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, process_.payloads(), offset);
+    if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
+    segments_.push_back({offset, static_cast<std::int64_t>(bytes),
+                         std::shared_ptr<void>{memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }}});
+  } else if (verb == "parcel") {
+    const auto number = notice.number<std::int64_t>();
+    shape_only_.post(number, notice.text());
+  } else if (verb == "imported") {
+    while (!notice.at_end()) run_.imported.emplace(notice.text());
+  } else if (verb == "trained") {
+    run_.training.note_pass();
+  } else if (verb == "untrained") {
+    run_.training.note_none(notice);
+  } else if (verb == "epochs") {
+    has_epochs_ = true;
+  } else if (verb == "shortened") {
+    run_.shortened_an_epoch = true;
+    simulation_.left_out(std::string{notice.text()});
+  } else if (verb == "finish") {
+    finished_ = true;
+  } else {
+    take_remark(rank_, sites_, verb, notice);
+  }
+}
+
+// The requests that map onto one call of the driver.
+Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
+  const Site site = read_site(request);
+  if (verb == "call.wait") {
+    const OnStream stream{simulation_, request};
+    const Ticket ticket = read_ticket(request);
+    driver_.wait(ticket, site);
+    simulation_.settle(ticket, site);
+  } else if (verb == "call.block") {
+    const Ticket ticket = read_ticket(request);
+    const Op op = request.name<Op>();
+    return Message::of(simulation_.block(ticket, op, request.patience(), site));
+  } else if (verb == "call.block_stream") {
+    const OnStream stream{simulation_, request};
+    simulation_.block(simulation_.record_event(stream.device()), Op::read, std::nullopt, site);
+  } else if (verb == "call.block_device") {
+    driver_.synchronize_device(request.number(), site);
+  } else if (verb == "call.record_event") {
+    const OnStream stream{simulation_, request};
+    const Ticket ticket = simulation_.record_event(stream.device());
+    return Message::of(ticket.queue, ticket.position);
+  } else if (verb == "call.wait_event") {
+    const OnStream stream{simulation_, request};
+    simulation_.stream_wait(stream.device(), read_ticket(request));
+  } else if (verb == "call.poll") {
+    detail::offer_pause(driver_, site);
+    return Message::of(driver_.reached(read_ticket(request), site));
+  } else if (verb == "call.split") {
+    detail::Membership& parent = *groups_.at(request.number<std::size_t>());
+    driver_.split(parent, request.number(), rank_.id(), site);
+  } else if (verb == "call.race") {
+    detail::offer_pause(driver_, site);
+  } else if (verb == "call.sleep") {
+    ++run_.sleeping;
+    driver_.sleep(request.number<double>(), site);
+    --run_.sleeping;
+  } else if (verb == "call.elapse") {
+    driver_.elapse(request.number<double>(), site);
+  } else if (verb == "call.first") {
+    return run_.agreements.first(request);
+  } else if (verb == "call.gather") {
+    return run_.agreements.gather(rank_, site, request);
+  } else if (verb == "call.cut") {
+    simulation_.cut(std::string{request.text()}, site);
+  } else if (verb == "call.cut_unless_awaited") {
+    simulation_.cut_unless_awaited(std::string{request.text()}, site);
+  } else if (verb == "call.exit") {
+    simulation_.set_exit(site, "");
+    driver_.drain();
+  } else {
+    Message::garbled();
+  }
+  return Message{};
+}
+
+Message Proxy::join_group(Message& request) {
+  const Site site = read_site(request);
+  detail::GroupSpec spec{.name = std::string{request.text()},
+                         .backend = request.name<Backend>(),
+                         .timeout = request.number<double>()};
+  if (const int device = request.number(); device != host_device) spec.bound_device = device;
+  while (!request.at_end()) spec.members.push_back(request.number());
+  run_.joined_a_group = true;
+  groups_.push_back(&driver_.join_group(spec, site));
+  return Message::of(groups_.size() - 1);
+}
+
+Message Proxy::submit(Message& request) {
+  const Site site = read_site(request);
+  const OnStream stream{simulation_, request};
+  const auto id = request.number<std::int64_t>();
+  const std::string_view mode = request.text();
+  const bool payload_is_late = request.flag();
+  Submission submission{.site = site, .device = stream.device()};
+  while (!request.at_end()) read_call(request, submission);
+
+  std::function<void()> fill_later;
+  if (payload_is_late) {
+    // The host ran ahead of the call that gives it this input, and can compute it only once that is done.
+    fill_later = [self = std::weak_ptr{self_}, id] {
+      if (const auto proxy = self.lock()) (*proxy)->fill(id);
+    };
+  }
+  for (std::size_t index = 0; index < submission.requests.size(); ++index) {
+    const detail::Request& call = submission.requests[index];
+    if (const auto payload = submission.shape_only[index]) {
+      shape_only_.join(id, *payload, call, fill_later);
+    } else if (call.input != nullptr) {
+      call.input->memory().fill = fill_later;
+    }
+  }
+  const Ticket ticket =
+      mode == "batch" ? driver_.submit_batch(submission.requests)
+                      : driver_.submit(submission.requests.at(0),
+                                       mode == "blocking" ? detail::Mode::blocking : detail::Mode::async);
+  in_flight_.push_back({id, ticket});
+  if (mode == "blocking") simulation_.settle(ticket, site);
+  return Message::of(ticket.queue, ticket.position);
+}
+
+void Proxy::read_call(Message& request, Submission& submission) {
+  const int group = request.number();
+  detail::Request& made = submission.requests.emplace_back();
+  made.membership = groups_.at(static_cast<std::size_t>(group));
+  made.call = {.op = request.name<Op>(),
+               .dtype = request.name<DType>(),
+               .reduction = request.name<Reduction>(),
+               .device = submission.device,
+               .peer = request.number(),
+               .tag = request.number(),
+               .count = request.number<std::int64_t>(),
+               .site = submission.site};
+  auto& payload = submission.shape_only.emplace_back();
+  for (const Buffer** side : {&made.input, &made.output}) {
+    const Buffer& buffer = submission.buffers.emplace_back(read_buffer(request, made.call, payload));
+    if (buffer.defined()) *side = &buffer;
+  }
+  if (made.call.op == Op::all_reduce || made.call.op == Op::broadcast) made.output = made.input;
+  if (made.call.count == any_count) {
+    const auto members = static_cast<std::size_t>(made.membership->group().size());
+    submission.splits.resize(2 * members);
+    for (std::int64_t& split : submission.splits) split = request.number<std::int64_t>();
+    made.input_splits = std::span{submission.splits}.first(members);
+    made.output_splits = std::span{submission.splits}.last(members);
+  }
+  if (settings_.breakpoint) offer_debugger(made.call, group);
+}
+
+// The offset is -1 for no buffer, and -2 - N for a shape-only one with payload N.
+Buffer Proxy::read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& payload) {
+  const auto offset = request.number<std::int64_t>();
+  const auto count = request.number<std::int64_t>();
+  if (offset == -1) return {};
+  if (offset < 0) {
+    payload = -2 - offset;
+    const auto bytes = static_cast<std::size_t>(count) * size_of(call.dtype);
+    return {driver_, driver_.allocate(bytes, call.device, true), count, call.dtype};
+  }
+  const std::int64_t end = offset + count * static_cast<std::int64_t>(size_of(call.dtype));
+  const auto segment = std::ranges::find_if(segments_, [&](const Segment& part) {
+    return part.offset <= offset && end <= part.offset + part.bytes;
+  });
+  if (count < 0 || segment == segments_.end()) Message::garbled();
+  return rank_.view(static_cast<std::byte*>(segment->memory.get()) + (offset - segment->offset), count,
+                    call.dtype, Device{call.device}, segment->memory);
+}
+
+void Proxy::offer_debugger(const Call& call, int group) {
+  const bool collective = is_collective(call.op);
+  const std::uint64_t sequence =
+      ++sequences_[{group, collective ? Op::barrier : call.op, collective ? no_rank : call.peer}];
+  const Breakpoint& wanted = *settings_.breakpoint;
+  if (wanted.rank == rank_.id() && wanted.call.op == call.op && same_line(wanted.call.site, call.site) &&
+      sequence >= wanted.call.sequence) {
+    interrupt("debug", {});
+  }
+}
+
+void Proxy::fail(Message& report) {
+  const Site site = read_site(report);
+  const bool about_communication = report.flag();
+  const std::string summary{report.text()};
+  simulation_.set_exit(site, std::string{report.text()});
+  if (const auto& wanted = settings_.breakpoint; wanted && wanted->rank == rank_.id()) interrupt("debug", {});
+  throw RankError{summary, site,
+                  about_communication ? RankError::About::communication : RankError::About::other};
+}
+
+}  // namespace hangfuzz::script

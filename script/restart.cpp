@@ -1,0 +1,101 @@
+#include "hangfuzz/script/restart.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "hangfuzz/sandbox/posix.hpp"
+
+namespace hangfuzz::script {
+namespace {
+
+constexpr std::string_view restart_assumption = "the job may be started again with the same command";
+constexpr double seconds_in_queue = 60;
+constexpr int longest_save = 3600;  // Seconds.
+
+}  // namespace
+
+void Restarts::read_report(Message& request) {
+  latest_clock_ = std::max(latest_clock_, request.number<double>());
+  while (!request.at_end()) sought_.emplace(request.text());
+}
+
+bool Restarts::may_read_back(const std::string& path) const {
+  // A folder that was moved into place holds what is below it.
+  if (const auto next = sought_.lower_bound(path + '/');
+      next != sought_.end() && sandbox::is_below(*next, path))
+    return true;
+  for (std::string above = path; above.starts_with('/'); above = sandbox::parent_of(above)) {
+    if (sought_.contains(above)) return true;
+    if (above == "/" || above == "/dev" || above == "/proc") break;
+  }
+  return false;
+}
+
+// Other threads and processes, such as a tracker's, write at no fixed step.
+bool Restarts::has_new_checkpoint() {
+  bool found = false;
+  for (const pid_t thread : training_) {
+    found |= std::ranges::any_of(files_.take_written(thread),
+                                 [&](const auto& path) { return may_read_back(path); });
+  }
+  return found;
+}
+
+bool Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message& request) {
+  const auto step = request.number<std::uint64_t>();
+  saves_in_background_ |= request.flag();
+  read_report(request);
+  if (training_.insert(process).second) std::ignore = files_.take_written(process);
+  // The first rank to come decides for all, so that they count the point's visits alike.
+  if (step > furthest_step_) {
+    furthest_step_ = step;
+    if (!sought_.empty() && has_new_checkpoint() && !saves_in_background_) steps_after_saves_.insert(step);
+  }
+  if (!steps_after_saves_.contains(step))
+    return !sought_.empty() || std::ssize(training_) < rank.world_size();
+  const std::string story = fmt::format(
+      "the job is killed before backward pass {}, and started again on the files that it wrote", step);
+  const Point killed{"job.killed", "restart", Scope::shared, story, restart_assumption};
+  if (rank.vary(killed, false, site)) kill_job(rank, site);
+  return true;
+}
+
+// The others run until they stop here too, or wait for this rank. One that sleeps may still be saving.
+void Restarts::kill_job(Rank& rank, const Site& site) {
+  ++stopped_;
+  rank.driver().simulation()->pause(site);
+  for (int waited = 0; stopped_ < rank.world_size() && sleeping_ > 0 && waited < longest_save; ++waited) {
+    rank.driver().sleep(1, site);
+    rank.driver().simulation()->pause(site);
+  }
+  restart(false);
+}
+
+void Restarts::before_exit(Message& request) { read_report(request); }
+
+void Restarts::after_job(Rank& rank) {
+  constexpr Point ended{"job.rerun", "restart", Scope::shared,
+                        "the job ends, and is started again on the files that it wrote", restart_assumption};
+  const auto matters = [&](const std::string& path) { return may_read_back(path); };
+  if (sought_.empty() || std::ranges::none_of(files_.own_files(), matters)) return;
+  if (rank.vary(ended, false, Site::unknown())) restart(true);
+}
+
+void Restarts::restart(bool had_ended) {
+  next_life_ = {.restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended};
+  throw detail::StartAgain{.is_restart = true};
+}
+
+bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence) {
+  if (evidence.at_end()) return false;
+  const bool by_own_code = evidence.flag();
+  std::set<std::string> read;
+  while (!evidence.at_end()) read.emplace(evidence.text());
+  const bool tried_to_resume =
+      std::ranges::any_of(files.own_files(), [&](const std::string& path) { return read.contains(path); });
+  // A job may read its checkpoint, and say that nothing is left to do.
+  return !tried_to_resume || (life.had_ended && by_own_code);
+}
+
+}  // namespace hangfuzz::script

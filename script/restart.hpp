@@ -1,0 +1,56 @@
+// The job is killed, or ends, and is started again on the files that it wrote.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <set>
+#include <string>
+
+#include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/sandbox/supervisor.hpp"
+#include "hangfuzz/script/processes.hpp"
+
+namespace hangfuzz::script {
+
+// Offers the restarts of a job's first life. python/hangfuzz/_sim/restart.py is the other end.
+//
+// A restart is worth trying once the job has written to a path that it looked for before it began to train.
+// It is killed with every rank at the start of the same backward pass, so no checkpoint is half written.
+class Restarts {
+ public:
+  // `sleeping` counts the ranks that are asleep. Before a restart is thrown, `next_life` is filled in.
+  Restarts(sandbox::Supervisor& files, const int& sleeping, Life& next_life)
+      : files_(files), sleeping_(sleeping), next_life_(next_life) {}
+
+  // A rank is about to make a backward pass. Returns whether it need report later ones.
+  bool before_step(Rank& rank, pid_t process, const Site& site, Message& request);
+  // A rank has run its program to the end.
+  void before_exit(Message& request);
+  // All ranks have ended, and this one last.
+  void after_job(Rank& rank);
+
+ private:
+  void read_report(Message& request);
+  [[nodiscard]] bool may_read_back(const std::string& path) const;
+  [[nodiscard]] bool has_new_checkpoint();
+  [[noreturn]] void kill_job(Rank& rank, const Site& site);
+  [[noreturn]] void restart(bool had_ended);
+
+  sandbox::Supervisor& files_;
+  const int& sleeping_;
+  Life& next_life_;
+  std::set<std::string> sought_;
+  std::set<pid_t> training_;  // The main threads of the ranks that have begun to train.
+  std::uint64_t furthest_step_ = 0;
+  std::set<std::uint64_t> steps_after_saves_;
+  bool saves_in_background_ = false;
+  double latest_clock_ = 0;
+  int stopped_ = 0;
+};
+
+// Whether a restarted job that has failed only refuses to start over its own output, and is right to. If not,
+// its resume is broken. `evidence` is what refusal_evidence in restart.py gives.
+bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence);
+
+}  // namespace hangfuzz::script
