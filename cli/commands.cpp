@@ -21,6 +21,7 @@
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/reports/accept.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
@@ -64,7 +65,7 @@ int run_command(const Options& given) {
   const Options options = with_settings(given, project.settings);
   const fuzz::Target target = make_target(options, options.operands);
   Result result = show_one_run(target, {.world_size = single_world_size(options, target)});
-  if (target.loop.external) accept_findings(result, project.accepted);
+  if (target.loop.external) reports::accept_findings(result, project.accepted);
   return deliver(std::move(result), options);
 }
 
@@ -73,7 +74,7 @@ int fuzz_command(const Options& given) {
   const Options options = with_settings(given, project.settings);
   const fuzz::Target target = make_target(options, options.operands);
   Result result = search(target);
-  if (target.loop.external) accept_findings(result, project.accepted);
+  if (target.loop.external) reports::accept_findings(result, project.accepted);
   return deliver(std::move(result), options);
 }
 
@@ -123,7 +124,7 @@ int suite_command(const Options& options) {
     }
     const auto started = std::chrono::steady_clock::now();
     Result result = search(target);
-    if (target.loop.external) accept_findings(result, project.accepted);
+    if (target.loop.external) reports::accept_findings(result, project.accepted);
     suite.push_back(
         {expected, std::move(result), Seconds{std::chrono::steady_clock::now() - started}.count()});
     // That entry keeps the suite from passing. One for each of the rest would bury what was found.

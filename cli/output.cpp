@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <iostream>
 #include <system_error>
 
 #include "hangfuzz/reports/advice.hpp"
+#include "hangfuzz/reports/outcome.hpp"
 #include "hangfuzz/reports/text.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -44,11 +44,9 @@ int deliver(std::span<const reports::Report> all, const Options& options) {
   const std::string unprinted = try_to_print(reports::to_text(all, style) + annotations);
   const std::string unwritten = reports::write_outputs(options.outputs, all);
   if (!unprinted.empty() || !unwritten.empty()) throw BadInput{reports::join({unprinted, unwritten}, "; ")};
-  const auto wrong = [](const reports::Report& report) {
-    return !report.passed() && report.result.verdict() != Verdict::inconclusive;
-  };
-  if (std::ranges::any_of(all, wrong)) return exit_finding;
-  return std::ranges::all_of(all, &reports::Report::passed) ? exit_ok : exit_inconclusive;
+  const reports::Outcome outcome = reports::outcome_of(all);
+  if (outcome == reports::Outcome::failed) return exit_finding;
+  return outcome == reports::Outcome::passed ? exit_ok : exit_inconclusive;
 }
 
 int deliver(Result result, const Options& options) {

@@ -1,10 +1,6 @@
 // What the commands do differently for a PyTorch script. All throw BadInput.
 #pragma once
 
-#include <span>
-#include <string>
-#include <vector>
-
 #include "hangfuzz/cli/options.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/script/script.hpp"
@@ -12,9 +8,6 @@
 namespace hangfuzz::cli {
 
 script::Settings script_settings(const Options& options);
-
-// Moves the findings that the project accepts into notes, and gives each of the others its key.
-void accept_findings(Result& result, std::span<const std::string> accepted);
 
 // Runs the case once more, and starts Python's debugger in the rank that the finding blames.
 void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options);

@@ -19,7 +19,7 @@ namespace hangfuzz::fuzz {
 namespace {
 
 // Each takes many seconds to be sure of.
-constexpr int most_endless_runs = 3;
+constexpr int max_endless_runs = 3;
 constexpr double seconds_between_bookmarks = 2;
 
 class Campaign {
@@ -82,7 +82,7 @@ class Campaign {
       for (const AppliedChoice& applied : report.applied) avoided_points_.insert(applied.choice.point);
     }
     Findings& kept = report.finding->kind == Verdict::inconclusive ? inconclusive_ : findings_;
-    if (kept.add(*report.finding) && kept.size() <= Findings::most_reported)
+    if (kept.add(*report.finding) && kept.size() <= Findings::max_reported)
       store_.save_draft(*report.finding);
   }
 
@@ -182,7 +182,7 @@ class Campaign {
 
   void search() {
     for (bool busy = true; busy && !interrupted();) {
-      const bool stopping = elapsed() > budget_.seconds || endless_runs_ >= most_endless_runs;
+      const bool stopping = elapsed() > budget_.seconds || endless_runs_ >= max_endless_runs;
       busy = false;
       for (const auto& worker : workers_) {
         std::optional<Block> block = worker->block();

@@ -100,7 +100,7 @@ void Explorer::judge_observations(const Plan& plan, sim::Outcome& outcome) {
 void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
   for (const sim::PointInfo* point : outcome.reached) {
     const auto [entry, is_new] = point_numbers_.try_emplace(point, point_numbers_.size());
-    if (entry->second >= Journal::most_points) continue;
+    if (entry->second >= Journal::max_points) continue;
     if (is_new) listener_->on_point(*point);
     const auto is_at_point = [&](const AppliedChoice& applied) {
       return applied.choice.point == point->name;

@@ -33,11 +33,11 @@ std::vector<Finding> Findings::distinct() const {
 
 std::vector<Finding> Findings::to_report(std::vector<std::string>& notes) const {
   std::vector<Finding> findings = distinct();
-  if (findings.size() <= most_reported) return findings;
+  if (findings.size() <= max_reported) return findings;
   notes.push_back(
-      fmt::format("{} more {} are left out; see to these first", findings.size() - most_reported,
+      fmt::format("{} more {} are left out; see to these first", findings.size() - max_reported,
                   findings.front().kind == Verdict::inconclusive ? "inconclusive runs" : "findings"));
-  findings.resize(most_reported);
+  findings.resize(max_reported);
   return findings;
 }
 

@@ -11,7 +11,7 @@ namespace hangfuzz::fuzz {
 // Each distinct finding once. What it holds does not depend on the order in which they were added.
 class Findings {
  public:
-  static constexpr std::size_t most_reported = 20;
+  static constexpr std::size_t max_reported = 20;
 
   // Of two with one identity it keeps the earlier run's. Returns whether the identity is new.
   bool add(Finding finding);

@@ -13,7 +13,7 @@ namespace hangfuzz::fuzz {
 // What a worker is doing and has done, in memory that it shares with its parent: the worker may die at any
 // moment, and a message for each run would cost more than a short run does.
 struct Journal {
-  static constexpr std::size_t most_points = 4096;
+  static constexpr std::size_t max_points = 4096;
   struct PointCounts {
     std::uint64_t reached;
     std::uint64_t varied;
@@ -34,7 +34,7 @@ struct Journal {
   std::atomic<std::uint64_t> calls;
   std::uint64_t trace_hash;
   std::uint64_t handled_errors;
-  std::array<PointCounts, most_points> points;  // In the order in which the worker announced them.
+  std::array<PointCounts, max_points> points;  // In the order in which the worker announced them.
 
   std::uint64_t current_run;  // 0 for one that is not counted.
   std::size_t plan_size;

@@ -18,7 +18,7 @@ using sim::PointSample;
 using sim::PointVisits;
 
 // Several delays must stay under a timeout together, and a plan of many faults seldom gets far.
-constexpr std::size_t most_choices = 6;
+constexpr std::size_t max_choices = 6;
 
 class Dice {
  public:
@@ -110,7 +110,7 @@ rc::Gen<Plan> scattered(const Space& space) {
     Plan plan = space.plan;
     const auto points = draw_points(dice, space);
     const std::size_t wanted = 1 + dice.below(3);
-    for (std::size_t count = 0; count < wanted || (count < most_choices && dice.one_in(4)); ++count) {
+    for (std::size_t count = 0; count < wanted || (count < max_choices && dice.one_in(4)); ++count) {
       const PointVisits& point = *dice.among(points);
       add_choice(dice, plan, point, draw_rank(dice, point));
     }
@@ -120,11 +120,11 @@ rc::Gen<Plan> scattered(const Space& space) {
 
 // One fault on every rank, each at a time of its own: the counts then agree, and the contents do not.
 rc::Gen<Plan> on_every_rank(const Space& space) {
-  constexpr int most_ranks = 16;
+  constexpr int max_ranks = 16;
   return plan_generator([&space](Dice& dice) {
     Plan plan = space.plan;
     const PointVisits& point = *dice.among(draw_points(dice, space));
-    if (point.scope == Scope::shared || point.ranks.size() > most_ranks ||
+    if (point.scope == Scope::shared || point.ranks.size() > max_ranks ||
         !find_variation_kind(point.kind)->is_fault) {
       add_choice(dice, plan, point, draw_rank(dice, point));
       return plan;
@@ -219,7 +219,7 @@ Plan RandomPlans::next() {
 }
 
 void RandomPlans::steer_towards(Space space) {
-  if (!space.points.empty() && space.plan.choices.size() < most_choices)
+  if (!space.points.empty() && space.plan.choices.size() < max_choices)
     state_->corpus.push_back(std::move(space));
 }
 

@@ -13,9 +13,9 @@ namespace {
 // Sending a trace costs far more than making it. Unless all of it is asked for, only its end goes: each
 // rank's first unfinished call, with its share of those before and after. Nothing goes if even that is large.
 std::optional<Trace> end_of(const Trace& trace) {
-  constexpr std::ptrdiff_t most_calls = 10'000;
+  constexpr std::ptrdiff_t max_calls = 10'000;
   constexpr std::ptrdiff_t least_share = 4;
-  const std::ptrdiff_t share = most_calls / std::ssize(trace.ranks);
+  const std::ptrdiff_t share = max_calls / std::ssize(trace.ranks);
   if (share < least_share) return std::nullopt;
   Trace end = trace;
   for (RankRecord& record : end.ranks) {

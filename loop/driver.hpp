@@ -13,6 +13,7 @@
 
 #include "hangfuzz/loop/buffer.hpp"
 #include "hangfuzz/loop/membership.hpp"
+#include "hangfuzz/loop/report.hpp"
 #include "hangfuzz/trace/choice.hpp"
 
 namespace hangfuzz::detail {
@@ -64,18 +65,9 @@ struct Replica {
   std::uint64_t last_calls = 0;
 };
 
-// The values that one line gave to its reductions in one step. If a change of hash seed alone changes their
-// order and not their contents, then real ranks, whose seeds differ, pair unrelated values.
-struct Contribution {
-  int rank = 0;
-  Call call{};
-  std::uint64_t order = 0;     // A digest of the values as they came,
-  std::uint64_t contents = 0;  // and of the same values sorted.
-};
-
 // Thrown by a simulated rank: all ranks are unwound, and the loop begins again within the same run.
 struct StartAgain {
-  // The job's second life, in which the choices made so far stand. If not, the first attempt is forgotten.
+  // The job is restarted, and the choices made so far stand. If not, the first attempt is forgotten.
   bool is_restart = false;
 };
 
@@ -165,34 +157,21 @@ class Simulation {
   virtual void race(const Site& site) = 0;
   // Where the rank's program ended, and text to show with its error if it fails.
   virtual void set_exit(const Site& site, std::string detail) = 0;
-  // A remark for the result, given once however many ranks and runs make it.
-  virtual void note(std::string text) = 0;
-  // Makes the run inconclusive if it goes wrong. A stuck rank may call it as it is unwound.
-  virtual void doubt(std::string cause) = 0;
-  // Makes the run inconclusive if it does not go wrong. `detail` is shown as it is. Only the first is kept.
-  virtual void withhold_ok(std::string cause, std::string detail) = 0;
   // The plan's choices. No other point gets a value but its real one.
   [[nodiscard]] virtual std::span<const Choice> planned() const = 0;
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
-  // `what`, unless it is empty, goes to left_out.
+  // `what`, unless it is empty, is reported as LeftOut.
   virtual void cut(std::string what, const Site& site) = 0;
   // As cut, at the start of a step. It returns if another rank is left waiting and the calls so far do not
   // show why: the rank then makes that step, and is cut for good.
   virtual void cut_unless_awaited(std::string what, const Site& site) = 0;
   // Marks the start of a training step, in a run that may be cut.
   virtual void begin_step() = 0;
-  // This rank's error may come from a shortened epoch.
-  virtual void suspect_short_epochs() = 0;
   // The rank tears down its groups because of an injected error. Unless it makes another call, it has stopped
   // with that error, whatever its exit status.
   virtual void leave_because_of(std::string error, const Site& site, std::string detail) = 0;
-  // Tells the user of a part of the job that the run does not have.
-  virtual void left_out(std::string what) = 0;
-  // A line that a clean result lists, unless some rank of some run says that it ran.
-  virtual void watch_line(const Site& site, std::string_view holds, bool ran) = 0;
-  // The run has shown that the point cannot vary after all, so the search is not to hear of it.
-  virtual void retract(std::string_view point) = 0;
-  virtual void report_contribution(const Contribution& contribution) = 0;
+
+  virtual void report(Report report) = 0;
 };
 
 }  // namespace hangfuzz::detail

@@ -43,7 +43,7 @@ bool register_loop(std::string name, LoopOptions options, void (*body)(Rank&), S
 // The loop's defaults with `overrides` applied. Throws BadInput for a key that it does not declare.
 Parameters parameters_for(const Loop& loop, const Parameters& overrides);
 
-// One rank's whole life, on any driver.
+// Runs one rank from start to end, on any driver.
 void run_rank(const Loop& loop, Driver& driver, const Parameters& parameters);
 
 }  // namespace detail

@@ -21,7 +21,7 @@ namespace hangfuzz::real {
 namespace {
 
 // Gloo connects every pair of ranks, and each connection takes a descriptor on both sides.
-constexpr int most_local_ranks = 256;
+constexpr int max_local_ranks = 256;
 
 // The ranks' processes. None outlives this object, or this process.
 class Children {
@@ -133,11 +133,11 @@ Ending launch(const Loop& loop, const Job& job, const Plan& plan, const Options&
 }  // namespace
 
 void check_local_ranks(int ranks) {
-  if (ranks < 1 || ranks > most_local_ranks) {
+  if (ranks < 1 || ranks > max_local_ranks) {
     throw BadInput{
         fmt::format("one machine runs from 1 to {} real ranks, not {}; for more, use torchrun, "
                     "mpirun or srun",
-                    most_local_ranks, ranks)};
+                    max_local_ranks, ranks)};
   }
 }
 

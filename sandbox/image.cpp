@@ -11,8 +11,8 @@
 namespace hangfuzz::sandbox {
 namespace {
 
-constexpr std::size_t most_imaged_changes = 512;
-constexpr off_t most_imaged_bytes = off_t{256} << 20U;
+constexpr std::size_t max_imaged_changes = 512;
+constexpr off_t max_imaged_bytes = off_t{256} << 20U;
 // A smaller file can be rewritten within one tick of the file system's clock.
 constexpr off_t dated_from_bytes = off_t{1} << 20U;
 
@@ -56,7 +56,7 @@ bool Image::operator==(const Image& other) const {
 }
 
 std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared_ptr<const Image>& earlier) {
-  if (overlay.changes_.size() > most_imaged_changes) return nullptr;
+  if (overlay.changes_.size() > max_imaged_changes) return nullptr;
   auto image = std::make_shared<Image>();
   image->changes_ = overlay.changes_;
   image->paths_ = overlay.paths_;
@@ -71,7 +71,7 @@ std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared
     checked(lstat(entry.real.c_str(), &item.status));
     bytes += item.status.st_size;
     const bool linked = !entry.is_directory() && item.status.st_nlink > 1;
-    if (bytes > most_imaged_bytes || linked || entry.type == S_IFSOCK) return nullptr;
+    if (bytes > max_imaged_bytes || linked || entry.type == S_IFSOCK) return nullptr;
     const Item* before =
         earlier && earlier->items_.contains(entry.real) ? &earlier->items_.at(entry.real) : nullptr;
     if (before == nullptr || !is_unchanged(item.status, before->status)) {

@@ -8,7 +8,7 @@
 namespace hangfuzz::sandbox {
 namespace {
 
-constexpr int most_links = 40;
+constexpr int max_links = 40;
 
 std::string link_target(const std::string& link) { return std::filesystem::read_symlink(link); }
 
@@ -55,7 +55,7 @@ class Walk {
   }
 
   void follow_link() {
-    if (++links_ > most_links) fail(ELOOP);
+    if (++links_ > max_links) fail(ELOOP);
     const Entry& link = trail_.back();
     const bool is_self = link.path == "/proc/self" || link.path == "/proc/thread-self";
     const std::string target = is_self ? caller_.proc_path(".") : link_target(link.real);

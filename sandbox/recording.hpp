@@ -7,7 +7,7 @@
 namespace hangfuzz::sandbox {
 
 // A file without a name that all runs of a command share, in all its workers and past the sandbox.
-// hangfuzz/_outside/recording.py keeps in it what the network has answered.
+// hangfuzz/_network/recording.py keeps in it what the network has answered.
 class Recording {
  public:
   Recording();  // Throws Unavailable.

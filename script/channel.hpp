@@ -1,4 +1,4 @@
-// The link to one Python process. python/hangfuzz/_sim/wire.py is the other end.
+// The link to one Python process. hangfuzz/_rank/channel.py is the other end.
 #pragma once
 
 #include <charconv>

@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <functional>
+
+#include "hangfuzz/script/verbs.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -82,7 +83,7 @@ WarmParent& Host::parent(std::int64_t seed) {
 void Host::after_rank(Rank& rank) {
   if (relay_) relay_->flush();  // So that its output comes before the report.
   if (const auto gap = sandbox_ ? sandbox_->unsupported() : std::nullopt)
-    rank.driver().simulation()->doubt(*gap);
+    rank.driver().simulation()->report(detail::InconclusiveIfWrong{*gap});
 }
 
 std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
@@ -108,10 +109,12 @@ void Host::reset_parents() {
 void Host::reset() {
   launcher_.reset();
   reset_parents();
-  if (sandbox_ && life_.is_first()) sandbox_->begin_run();
+  if (sandbox_ && attempt_.is_first()) sandbox_->begin_run();
   if (sandbox_) sandbox_->set_time(0);
   run_ = {};
-  run_.handle_job = std::bind_front(&Host::handle_job, this);
+  run_.is_refusal = [this](Message& evidence) {
+    return sandbox_ && is_refusal(*sandbox_, attempt_, evidence);
+  };
   if (sandbox_) {
     // The ranks' clocks differ by microseconds. Files go by the one that is ahead.
     run_.on_time = [this, latest = 0.0](double seconds) mutable {
@@ -120,13 +123,14 @@ void Host::reset() {
     };
   }
   restarts_.reset();
-  if (sandbox_ && life_.is_first()) restarts_.emplace(*sandbox_, run_.sleeping, next_life_);
+  if (sandbox_ && attempt_.is_first())
+    run_.restarts = &restarts_.emplace(*sandbox_, run_.sleeping, next_attempt_);
   spawns_ = ended_ = 0;
   rank_left_ = false;
 }
 
 void Host::begin_run(Rank& rank) {
-  life_ = std::exchange(next_life_, {});
+  attempt_ = std::exchange(next_attempt_, {});
   if (snapshots_) {
     if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
     snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->planned().empty());
@@ -159,10 +163,10 @@ std::optional<int> Host::spawned_ranks() {
 
 // Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
 std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
-  launcher_ = std::make_unique<Child>(from.channel(), birth_of(Role::launcher, placement), settings_);
+  launcher_ = std::make_unique<Child>(from.channel(), spec_for(Role::launcher, placement), settings_);
   const std::optional<int> ranks = await_spawn();
-  if (life_.is_first()) script_spawns_ = ranks.has_value();
-  if (!ranks && life_.is_first()) reset();
+  if (attempt_.is_first()) script_spawns_ = ranks.has_value();
+  if (!ranks && attempt_.is_first()) reset();
   return ranks;
 }
 
@@ -170,8 +174,8 @@ std::optional<int> Host::launch(WarmParent& from, const detail::Placement& place
 std::optional<int> Host::await_spawn() {
   Message message = launcher_->receive();
   const std::string_view verb = message.text();
-  if (verb == "finish") return std::nullopt;
-  if (verb == "spawn") {
+  if (verb == verbs::finish) return std::nullopt;
+  if (verb == verbs::spawn) {
     ++spawns_;
     return message.number();
   }
@@ -179,7 +183,7 @@ std::optional<int> Host::await_spawn() {
   const Site site{file, message.number<std::uint32_t>()};
   const std::string summary{message.text()};
   std::string traceback{message.text()};
-  const bool refuses = sandbox_ && is_refusal(*sandbox_, life_, message);
+  const bool refuses = sandbox_ && is_refusal(*sandbox_, attempt_, message);
   throw Death{{summary, site, refuses ? RankError::About::expected : RankError::About::other},
               std::move(traceback)};
 }
@@ -190,31 +194,20 @@ void Host::check_spawned(int ranks, int world_size) const {
                              world_size, ranks)};
 }
 
-Birth Host::birth_of(Role role, const detail::Placement& placement) const {
-  return {.role = role, .placement = placement, .life = life_, .may_restart = sandbox_ && life_.is_first()};
+ProcessSpec Host::spec_for(Role role, const detail::Placement& placement) const {
+  return {.role = role,
+          .placement = placement,
+          .attempt = attempt_,
+          .may_restart = sandbox_ && attempt_.is_first()};
 }
 
 std::unique_ptr<Child> Host::start_rank(Rank& rank) {
-  const Birth birth = birth_of(Role::rank, rank.driver().placement());
-  if (launcher_) return std::make_unique<Child>(launcher_->channel(), birth, settings_);
+  const ProcessSpec spec = spec_for(Role::rank, rank.driver().placement());
+  if (launcher_) return std::make_unique<Child>(launcher_->channel(), spec, settings_);
   WarmParent& from = parent(choose_seed(rank, hash_seed));
-  if (!snapshots_) return std::make_unique<Child>(from.channel(), birth, settings_);
-  const bool as_usual = &from == &parent(0) && life_.is_first() && !is_reseeded(rank);
-  return snapshots_->start(from.channel(), birth, settings_, as_usual);
-}
-
-Message Host::handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site,
-                         Message& request) {
-  if (verb == "job.refuse" && sandbox_) {
-    const std::string summary{request.text()};
-    std::string traceback{request.text()};
-    if (!is_refusal(*sandbox_, life_, request)) return {};
-    throw Death{{summary, site, RankError::About::expected}, std::move(traceback)};
-  }
-  if (!restarts_) Message::garbled();
-  if (verb == "job.step") return Message::of(restarts_->before_step(rank, process.id(), site, request));
-  restarts_->before_exit(request);
-  return {};
+  if (!snapshots_) return std::make_unique<Child>(from.channel(), spec, settings_);
+  const bool as_usual = &from == &parent(0) && attempt_.is_first() && !is_reseeded(rank);
+  return snapshots_->start(from.channel(), spec, settings_, as_usual);
 }
 
 void Host::serve(Rank& rank) {
@@ -255,7 +248,7 @@ void Host::run_rank(Rank& rank) {
     serve(rank);
     ++ended_;
   }
-  if (ended_ < rank.world_size() || !life_.is_first()) return;
+  if (ended_ < rank.world_size() || !attempt_.is_first()) return;
   if (!run_.joined_a_group) {
     throw BadInput{
         fmt::format("{} ended without calling torch.distributed.init_process_group, so there is "

@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string_view>
 
 #include "hangfuzz/sandbox/recording.hpp"
 #include "hangfuzz/sandbox/supervisor.hpp"
@@ -35,10 +34,9 @@ class Host {
   std::optional<int> launch(WarmParent& from, const detail::Placement& placement);
   std::optional<int> await_spawn();
   void check_spawned(int ranks, int world_size) const;
-  [[nodiscard]] Birth birth_of(Role role, const detail::Placement& placement) const;
+  [[nodiscard]] ProcessSpec spec_for(Role role, const detail::Placement& placement) const;
   std::unique_ptr<Child> start_rank(Rank& rank);
   void serve(Rank& rank);
-  Message handle_job(Rank& rank, Child& process, std::string_view verb, const Site& site, Message& request);
   bool next_spawn(Rank& rank);
 
   Job job_;
@@ -53,11 +51,11 @@ class Host {
   int lost_parents_ = 0;
   std::optional<bool> script_spawns_;  // Once it has been tried.
   std::optional<Snapshots> snapshots_;
-  Life next_life_;
+  Attempt next_attempt_;
 
   RunState run_;
-  Life life_;
-  std::optional<Restarts> restarts_;  // In a first life.
+  Attempt attempt_;
+  std::optional<Restarts> restarts_;  // Unless the job has been restarted.
   std::unique_ptr<Child> launcher_;
   int spawns_ = 0;  // The sets of ranks that the launcher has started.
   int ended_ = 0;   // The ranks that have finished, of the latest set.

@@ -16,7 +16,7 @@
 namespace hangfuzz::script {
 namespace {
 
-// As hangfuzz/_installation.py writes it. The answer stops where that Python fails.
+// As hangfuzz/_launch/doctor.py writes it. The answer stops where that Python fails.
 void ask_python(Installation& found) {
   const std::vector<std::string> command = module_command("_installation");
   const sandbox::Descriptor file{memfd_create("installation", 0)};

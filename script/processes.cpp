@@ -14,6 +14,7 @@
 
 #include "hangfuzz/script/interpreter.hpp"
 #include "hangfuzz/script/memory.hpp"
+#include "hangfuzz/script/verbs.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/reap.hpp"
 
@@ -38,7 +39,7 @@ Site read_site(Message& message) {
 
 // Any Python process may answer with one of these, in place of what was expected.
 void throw_if_error(const Message& received) {
-  if (!received.bytes().starts_with("error")) return;
+  if (received.verb() != verbs::error) return;
   Message message = received;
   message.text();
   const std::string_view kind = message.text();
@@ -64,24 +65,24 @@ Site users_line(Channel& parent, const std::string& stack) {
 
 }  // namespace
 
-Child::Child(Channel& parent, const Birth& birth, const Settings& settings,
+Child::Child(Channel& parent, const ProcessSpec& spec, const Settings& settings,
              std::unique_ptr<Observer> observer)
-    : Child(parent, Channel::open(settings.patience), birth, settings.patience) {
+    : Child(parent, Channel::open(settings.patience), spec, settings.patience) {
   observer_ = std::move(observer);
 }
 
-Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& birth, double patience)
+Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience)
     : parent_(&parent),
       channel_(std::move(ends.first)),
       payloads_(::memfd_create("hangfuzz-payloads", MFD_CLOEXEC), "shared memory"),
       log_(::memfd_create("hangfuzz-log", MFD_CLOEXEC), "shared memory"),
-      name_(birth.role == Role::rank ? fmt::format("rank {}", birth.placement.rank) : "the script"),
+      name_(spec.role == Role::rank ? fmt::format("rank {}", spec.placement.rank) : "the script"),
       patience_(patience),
       earlier_memory_kills_(memory_kills()) {
-  const detail::Placement& place = birth.placement;
+  const detail::Placement& place = spec.placement;
   parent.send(Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
-                          birth.role == Role::launcher, birth.may_snapshot, birth.may_restart,
-                          birth.life.restarted_at),
+                          spec.role == Role::launcher, spec.may_snapshot, spec.may_restart,
+                          spec.attempt.restarted_at),
               std::array{ends.second.get(), payloads_.get(), log_.get()});
   process_ = answer_of(parent).number();
 }

@@ -29,19 +29,19 @@ enum class Purpose : std::uint8_t {
   probe,  // Only to see whether the script starts ranks itself. Its output is not shown.
 };
 
-// Which of a job's lives a process belongs to.
-struct Life {
-  double restarted_at = 0;  // On the script's clock; 0 in the first life.
+// Which start of the job a process belongs to.
+struct Attempt {
+  double restarted_at = 0;  // On the script's clock; 0 before any restart.
   bool had_ended = false;   // The job had run to its end before this restart.
 
   [[nodiscard]] bool is_first() const { return restarted_at == 0; }
 };
 
 // What a new process is to be.
-struct Birth {
+struct ProcessSpec {
   Role role = Role::rank;
   detail::Placement placement{};
-  Life life{};
+  Attempt attempt{};
   bool may_restart = false;
   bool may_snapshot = false;
 };
@@ -66,7 +66,7 @@ class Child {
   };
 
   // `parent` is the channel of a process that forks on request, and must outlive this.
-  Child(Channel& parent, const Birth& birth, const Settings& settings,
+  Child(Channel& parent, const ProcessSpec& spec, const Settings& settings,
         std::unique_ptr<Observer> observer = {});
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
@@ -82,7 +82,7 @@ class Child {
   Message receive();
 
  private:
-  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Birth& birth, double patience);
+  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience);
 
   [[noreturn]] void explain_death();
   [[noreturn]] void explain_silence();

@@ -8,9 +8,7 @@
 #include <array>
 #include <deque>
 
-#include "hangfuzz/loop/points.hpp"
-#include "hangfuzz/script/remarks.hpp"
-#include "hangfuzz/script/store.hpp"
+#include "hangfuzz/script/verbs.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
 namespace hangfuzz::script {
@@ -18,11 +16,7 @@ namespace {
 
 using detail::Ticket;
 
-Ticket read_ticket(Message& message) {
-  return {.queue = message.number(), .position = message.number<std::uint64_t>()};
-}
-
-// What a rank says outside its turn, or through a child. hangfuzz/_sim/status_page.py is the other end.
+// What a rank says outside its turn, or through a child. hangfuzz/_rank/status_page.py is the other end.
 struct StatusPage {
   bool thread_waits;  // To make a call.
   std::string gap;    // Why the run cannot be judged, if it cannot.
@@ -33,27 +27,6 @@ StatusPage read_status_page(int payloads) {
   std::ignore = ::pread(payloads, page.data(), page.size() - 1, 0);  // The file may end sooner.
   return {.thread_waits = page[0] != 0, .gap = &page[1]};
 }
-
-// Makes a stream current for one request. Python names the stream each time.
-class OnStream {
- public:
-  OnStream(detail::Simulation& simulation, Message& request)
-      : simulation_(simulation), device_(request.number()), stream_(request.number<std::int64_t>()) {
-    if (stream_ != 0) simulation_.select_stream(device_, stream_);
-  }
-  OnStream(const OnStream&) = delete;
-  OnStream& operator=(const OnStream&) = delete;
-  ~OnStream() {
-    if (stream_ != 0) simulation_.select_stream(device_, 0);
-  }
-
-  [[nodiscard]] int device() const { return device_; }
-
- private:
-  detail::Simulation& simulation_;
-  int device_;
-  std::int64_t stream_;
-};
 
 }  // namespace
 
@@ -79,18 +52,18 @@ Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings
 Proxy::~Proxy() {
   const StatusPage status = read_status_page(process_.payloads());
   if (!status.gap.empty()) {
-    simulation_.doubt(status.gap);
-    simulation_.withhold_ok(status.gap, "");
+    simulation_.report(detail::InconclusiveIfWrong{status.gap});
+    simulation_.report(detail::InconclusiveIfClean{status.gap});
   }
   if (!finished_ && status.thread_waits) {
-    simulation_.doubt(
+    simulation_.report(detail::InconclusiveIfWrong{
         "a background thread's distributed call was held back: it is made only while the main thread waits "
-        "for that thread");
+        "for that thread"});
   }
   if (run_.shortened_an_epoch && !has_epochs_) {
-    simulation_.doubt(fmt::format(
+    simulation_.report(detail::InconclusiveIfWrong{fmt::format(
         "--short-epochs shortened the epochs of other ranks, but rank {} has no loader: use --steps instead",
-        rank_.id()));
+        rank_.id())});
   }
 }
 
@@ -98,7 +71,7 @@ void Proxy::serve() {
   send("answer", {});
   while (!finished_) {
     Message request = process_.receive();
-    if (const Answer answer = handle(request.text(), request)) send("answer", *answer);
+    if (const auto answer = handle_verb(*this, request)) send("answer", *answer);
   }
 }
 
@@ -126,9 +99,8 @@ void Proxy::send(std::string_view kind, const Message& values, std::int64_t befo
 void Proxy::interrupt(std::string_view kind, const Message& values, std::int64_t before) {
   send(kind, values, before);
   for (Message notice = process_.receive();; notice = process_.receive()) {
-    const std::string_view verb = notice.text();
-    if (verb == "resume") return;
-    take_notice(verb, notice);
+    if (notice.verb() == verbs::resume) return;
+    handle_notice(*this, notice);
   }
 }
 
@@ -137,118 +109,38 @@ void Proxy::fill(std::int64_t call) {
   try {
     interrupt("fill", Message::of(call), call);
   } catch (const std::runtime_error& error) {
-    simulation_.doubt(error.what());
+    simulation_.report(detail::InconclusiveIfWrong{error.what()});
   }
 }
 
-Proxy::Answer Proxy::handle(std::string_view verb, Message& request) {
-  if (verb == "submit") return submit(request);
-  if (verb == "vary") return run_.agreements.vary(rank_, read_site(request), request);
-  if (verb == "planned") return Agreements::planned(rank_);
-  if (verb == "varied") return Message::of(run_.agreements.varied());
-  if (verb == "join") return join_group(request);
-  if (verb == "fail") fail(request);
-  if (verb.starts_with("store.")) return answer_store(rank_, verb, read_site(request), request);
-  if (verb.starts_with("call.")) return handle_call(verb, request);
-  if (verb.starts_with("job.")) return run_.handle_job(rank_, process_, verb, read_site(request), request);
-  take_notice(verb, request);
-  return std::nullopt;
+void Proxy::add_site(Message& notice) {
+  const char* file = intern(notice.text());
+  Site& site = sites_.emplace_back(file, notice.number<std::uint32_t>());
+  site.origin = intern(notice.text());
+  site.frames = intern(notice.text());
+  if (*site.origin == '\0') site.origin = origin_of(site.frames);
 }
 
-void Proxy::take_notice(std::string_view verb, Message& notice) {
-  if (verb == "site") {
-    const char* file = intern(notice.text());
-    Site& site = sites_.emplace_back(file, notice.number<std::uint32_t>());
-    site.origin = intern(notice.text());
-    site.frames = intern(notice.text());
-    if (*site.origin == '\0') site.origin = origin_of(site.frames);
-  } else if (verb == "visit") {
-    run_.agreements.vary(rank_, read_site(notice), notice);
-  } else if (verb == "segment") {
-    const auto offset = notice.number<std::int64_t>();
-    const auto bytes = notice.number<std::size_t>();
-    void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, process_.payloads(), offset);
-    if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
-    segments_.push_back({offset, static_cast<std::int64_t>(bytes),
-                         std::shared_ptr<void>{memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }}});
-  } else if (verb == "parcel") {
-    const auto number = notice.number<std::int64_t>();
-    shape_only_.post(number, notice.text());
-  } else if (verb == "imported") {
-    while (!notice.at_end()) run_.imported.emplace(notice.text());
-  } else if (verb == "trained") {
-    run_.training.note_pass();
-  } else if (verb == "untrained") {
-    run_.training.note_none(notice);
-  } else if (verb == "epochs") {
-    has_epochs_ = true;
-  } else if (verb == "shortened") {
-    run_.shortened_an_epoch = true;
-    simulation_.left_out(std::string{notice.text()});
-  } else if (verb == "finish") {
-    finished_ = true;
-  } else {
-    take_remark(rank_, sites_, verb, notice);
-  }
+void Proxy::add_segment(Message& notice) {
+  const auto offset = notice.number<std::int64_t>();
+  const auto bytes = notice.number<std::size_t>();
+  void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, process_.payloads(), offset);
+  if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
+  segments_.push_back({offset, static_cast<std::int64_t>(bytes),
+                       std::shared_ptr<void>{memory, [bytes](void* mapped) { ::munmap(mapped, bytes); }}});
 }
 
-// The requests that map onto one call of the driver.
-Proxy::Answer Proxy::handle_call(std::string_view verb, Message& request) {
-  const Site site = read_site(request);
-  if (verb == "call.wait") {
-    const OnStream stream{simulation_, request};
-    const Ticket ticket = read_ticket(request);
-    driver_.wait(ticket, site);
-    simulation_.settle(ticket, site);
-  } else if (verb == "call.block") {
-    const Ticket ticket = read_ticket(request);
-    const Op op = request.name<Op>();
-    return Message::of(simulation_.block(ticket, op, request.patience(), site));
-  } else if (verb == "call.block_stream") {
-    const OnStream stream{simulation_, request};
-    simulation_.block(simulation_.record_event(stream.device()), Op::read, std::nullopt, site);
-  } else if (verb == "call.block_device") {
-    driver_.synchronize_device(request.number(), site);
-  } else if (verb == "call.record_event") {
-    const OnStream stream{simulation_, request};
-    const Ticket ticket = simulation_.record_event(stream.device());
-    return Message::of(ticket.queue, ticket.position);
-  } else if (verb == "call.wait_event") {
-    const OnStream stream{simulation_, request};
-    simulation_.stream_wait(stream.device(), read_ticket(request));
-  } else if (verb == "call.poll") {
-    detail::offer_pause(driver_, site);
-    return Message::of(driver_.reached(read_ticket(request), site));
-  } else if (verb == "call.split") {
-    detail::Membership& parent = *groups_.at(request.number<std::size_t>());
-    driver_.split(parent, request.number(), rank_.id(), site);
-  } else if (verb == "call.race") {
-    detail::offer_pause(driver_, site);
-  } else if (verb == "call.sleep") {
-    ++run_.sleeping;
-    driver_.sleep(request.number<double>(), site);
-    --run_.sleeping;
-  } else if (verb == "call.elapse") {
-    driver_.elapse(request.number<double>(), site);
-  } else if (verb == "call.first") {
-    return run_.agreements.first(request);
-  } else if (verb == "call.gather") {
-    return run_.agreements.gather(rank_, site, request);
-  } else if (verb == "call.cut") {
-    simulation_.cut(std::string{request.text()}, site);
-  } else if (verb == "call.cut_unless_awaited") {
-    simulation_.cut_unless_awaited(std::string{request.text()}, site);
-  } else if (verb == "call.exit") {
-    simulation_.set_exit(site, "");
-    driver_.drain();
-  } else {
-    Message::garbled();
-  }
-  return Message{};
+void Proxy::add_shape_only_payload(Message& notice) {
+  const auto number = notice.number<std::int64_t>();
+  shape_only_.post(number, notice.text());
 }
 
-Message Proxy::join_group(Message& request) {
-  const Site site = read_site(request);
+void Proxy::split_group(const Site& site, Message& request) {
+  detail::Membership& parent = *groups_.at(request.number<std::size_t>());
+  driver_.split(parent, request.number(), rank_.id(), site);
+}
+
+Message Proxy::join_group(const Site& site, Message& request) {
   detail::GroupSpec spec{.name = std::string{request.text()},
                          .backend = request.name<Backend>(),
                          .timeout = request.number<double>()};
@@ -259,8 +151,7 @@ Message Proxy::join_group(Message& request) {
   return Message::of(groups_.size() - 1);
 }
 
-Message Proxy::submit(Message& request) {
-  const Site site = read_site(request);
+Message Proxy::submit(const Site& site, Message& request) {
   const OnStream stream{simulation_, request};
   const auto id = request.number<std::int64_t>();
   const std::string_view mode = request.text();
@@ -350,8 +241,7 @@ void Proxy::offer_debugger(const Call& call, int group) {
   }
 }
 
-void Proxy::fail(Message& report) {
-  const Site site = read_site(report);
+void Proxy::fail(const Site& site, Message& report) {
   const bool about_communication = report.flag();
   const std::string summary{report.text()};
   simulation_.set_exit(site, std::string{report.text()});

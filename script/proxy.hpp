@@ -12,9 +12,10 @@
 #include <vector>
 
 #include "hangfuzz/loop/rank.hpp"
-#include "hangfuzz/script/agreements.hpp"
 #include "hangfuzz/script/processes.hpp"
+#include "hangfuzz/script/restart.hpp"
 #include "hangfuzz/script/shape_only_payloads.hpp"
+#include "hangfuzz/script/shared_choices.hpp"
 #include "hangfuzz/script/training.hpp"
 
 namespace hangfuzz::script {
@@ -23,14 +24,35 @@ namespace hangfuzz::script {
 struct RunState {
   std::set<std::string> imported{};  // Library modules that were not warm.
   ShapeOnlyPayloads::Open shape_only{};
-  Agreements agreements{};
+  SharedChoices choices{};
   Training training{};
   bool joined_a_group = false;
-  int sleeping = 0;  // Ranks.
-  // Answers the requests that are about the job's processes and files, which the script's host knows.
-  std::function<Message(Rank&, Child&, std::string_view verb, const Site&, Message& request)> handle_job{};
+  int sleeping = 0;                                                 // Ranks.
+  Restarts* restarts = nullptr;                                     // Null if the job cannot be restarted.
+  std::function<bool(Message&)> is_refusal{};                       // See restart.hpp.
   std::function<void(double)> on_time = [](double /*seconds*/) {};  // Before a rank is told the time.
   bool shortened_an_epoch = false;
+};
+
+// Makes a stream current for one request. Python names the stream each time.
+class OnStream {
+ public:
+  OnStream(detail::Simulation& simulation, Message& request)
+      : simulation_(simulation), device_(request.number()), stream_(request.number<std::int64_t>()) {
+    if (stream_ != 0) simulation_.select_stream(device_, stream_);
+  }
+  OnStream(const OnStream&) = delete;
+  OnStream& operator=(const OnStream&) = delete;
+  ~OnStream() {
+    if (stream_ != 0) simulation_.select_stream(device_, 0);
+  }
+
+  [[nodiscard]] int device() const { return device_; }
+
+ private:
+  detail::Simulation& simulation_;
+  int device_;
+  std::int64_t stream_;
 };
 
 class Proxy {
@@ -42,6 +64,21 @@ class Proxy {
 
   // Returns when the process has run its program to the end.
   void serve();
+
+  // For the handlers in verbs.cpp.
+  Rank& rank() { return rank_; }
+  RunState& run() { return run_; }
+  [[nodiscard]] pid_t process_id() const { return process_.id(); }
+  const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
+  void add_site(Message& notice);
+  void add_segment(Message& notice);
+  void add_shape_only_payload(Message& notice);
+  Message join_group(const Site& site, Message& request);
+  void split_group(const Site& site, Message& request);
+  Message submit(const Site& site, Message& request);
+  void note_loader() { has_epochs_ = true; }
+  [[noreturn]] void fail(const Site& site, Message& report);
+  void finish() { finished_ = true; }
 
  private:
   // A part of the process's payload file.
@@ -57,18 +94,9 @@ class Proxy {
   struct Submission;
   static constexpr std::int64_t any_call = std::numeric_limits<std::int64_t>::max();
 
-  // Each returns its answer, or nothing if the process does not wait for one.
-  using Answer = std::optional<Message>;
-  Answer handle(std::string_view verb, Message& request);
-  Answer handle_call(std::string_view verb, Message& request);
-  void take_notice(std::string_view verb, Message& notice);
-
-  Message join_group(Message& request);
-  Message submit(Message& request);
   void read_call(Message& request, Submission& submission);
   Buffer read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& payload);
   void offer_debugger(const Call& call, int group);
-  [[noreturn]] void fail(Message& report);
 
   // Tells the process the time and which of its calls have completed.
   // Calls with shape-only payloads are kept back from `before` on.
@@ -76,7 +104,6 @@ class Proxy {
   // Has the process act while it waits for an answer.
   void interrupt(std::string_view kind, const Message& values, std::int64_t before = any_call);
   void fill(std::int64_t call);
-  const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
 
   Rank& rank_;
   detail::Driver& driver_;

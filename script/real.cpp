@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// As hangfuzz/_real/job.py writes it.
+// As hangfuzz/_launch/real/job.py writes it.
 struct Ending {
   int rank;
   std::string kind;

@@ -29,4 +29,8 @@ struct RealEnding {
 
 RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options);
 
+// Weighs what the ranks said against `recorded`, the diagnosis of their dumps if they left any.
+Result real_result(const Job& job, const Plan& plan, RealEnding ending,
+                   const std::optional<Result>& recorded);
+
 }  // namespace hangfuzz::script

@@ -83,11 +83,11 @@ void Restarts::after_job(Rank& rank) {
 }
 
 void Restarts::restart(bool had_ended) {
-  next_life_ = {.restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended};
+  next_attempt_ = {.restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended};
   throw detail::StartAgain{.is_restart = true};
 }
 
-bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence) {
+bool is_refusal(const sandbox::Supervisor& files, const Attempt& attempt, Message& evidence) {
   if (evidence.at_end()) return false;
   const bool by_own_code = evidence.flag();
   std::set<std::string> read;
@@ -95,7 +95,7 @@ bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evi
   const bool tried_to_resume =
       std::ranges::any_of(files.own_files(), [&](const std::string& path) { return read.contains(path); });
   // A job may read its checkpoint, and say that nothing is left to do.
-  return !tried_to_resume || (life.had_ended && by_own_code);
+  return !tried_to_resume || (attempt.had_ended && by_own_code);
 }
 
 }  // namespace hangfuzz::script

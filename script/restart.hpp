@@ -13,15 +13,15 @@
 
 namespace hangfuzz::script {
 
-// Offers the restarts of a job's first life. python/hangfuzz/_sim/restart.py is the other end.
+// Offers to restart a job, once. hangfuzz/_launch/restart.py is the other end.
 //
 // A restart is worth trying once the job has written to a path that it looked for before it began to train.
 // It is killed with every rank at the start of the same backward pass, so no checkpoint is half written.
 class Restarts {
  public:
-  // `sleeping` counts the ranks that are asleep. Before a restart is thrown, `next_life` is filled in.
-  Restarts(sandbox::Supervisor& files, const int& sleeping, Life& next_life)
-      : files_(files), sleeping_(sleeping), next_life_(next_life) {}
+  // `sleeping` counts the ranks that are asleep. Before a restart is thrown, `next_attempt` is filled in.
+  Restarts(sandbox::Supervisor& files, const int& sleeping, Attempt& next_attempt)
+      : files_(files), sleeping_(sleeping), next_attempt_(next_attempt) {}
 
   // A rank is about to make a backward pass. Returns whether it need report later ones.
   bool before_step(Rank& rank, pid_t process, const Site& site, Message& request);
@@ -39,7 +39,7 @@ class Restarts {
 
   sandbox::Supervisor& files_;
   const int& sleeping_;
-  Life& next_life_;
+  Attempt& next_attempt_;
   std::set<std::string> sought_;
   std::set<pid_t> training_;  // The main threads of the ranks that have begun to train.
   std::uint64_t furthest_step_ = 0;
@@ -51,6 +51,6 @@ class Restarts {
 
 // Whether a restarted job that has failed only refuses to start over its own output, and is right to. If not,
 // its resume is broken. `evidence` is what refusal_evidence in restart.py gives.
-bool is_refusal(const sandbox::Supervisor& files, const Life& life, Message& evidence);
+bool is_refusal(const sandbox::Supervisor& files, const Attempt& attempt, Message& evidence);
 
 }  // namespace hangfuzz::script

@@ -5,12 +5,13 @@
 
 #include "hangfuzz/sandbox/image.hpp"
 #include "hangfuzz/script/memory.hpp"
+#include "hangfuzz/script/verbs.hpp"
 
 namespace hangfuzz::script {
 namespace {
 
 // Each miss wastes what the other ranks have computed so far.
-constexpr int most_misses_in_a_run = 2;
+constexpr int max_misses_in_a_run = 2;
 
 }  // namespace
 
@@ -38,9 +39,9 @@ class Snapshots::Recorder : public Child::Observer {
 
   bool intercept(Child& process, const Message& message) override {
     const std::string_view verb = message.verb();
-    if (verb == "snapshot.never") recording_ = false;
+    if (verb == verbs::snapshot_never) recording_ = false;
     if (recording_ && !turns_.empty() && owner_.files_may_have_changed_) turns_.back().after = look();
-    if (verb == "snapshot.take") take(process.channel(), message);
+    if (verb == verbs::snapshot_take) take(process.channel(), message);
     return verb.starts_with("snapshot.");
   }
 
@@ -93,7 +94,7 @@ class Snapshots::Replayer : public Child::Observer {
   }
 
   bool intercept(Child& /*process*/, const Message& message) override {
-    if (message.verb() == "snapshot.missed") owner_.miss(snapshot_, answers_);
+    if (message.verb() == verbs::snapshot_missed) owner_.miss(snapshot_, answers_);
     return false;
   }
 
@@ -111,7 +112,7 @@ Snapshots::Files Snapshots::present_files() {
 // What differs for one rank usually does for all, and at about the same turn.
 void Snapshots::miss(Snapshot& snapshot, std::size_t turn) {
   ++snapshot.misses;
-  most_turns_ = ++misses_ < most_misses_in_a_run ? std::min(turn, snapshot.turns.size()) - 1 : 0;
+  max_turns_ = ++misses_ < max_misses_in_a_run ? std::min(turn, snapshot.turns.size()) - 1 : 0;
   starting_again_ = true;
   throw detail::StartAgain{};
 }
@@ -133,32 +134,32 @@ void Snapshots::begin_run(int world_size, bool is_plain) {
   files_may_have_changed_ = true;
   if (std::exchange(starting_again_, false)) return;
   misses_ = 0;
-  most_turns_ = std::numeric_limits<std::size_t>::max();
+  max_turns_ = std::numeric_limits<std::size_t>::max();
 }
 
-std::unique_ptr<Child> Snapshots::start(Channel& parent, Birth birth, const Settings& settings,
+std::unique_ptr<Child> Snapshots::start(Channel& parent, ProcessSpec spec, const Settings& settings,
                                         bool as_usual) {
-  const auto ranks = by_world_size_.find(birth.placement.world_size);
+  const auto ranks = by_world_size_.find(spec.placement.world_size);
   if (ranks == by_world_size_.end() || !as_usual)
-    return std::make_unique<Child>(parent, birth, settings, std::make_unique<Bystander>(*this));
-  OfRank& rank = ranks->second.at(birth.placement.rank);
+    return std::make_unique<Child>(parent, spec, settings, std::make_unique<Bystander>(*this));
+  OfRank& rank = ranks->second.at(spec.placement.rank);
   if (recording_) {
-    birth.may_snapshot = true;
-    return std::make_unique<Child>(parent, birth, settings,
-                                   std::make_unique<Recorder>(*this, rank, birth.placement.world_size));
+    spec.may_snapshot = true;
+    return std::make_unique<Child>(parent, spec, settings,
+                                   std::make_unique<Recorder>(*this, rank, spec.placement.world_size));
   }
   for (auto snapshot = rank.rbegin(); snapshot != rank.rend(); ++snapshot) {
-    if (snapshot->turns.size() > most_turns_) continue;
+    if (snapshot->turns.size() > max_turns_) continue;
     snapshot->has_child = true;
     ++snapshot->uses;
     try {
-      return std::make_unique<Child>(snapshot->channel, birth, settings,
+      return std::make_unique<Child>(snapshot->channel, spec, settings,
                                      std::make_unique<Replayer>(*this, *snapshot));
     } catch (const Unsupported&) {
       continue;  // It has died, perhaps for want of memory.
     }
   }
-  return std::make_unique<Child>(parent, birth, settings, std::make_unique<Bystander>(*this));
+  return std::make_unique<Child>(parent, spec, settings, std::make_unique<Bystander>(*this));
 }
 
 std::vector<pid_t> Snapshots::processes() const {

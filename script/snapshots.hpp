@@ -17,15 +17,15 @@ namespace hangfuzz::script {
 // A rank is a function of the answers that it gets and the files that it sees. So a fork of a snapshot says
 // again all that the rank had said, and stands for that rank only if, at each turn, the answer and the run's
 // files are as they were. If not, the run starts again from earlier snapshots. The process checks the
-// answers (python/hangfuzz/_sim/snapshot.py); the files are checked, and brought up to date, here.
+// answers (hangfuzz/_launch/snapshot.py); the files are checked, and brought up to date, here.
 class Snapshots {
  public:
   explicit Snapshots(sandbox::Supervisor& files) : files_(files) {}
 
   // Call it once the last run's ranks are gone.
   void begin_run(int world_size, bool is_plain);
-  // `parent` would otherwise fork the rank. `as_usual` says that it is born as in the plain run.
-  std::unique_ptr<Child> start(Channel& parent, Birth birth, const Settings& settings, bool as_usual);
+  // `parent` would otherwise fork the rank. `as_usual` says that it starts as in the plain run.
+  std::unique_ptr<Child> start(Channel& parent, ProcessSpec spec, const Settings& settings, bool as_usual);
 
   [[nodiscard]] std::vector<pid_t> processes() const;
   void clear() { by_world_size_.clear(); }
@@ -60,8 +60,8 @@ class Snapshots {
   bool files_may_have_changed_ = true;
   bool recording_ = false;
   bool starting_again_ = false;
-  int misses_ = 0;              // In this run.
-  std::size_t most_turns_ = 0;  // Of the snapshots that it may use.
+  int misses_ = 0;             // In this run.
+  std::size_t max_turns_ = 0;  // Of the snapshots that it may use.
 };
 
 }  // namespace hangfuzz::script

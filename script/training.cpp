@@ -18,13 +18,13 @@ void Training::note_none(Message& report) {
 void Training::judge(detail::Simulation& simulation) const {
   // After a fault, a job may rightly have nothing to do.
   if (ran_ || built_.empty() || !simulation.planned().empty()) return;
-  simulation.withhold_ok(
+  simulation.report(detail::InconclusiveIfClean{
       fmt::format(
           "the script builds {}, but no rank makes a forward pass, so its training was not checked. {}",
           built_,
           tracebacks_.empty() ? "Is its data missing, or its work already done?"
                               : "It printed an error and went on"),
-      fmt::format("{}", fmt::join(tracebacks_, "\n\n")));
+      fmt::format("{}", fmt::join(tracebacks_, "\n\n"))});
 }
 
 }  // namespace hangfuzz::script

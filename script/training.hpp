@@ -1,4 +1,4 @@
-// Whether a script that set out to train ever ran its model. hangfuzz/_sim/training.py is the other end.
+// Whether a script that set out to train ever ran its model.
 #pragma once
 
 #include <string>

@@ -15,7 +15,7 @@ namespace {
 
 // Up to here every visit is a sample. Later ones are kept only at a boundary.
 constexpr std::uint64_t dense_samples = 256;
-constexpr std::size_t most_patterns = 32;
+constexpr std::size_t max_patterns = 32;
 
 void widen(PointSample& sample, const Offer& offer) {
   if (sample.offer == offer || sample.offer.real.index() != offer.real.index()) return;
@@ -106,7 +106,7 @@ void Chooser::survey(Tally& tally, std::uint64_t occurrence, const Offer& offer,
                      .offer = offer,
                      .mixed = occurrence >= dense_samples,
                      .boundary = occurrence == 0};
-  if (occurrence > 0 && tally.patterns.size() < most_patterns &&
+  if (occurrence > 0 && tally.patterns.size() < max_patterns &&
       std::ranges::find(tally.patterns, pattern) == tally.patterns.end()) {
     tally.patterns.push_back(pattern);
     if (tally.patterns.size() > 1) {
@@ -152,15 +152,15 @@ double Chooser::take_delay(int rank, std::uint64_t call, double longest, const S
   return std::get<double>(apply(detail::points::slow_rank, rank, call, {0.0, 0.0, longest}, site));
 }
 
-void Chooser::enter_delays(std::uint64_t most_calls) {
-  if (most_calls == 0) return;
+void Chooser::enter_delays(std::uint64_t max_calls) {
+  if (max_calls == 0) return;
   Tally& tally = tally_for(detail::points::slow_rank, Site::unknown());
   if (!survey_) return;
   tally.visits.ranks.insert({0, plan_->world_size - 1});
-  tally.visits.occurrences = most_calls;
+  tally.visits.occurrences = max_calls;
   tally.latest = {.offer = {0.0, 0.0, std::numeric_limits<double>::max()}};
   keep_as_boundary(tally.visits.samples, tally.latest);
-  tally.latest.occurrence = most_calls - 1;
+  tally.latest.occurrence = max_calls - 1;
 }
 
 bool Chooser::applied_a_fault() const {

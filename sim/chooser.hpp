@@ -14,7 +14,7 @@ namespace hangfuzz::sim {
 class Chooser {
  public:
   void reset(const Plan& plan, bool survey);
-  // What is shared, such as the size of a data set, is the same in a job's second life.
+  // What is shared, such as the size of a data set, is the same after a restart.
   void repeat_shared_points();
   [[nodiscard]] std::span<const Choice> planned() const { return plan_->choices; }
 
@@ -25,7 +25,7 @@ class Chooser {
   // next delay is, and the visits are entered afterwards.
   [[nodiscard]] std::uint64_t next_delay(int rank, std::uint64_t from_call) const;
   double take_delay(int rank, std::uint64_t call, double longest, const Site& site);
-  void enter_delays(std::uint64_t most_calls);
+  void enter_delays(std::uint64_t max_calls);
 
   [[nodiscard]] bool applied_a_fault() const;
   // Moves out the applied choices and the survey. No delay is offered above `longest_delay`.

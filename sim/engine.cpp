@@ -37,7 +37,7 @@ Engine::Engine(Loop loop_to_run, const Job& job_to_run)
     : loop(std::move(loop_to_run)),
       job(job_to_run),
       parameters(detail::parameters_for(loop, job.parameters)),
-      scheduler([this](int rank) { all_ranks[rank]->live(); }) {}
+      scheduler([this](int rank) { all_ranks[rank]->run(); }) {}
 
 void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_restart) {
   const int size = plan.world_size;
@@ -81,7 +81,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
     left_out.clear();
     lines.clear();
     retracted.clear();
-    doubt.clear();
+    instead_of_finding.clear();
     instead_of_ok.reset();
   }
   const auto ask = [&](const Point& point, const Offer& offer) {

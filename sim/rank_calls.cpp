@@ -85,9 +85,9 @@ void SimulatedRank::keep_pace(const Call& call) {
   // A host that never blocks would pile up calls while the others have not begun.
   constexpr std::uint64_t calls_per_turn = 16;
   if (++calls_this_turn_ > calls_per_turn) [[unlikely]] {
-    constexpr std::size_t most_pending = 10'000'000;
-    if (engine_->streams.operations().live_count() > most_pending) {
-      throw Unsupported{fmt::format("more than {} calls are pending at once", most_pending), call.site};
+    constexpr std::size_t max_pending = 10'000'000;
+    if (engine_->streams.operations().live_count() > max_pending) {
+      throw Unsupported{fmt::format("more than {} calls are pending at once", max_pending), call.site};
     }
     calls_this_turn_ = 0;
     engine_->scheduler.yield();
@@ -212,8 +212,8 @@ Ticket SimulatedRank::launch_on_host(Operation& operation, Link& link) {
 }
 
 Ticket SimulatedRank::note_just_made(Ticket ticket) {
-  constexpr std::size_t most_kept = 64;
-  if (just_made_.size() == most_kept) just_made_.erase(just_made_.begin());
+  constexpr std::size_t max_kept = 64;
+  if (just_made_.size() == max_kept) just_made_.erase(just_made_.begin());
   return just_made_.emplace_back(ticket);
 }
 

@@ -130,8 +130,8 @@ void Scheduler::ring_alarms() {
 
 void Scheduler::leave() {
   // A rank that swallows the exception, or polls in a destructor, would never let go.
-  constexpr int most_refusals = 1000;
-  if (++refusals_ > most_refusals) abandon();
+  constexpr int max_refusals = 1000;
+  if (++refusals_ > max_refusals) abandon();
   if (std::uncaught_exceptions() == 0) throw RunIsOver{};
 }
 

@@ -20,7 +20,7 @@ struct RunIsOver {};
 // Invariant: the same order and the same calls give the same picks.
 class Scheduler {
  public:
-  // `body` is a rank's whole life, and must not throw.
+  // `body` runs a rank from start to end, and must not throw.
   explicit Scheduler(std::function<void(int rank)> body);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;

@@ -17,7 +17,7 @@ namespace hangfuzz::sim {
 
 struct Engine;
 
-// One rank's host. It is defined in rank_life.cpp, rank_calls.cpp, rank_waits.cpp and rank_store.cpp.
+// One rank's host. It is defined in the files rank_*.cpp.
 class SimulatedRank final : public detail::Driver, public detail::Simulation {
  public:
   using Ticket = detail::Ticket;
@@ -26,7 +26,7 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
 
   // For the engine.
   void reset(const detail::Placement& placement);
-  void live() noexcept;
+  void run() noexcept;
   [[nodiscard]] HostState state() const { return state_; }
   [[nodiscard]] bool is_settling() const { return settling_; }
   [[nodiscard]] std::optional<double> store_deadline() const { return store_deadline_; }
@@ -85,19 +85,12 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   void pause(const Site& site) override { sleep(0, site); }
   void race(const Site& site) override;
   void set_exit(const Site& site, std::string detail) override;
-  void note(std::string text) override;
-  void doubt(std::string cause) override;
-  void withhold_ok(std::string cause, std::string detail) override;
   [[nodiscard]] std::span<const Choice> planned() const override;
   void cut(std::string what, const Site& site) override;
   void cut_unless_awaited(std::string what, const Site& site) override;
   void begin_step() override { step_starts_.push_back(calls_); }
-  void suspect_short_epochs() override;
   void leave_because_of(std::string error, const Site& site, std::string detail) override;
-  void left_out(std::string what) override;
-  void watch_line(const Site& site, std::string_view holds, bool ran) override;
-  void retract(std::string_view point) override;
-  void report_contribution(const detail::Contribution& contribution) override;
+  void report(detail::Report report) override;
 
  private:
   // This rank's side of one communicator.

@@ -115,9 +115,9 @@ void add_setting(Finding& finding, const Engine& engine, const Outcome& outcome)
 }
 
 void sum_up(Engine& engine, Outcome& outcome) {
-  std::uint64_t most_calls = 0;
+  std::uint64_t max_calls = 0;
   for (const auto& rank : engine.ranks()) {
-    most_calls = std::max(most_calls, rank->calls());
+    max_calls = std::max(max_calls, rank->calls());
     outcome.calls += rank->calls();
     outcome.pattern = mix(outcome.pattern, rank->pattern());
     outcome.hash = mix(outcome.hash, rank->visits_hash());
@@ -129,7 +129,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   outcome.notes = std::move(engine.notes);
   outcome.cut = std::move(engine.left_out);
   outcome.lines = std::move(engine.lines);
-  engine.chooser.enter_delays(most_calls);
+  engine.chooser.enter_delays(max_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));
   for (PointVisits& point : outcome.points) {
     point.ends_at_cut = engine.cut_ranks != 0;
@@ -172,11 +172,11 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
   }
   engine.end();
   if (engine.bad_input) std::rethrow_exception(engine.bad_input);
-  if (outcome.finding && !engine.doubt.empty()) {
+  if (outcome.finding && !engine.instead_of_finding.empty()) {
     Finding& finding = *outcome.finding;
     finding.notes.push_back("what followed may be hangfuzz's doing: " + finding.summary);
     finding.kind = Verdict::inconclusive;
-    finding.summary = std::move(engine.doubt);
+    finding.summary = std::move(engine.instead_of_finding);
     finding.hint.clear();
     finding.after_short_epoch = false;
   }

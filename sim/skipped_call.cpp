@@ -46,8 +46,8 @@ std::optional<Finding> find_skipped_call(const Engine& engine, const Trace& trac
     const auto skipped = std::ranges::find_if(counts, is_short);
     if (skipped == counts.end()) continue;
     // One that never makes as many, or makes up for them in another step, only keeps another rhythm.
-    const int its_most = std::ranges::max_element(counts, by_count)->second;
-    if (its_most < least || its_most > most) continue;
+    const int its_max = std::ranges::max_element(counts, by_count)->second;
+    if (its_max < least || its_max > most) continue;
     Finding finding = wait;
     finding.kind = Verdict::hang;
     finding.summary =

@@ -16,7 +16,7 @@ const std::size_t guard_size = (std::size_t{64} << 10U) + getpagesize();
 // MADV_GUARD_INSTALL, from Linux 6.13: a guard that does not split the mapping.
 constexpr int install_guard = 102;
 // Before it, each guard costs two of the 65,530 mappings that Linux allows by default.
-constexpr std::size_t most_protected_stacks = 16'384;
+constexpr std::size_t max_protected_stacks = 16'384;
 // The tops of the stacks are hot, and would share a few cache sets if all had one page offset.
 constexpr std::size_t colour_step = 448;
 constexpr std::size_t colours = 9;
@@ -59,7 +59,7 @@ Stack StackArena::take() {
               .size = stack_size_ - (taken_ % colours) * colour_step,
               .slab = slabs_.back().first};
   // Each slab's lowest stack always gets a guard, so that endless recursion ends there at the latest.
-  const bool may_protect = taken_ < most_protected_stacks || next_ == stack.slab;
+  const bool may_protect = taken_ < max_protected_stacks || next_ == stack.slab;
   stack.guarded = madvise(next_, guard_size, install_guard) == 0 ||
                   (may_protect && mprotect(next_, guard_size, PROT_NONE) == 0);
   next_ += guard_size + stack_size_;

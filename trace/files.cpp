@@ -71,9 +71,9 @@ bool is_system_name(const fs::path& path) {
 
 // Stops at a name such as /dev/stdout, whose file is already open and must be added to.
 fs::path follow_links(fs::path path) {
-  constexpr int most_links = 40;
+  constexpr int max_links = 40;
   std::error_code no_link;
-  for (int links = 0; links < most_links && !is_system_name(path); ++links) {
+  for (int links = 0; links < max_links && !is_system_name(path); ++links) {
     const fs::path target = fs::read_symlink(path, no_link);
     if (no_link) break;
     path = path.parent_path() / target;

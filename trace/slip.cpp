@@ -44,12 +44,12 @@ std::size_t distance_to_slip(const std::vector<const Event*>& ahead, const std::
 }  // namespace
 
 std::vector<Caller> find_slip(const Pairings& pairings, const Caller& caller, int other_rank) {
-  constexpr std::size_t most_extra_calls = 8;
+  constexpr std::size_t max_extra_calls = 8;
   const Call& call = caller.event->call;
   if (!is_collective(call.op)) return {};
   const auto mine = history(pairings.trace().ranks[caller.rank], call);
   const auto theirs = history(pairings.trace().ranks[other_rank], call);
-  for (std::size_t extra = 1; extra <= most_extra_calls; ++extra) {
+  for (std::size_t extra = 1; extra <= max_extra_calls; ++extra) {
     const auto back = std::max(distance_to_slip(mine, theirs, extra), distance_to_slip(theirs, mine, extra));
     if (back != 0) return pairings.companions({caller.rank, mine[back]});
   }

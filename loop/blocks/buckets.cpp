@@ -75,7 +75,7 @@ void Bucket::unpack_all(std::span<const Buffer> tensors, const Site& site) const
 void broadcast_coalesced(const Rank& rank, const Group& group, std::span<const Buffer> tensors, int root,
                          const Site& site) {
   constexpr std::size_t limit = std::size_t{250} << 20U;
-  constexpr std::size_t most_in_flight = 2;
+  constexpr std::size_t max_in_flight = 2;
   std::vector<std::pair<Bucket, Work>> in_flight;
   const auto finish_oldest = [&] {
     in_flight.front().second.wait(site);
@@ -83,7 +83,7 @@ void broadcast_coalesced(const Rank& rank, const Group& group, std::span<const B
     in_flight.erase(in_flight.begin());
   };
   for (Indices& members : assign_buckets(tensors, {limit, limit})) {
-    if (in_flight.size() == most_in_flight) finish_oldest();
+    if (in_flight.size() == max_in_flight) finish_oldest();
     Bucket bucket{rank, tensors, std::move(members), site};
     bucket.pack_all(tensors, site);
     const Work work = group.async().broadcast(bucket.flat(), root, site);

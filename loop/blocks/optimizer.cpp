@@ -25,7 +25,8 @@ bool Sgd::gradients_finite(const Site& site) {
                                  [](double value) { return std::isfinite(value); });
     }
     if (detail::Simulation* simulation = model_->rank().driver().simulation()) {
-      simulation->note("a shape-only gradient holds no values, so an overflow in it was not simulated");
+      simulation->report(
+          detail::Note{"a shape-only gradient holds no values, so an overflow in it was not simulated"});
     }
     return true;
   });

@@ -22,7 +22,7 @@ using ::testing::ThrowsMessage;
 
 void sound(Rank& rank) {
   const auto watch = [&](std::uint32_t line, bool ran) {
-    rank.driver().simulation()->watch_line({"train.py", line}, "a save", ran);
+    rank.driver().simulation()->report(detail::LineStatus{{"train.py", line}, "a save", ran});
   };
   watch(1, true);
   watch(2, rank.vary("rare", 0, 0, 1000) == 1000);

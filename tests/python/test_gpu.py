@@ -1,4 +1,4 @@
-"""Runs the checks in simulated_gpus/ in a process of their own, since simulated GPUs cannot be uninstalled."""
+"""Runs the checks in simulated_gpus/ in a process of their own, since the GPUs cannot be uninstalled."""
 
 import os
 import subprocess

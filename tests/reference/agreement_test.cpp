@@ -13,7 +13,7 @@
 namespace hangfuzz::reference {
 namespace {
 
-constexpr int most_faults = 2;
+constexpr int max_faults = 2;
 
 Result search_exhaustively(const Script& script, int faults) {
   fuzz::Target target = testing::target_for(as_loop(script));
@@ -25,17 +25,17 @@ Result search_exhaustively(const Script& script, int faults) {
 
 // It must find something with exactly as many faults as the checker needs, and nothing with fewer.
 void expect_agreement(std::uint64_t programs) {
-  std::array<std::uint64_t, most_faults + 2> needing{};
+  std::array<std::uint64_t, max_faults + 2> needing{};
   std::uint64_t subtle = 0;  // No fault is needed, yet a plain run passes.
   for (std::uint64_t seed = 1; seed <= programs; ++seed) {
     const Script script = random_script(seed);
-    const int needed = fewest_faults(script, most_faults).value_or(most_faults + 1);
+    const int needed = fewest_faults(script, max_faults).value_or(max_faults + 1);
     ++needing.at(needed);
     if (needed == 0) {
       sim::Simulator simulator{as_loop(script), Job{.backend = script.backend}};
       if (!simulator.run({.world_size = static_cast<int>(script.ranks.size())}).finding) ++subtle;
     }
-    if (needed <= most_faults) {
+    if (needed <= max_faults) {
       ASSERT_FALSE(search_exhaustively(script, needed).findings.empty())
           << "seed " << seed << " fails with " << needed << " faults\n"
           << describe(script);

@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Action::Kind;
 
-constexpr int most_races = 3;
+constexpr int max_races = 3;
 
 class Writer {
  public:
@@ -115,7 +115,7 @@ class Writer {
       constexpr std::array kinds{Kind::ask_local, Kind::ask_local, Kind::ask_shared, Kind::look};
       Kind kind = races_only ? Kind::look : kinds.at(below(kinds.size()));
       // The number of schedules grows as the factorial of the number of races.
-      if (kind == Kind::look && ++races_ > most_races) kind = Kind::ask_local;
+      if (kind == Kind::look && ++races_ > max_races) kind = Kind::ask_local;
       const std::string key = "point " + std::to_string(++slots_);
       insert(rank, place(rank, at++), {.kind = kind, .slot = slots_, .key = key});
       guard.terms[slots_] = kind != Kind::look || one_in(2);

@@ -114,8 +114,8 @@ TEST(LoudStop, ARankThatLeavesBecauseOfAnInjectedErrorIsListedUnlessItGoesOn) {
   EXPECT_EQ(verdict_of(run(true)), Verdict::hang);
 }
 
-// In its second life rank 0 alone has a checkpoint, and skips a step.
-sim::Outcome with_two_lives(bool is_restart, std::vector<bool>& seen) {
+// After the restart rank 0 alone has a checkpoint, and skips a step.
+sim::Outcome started_twice(bool is_restart, std::vector<bool>& seen) {
   bool saved = false;
   const auto body = [&](Rank& rank) {
     if (rank.id() == 1) seen.push_back(rank.vary("flaky", false));
@@ -128,13 +128,13 @@ sim::Outcome with_two_lives(bool is_restart, std::vector<bool>& seen) {
 
 TEST(StartAgain, ARestartedJobIsJudgedAndCountsItsVisitsOn) {
   std::vector<bool> seen;
-  EXPECT_EQ(verdict_of(with_two_lives(true, seen)), Verdict::mismatch);
+  EXPECT_EQ(verdict_of(started_twice(true, seen)), Verdict::mismatch);
   EXPECT_THAT(seen, ElementsAre(true, false));
 }
 
 TEST(StartAgain, AForgottenAttemptGetsTheSameChoices) {
   std::vector<bool> seen;
-  with_two_lives(false, seen);
+  started_twice(false, seen);
   EXPECT_THAT(seen, ElementsAre(true, true));
 }
 

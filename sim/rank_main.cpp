@@ -37,7 +37,7 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   add_member(engine_->groups.world());
 }
 
-void SimulatedRank::live() noexcept {
+void SimulatedRank::run() noexcept {
   try {
     detail::run_rank(engine_->loop, *this, engine_->parameters);
     state_ = HostState::finished;
@@ -79,26 +79,11 @@ void SimulatedRank::set_exit(const Site& site, std::string detail) {
   exit_detail_ = std::move(detail);
 }
 
-void SimulatedRank::note(std::string text) {
-  if (std::ranges::find(engine_->notes, text) == engine_->notes.end())
-    engine_->notes.push_back(std::move(text));
-}
-
-void SimulatedRank::doubt(std::string cause) {
-  if (engine_->doubt.empty()) engine_->doubt = std::move(cause);
-}
-
-void SimulatedRank::withhold_ok(std::string cause, std::string detail) {
-  if (engine_->instead_of_ok) return;
-  engine_->instead_of_ok = {
-      .kind = Verdict::inconclusive, .summary = std::move(cause), .detail = std::move(detail)};
-}
-
 std::span<const Choice> SimulatedRank::planned() const { return engine_->chooser.planned(); }
 
 void SimulatedRank::cut(std::string what, const Site& site) {
   ++engine_->cut_ranks;
-  if (!what.empty()) left_out(std::move(what));
+  if (!what.empty()) report(detail::LeftOut{std::move(what)});
   suspend_at({.site = &site}, HostState::running, {});
 }
 
@@ -106,8 +91,6 @@ void SimulatedRank::cut_unless_awaited(std::string what, const Site& site) {
   engine_->may_go_on.push_back(placement_.rank);
   cut(std::move(what), site);
 }
-
-void SimulatedRank::suspect_short_epochs() { engine_->suspects_short_epochs = true; }
 
 void SimulatedRank::leave_because_of(std::string error, const Site& site, std::string detail) {
   leaving_ = Leaving{std::move(error), site, std::move(detail), calls_};
@@ -120,18 +103,6 @@ void SimulatedRank::count_leaving_as_error() {
   place_ = {};
   exit_detail_ = leaving_->detail;
   crash(leaving_->error, leaving_->site, RankError::About::other);
-}
-
-void SimulatedRank::left_out(std::string what) { engine_->left_out.push_back(std::move(what)); }
-
-void SimulatedRank::watch_line(const Site& site, std::string_view holds, bool ran) {
-  engine_->lines.push_back({{site, std::string{holds}}, ran});
-}
-
-void SimulatedRank::retract(std::string_view point) { engine_->retracted.emplace_back(point); }
-
-void SimulatedRank::report_contribution(const detail::Contribution& contribution) {
-  engine_->contributions.push_back(contribution);
 }
 
 RankRecord SimulatedRank::record() const {

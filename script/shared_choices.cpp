@@ -1,4 +1,4 @@
-#include "hangfuzz/script/agreements.hpp"
+#include "hangfuzz/script/shared_choices.hpp"
 
 #include <fmt/core.h>
 
@@ -13,7 +13,7 @@ Value read_value(Message& message, std::string_view type) {
 
 }  // namespace
 
-Message Agreements::vary(Rank& rank, const Site& site, Message& request) {
+Message SharedChoices::vary(Rank& rank, const Site& site, Message& request) {
   Point point{.name = intern(request.text()),
               .kind = intern(request.text()),
               .scope = request.flag() ? Scope::shared : Scope::local,
@@ -33,19 +33,19 @@ Message Agreements::vary(Rank& rank, const Site& site, Message& request) {
   return std::visit([](auto held) { return Message::of(held); }, value);
 }
 
-Message Agreements::planned(Rank& rank) {
+Message SharedChoices::planned(Rank& rank) {
   Message names;
   for (const Choice& choice : rank.driver().simulation()->planned()) names.add(choice.point);
   return names;
 }
 
-Message Agreements::first(Message& request) {
+Message SharedChoices::first(Message& request) {
   const std::string key{request.text()};
   return Message::of(firsts_.try_emplace(key, request.text()).first->second);
 }
 
 // The first rank to come back from its pause closes the gathering, so all who are in it get the same answer.
-Message Agreements::gather(Rank& rank, const Site& site, Message& request) {
+Message SharedChoices::gather(Rank& rank, const Site& site, Message& request) {
   const std::string key{request.text()};
   const auto values = gatherings_.try_emplace(key, std::make_shared<Message>()).first->second;
   values->add(request.text());

@@ -10,8 +10,8 @@
 
 namespace hangfuzz::script {
 
-// python/hangfuzz/_sim/chooser.py is the other end.
-class Agreements {
+// hangfuzz/_launch/simulated_driver.py is the other end.
+class SharedChoices {
  public:
   // The value at a variation point.
   Message vary(Rank& rank, const Site& site, Message& request);

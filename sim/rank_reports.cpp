@@ -1,0 +1,48 @@
+// What the run keeps of each kind of report in loop/report.hpp.
+#include <algorithm>
+
+#include "hangfuzz/sim/engine.hpp"
+
+namespace hangfuzz::sim {
+namespace {
+
+void keep_report(Engine& engine, detail::Note note) {
+  if (std::ranges::find(engine.notes, note.text) == engine.notes.end())
+    engine.notes.push_back(std::move(note.text));
+}
+
+void keep_report(Engine& engine, detail::InconclusiveIfWrong report) {
+  if (engine.instead_of_finding.empty()) engine.instead_of_finding = std::move(report.cause);
+}
+
+void keep_report(Engine& engine, detail::InconclusiveIfClean report) {
+  if (engine.instead_of_ok) return;
+  engine.instead_of_ok = {
+      .kind = Verdict::inconclusive, .summary = std::move(report.cause), .detail = std::move(report.detail)};
+}
+
+void keep_report(Engine& engine, detail::LeftOut part) { engine.left_out.push_back(std::move(part.what)); }
+
+void keep_report(Engine& engine, detail::LineStatus line) {
+  engine.lines.push_back({{line.site, std::move(line.holds)}, line.ran});
+}
+
+void keep_report(Engine& engine, detail::RetractedPoint point) {
+  engine.retracted.push_back(std::move(point.name));
+}
+
+void keep_report(Engine& engine, detail::FailedAfterShortEpoch /*report*/) {
+  engine.suspects_short_epochs = true;
+}
+
+void keep_report(Engine& engine, const detail::Contribution& contribution) {
+  engine.contributions.push_back(contribution);
+}
+
+}  // namespace
+
+void SimulatedRank::report(detail::Report report) {
+  std::visit([this](auto& kind) { keep_report(*engine_, std::move(kind)); }, report);
+}
+
+}  // namespace hangfuzz::sim
