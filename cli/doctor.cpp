@@ -4,7 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
-#include <array>
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
@@ -82,6 +82,8 @@ int doctor_command(const Options& /*options*/) {
   const Part srun = find_launcher("srun");
   const Part launcher{"a launcher", torchrun.usable || mpirun.usable || srun.usable};
 
+  const Part hooks{"the hooks marked no", std::ranges::all_of(scripts.hooks, &Part::usable)};
+
   std::error_code unreadable;
   std::cout << printable(fmt::format("hangfuzz {}, {}", program_version(),
                                      std::filesystem::read_symlink("/proc/self/exe", unreadable).string()))
@@ -91,12 +93,15 @@ int doctor_command(const Options& /*options*/) {
     show_part(part);
   }
 
+  if (!scripts.hooks.empty()) std::cout << "\nHooks: what hangfuzz patches in a script's libraries\n";
+  for (const Part& hook : scripts.hooks) show_part(hook);
+
   std::cout << "\nWhat that allows\n";
   show_use("Run and fuzz C++ loops; diagnose dumps; render reports", {});
-  show_use("Run and fuzz PyTorch scripts", {scripts.python, scripts.torch, scripts.sandbox});
+  show_use("Run and fuzz PyTorch scripts", {scripts.python, scripts.torch, hooks, scripts.sandbox});
   if (!scripts.sandbox.usable)
     show_use("The same with --no-sandbox, which lets them change your files",
-             {scripts.python, scripts.torch});
+             {scripts.python, scripts.torch, hooks});
   show_use("`real` for a script, on Gloo", {scripts.torch_gloo});
   show_use("`real` for a script, on NCCL", {scripts.torch_nccl, gpus});
   show_use("`real` for a C++ loop, on Gloo", {gloo});

@@ -18,7 +18,7 @@ namespace {
 
 // As hangfuzz/_launch/doctor.py writes it. The answer stops where that Python fails.
 void ask_python(Installation& found) {
-  const std::vector<std::string> command = module_command("_installation");
+  const std::vector<std::string> command = module_command("_launch.doctor");
   const sandbox::Descriptor file{memfd_create("installation", 0)};
   reap(start({.command = command, .link = file.get()}));
   std::istringstream answer{read_file(fmt::format("/proc/self/fd/{}", file.get()), limits::document_bytes)};
@@ -35,6 +35,8 @@ void ask_python(Installation& found) {
     part->usable = line.starts_with('+');
     part->detail = line.erase(0, 1);
   }
+  for (std::string name, detail; std::getline(answer, name, '\t') && std::getline(answer, detail);)
+    found.hooks.push_back({name.substr(1), name.starts_with('+'), detail});
 }
 
 }  // namespace

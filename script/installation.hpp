@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace hangfuzz::script {
 
@@ -17,6 +18,7 @@ struct Installation {
   Part torch_gloo{"PyTorch's Gloo"};
   Part torch_nccl{"PyTorch's NCCL"};
   Part sandbox{"file sandbox"};
+  std::vector<Part> hooks{};      // What hangfuzz patches. One is not usable if it is needed and missing.
   std::string commands_folder{};  // Where that Python's packages put their commands.
 };
 

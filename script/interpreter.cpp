@@ -27,7 +27,7 @@ fs::path prefix() {
 fs::path checkout() {
   std::error_code error;
   fs::path folder = prefix().parent_path();
-  return fs::exists(folder / "python/hangfuzz/_sim", error) ? folder : fs::path{};
+  return fs::exists(folder / "python/hangfuzz/_launch", error) ? folder : fs::path{};
 }
 
 std::vector<char*> pointers_to(std::vector<std::string>& texts) {

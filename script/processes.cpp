@@ -166,7 +166,7 @@ WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purp
     : channel_(std::move(ends.first)), gpus_(gpus) {
   std::string parameters;
   for (const auto& [key, value] : job.parameters) parameters += fmt::format("{}={} ", key, value);
-  std::vector<std::string> command = module_command("_sim.parent");
+  std::vector<std::string> command = module_command("_launch.parent");
   command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
                                  purpose == Purpose::probe ? "1" : "0", parameters, job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());

@@ -68,6 +68,7 @@ Finding explain(const std::vector<Ending>& endings, double timeout) {
     return {.ranks = RankSet{ending.rank},
             .call = {.op = ending.kind == "fails" ? Op::crash : Op::wait, .site = ending.site}};
   };
+  if (first.kind == "unsupported") return {.kind = Verdict::inconclusive, .summary = first.summary};
   Finding finding{.kind = Verdict::hang,
                   .summary = fmt::format("rank {} waited for more than {:g} s", first.rank, timeout),
                   .detail = first.detail,
@@ -98,7 +99,7 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   fs::create_directory(ending.dumps);
   fs::create_directory(options.folder / "settled");
 
-  std::vector<std::string> command = module_command("_real.launch");
+  std::vector<std::string> command = module_command("_launch.real.launch");
   command.insert(command.end(), {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
                                  options.script_spawns ? "spawns" : "torchrun", job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-import sys
-from typing import TypeVar, cast
+from typing import TypeVar
+
+from ._rank import Point, current
 
 Value = TypeVar("Value", bool, int, float)
 
@@ -24,10 +25,9 @@ def vary(
         low, high = False, True
     if low is None or high is None or not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"vary: '{name}' is a number, so it needs a finite range, not {low} to {high}")
-    points = sys.modules.get("hangfuzz._vary.points")  # Loaded only in a rank that hangfuzz runs.
-    if points is None or not math.isfinite(real):
+    if not math.isfinite(real):
         return real
     if isinstance(low, float) or isinstance(high, float):
         kind = float
-    chosen = points.choose(points.Point(name, "user", shared=shared), kind(real), kind(low), kind(high))
-    return real if chosen == real else cast(Value, chosen)
+    chosen = current().choose(Point(name, "user", shared=shared), kind(real), kind(low), kind(high))
+    return real if chosen == real else chosen

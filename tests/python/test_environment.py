@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from hangfuzz._script import sources
-from hangfuzz._sim import environment
-from hangfuzz._sim.forking import Birth
+from hangfuzz._launch import environment
+from hangfuzz._rank import RankSpec
+from hangfuzz._source.survey import survey
 
 OUTER = {
     "RANK": "7",
@@ -60,8 +60,8 @@ def test_an_outer_launchers_variables_do_not_reach_the_ranks(cli):
 def test_a_script_gets_the_variables_of_the_launcher_that_it_is_written_for(tmp_path, source, given):
     script = tmp_path / "train.py"
     script.write_text(source)
-    birth = Birth(False, 5, 8, 1, 4, False, False, True, 0.0, -1, -1, -1)
-    variables = environment.variables_for(birth, sources.survey(str(script)))
+    spec = RankSpec(False, 5, 8, 1, 4, False, False, 0.0, -1, -1, -1)
+    variables = environment.variables_for(spec, survey(str(script)))
     ranks = {name for name in ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK") if name in variables}
     assert ranks == given
     assert {variables[name] for name in ("RANK", *ranks)} == {"5"}

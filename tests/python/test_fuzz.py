@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import hangfuzz
-from hangfuzz._vary.deadlines import Reading
+from hangfuzz._variations.deadlines import Reading
 
 
 def stories(ending):

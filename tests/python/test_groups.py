@@ -7,7 +7,8 @@ import pytest
 from pybind_signatures import overloads_of
 from torch._C import _distributed_c10d as native
 
-from hangfuzz._sim import backend, c10d, engine, group, imitation, store, work
+from hangfuzz._distributed import backend, c10d, group, imitation, store, work
+from hangfuzz._rank import wire
 
 SCRIPTS = Path(__file__).parent / "scripts"
 PAIRS = [
@@ -80,7 +81,7 @@ def test_what_is_not_simulated_ends_the_run_with_its_name(monkeypatch):
     def unsupported(cause):
         raise Inconclusive(cause)
 
-    monkeypatch.setattr(engine, "unsupported", unsupported)
+    monkeypatch.setattr(wire, "unsupported", unsupported)
     with pytest.raises(Inconclusive, match="^Work._get_duration is not simulated$"):
         work.Work([])._get_duration()
     with pytest.raises(Inconclusive, match="^ProcessGroup.abort is not simulated$"):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from hangfuzz._length.telling import telling_expressions
+from hangfuzz._source.watched_lines import watched_expressions
 
 # Lines 3 to 15 of a script.
 TRAINING = """\
@@ -304,4 +304,4 @@ def test_a_signal_handler_may_be_an_object(cli):
     ],
 )
 def test_what_a_line_holds(source, holds):
-    assert [kind for _, kind in telling_expressions(ast.parse(source))] == [holds] * bool(holds)
+    assert [kind for _, kind in watched_expressions(ast.parse(source))] == [holds] * bool(holds)

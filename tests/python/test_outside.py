@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from checkout import PROGRAM
 
-from hangfuzz._outside.uploads import is_upload
+from hangfuzz._network.uploads import is_upload
 
 NAMESPACE = ["unshare", "--map-root-user", "--net"]
 INSIDE = [*NAMESPACE, sys.executable, Path(__file__).parent / "scripts/in_namespace.py"]

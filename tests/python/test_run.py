@@ -199,7 +199,7 @@ def test_more_gpus_than_torch_can_number_are_spread_over_nodes(cli):
 
 
 def test_a_fault_of_hangfuzz_is_not_blamed_on_the_script(cli):
-    cli.script("sys.modules['hangfuzz._sim.payloads']._segments = None; dist.all_reduce(torch.ones(1))")
+    cli.script("sys.modules['hangfuzz._rank.payloads']._ALIGNMENT = None; dist.all_reduce(torch.ones(1))")
     ending = cli("run", "--backend", "gloo", "train.py")
     assert ending.status == 3
-    assert "hangfuzz itself failed: TypeError" in ending.out and "(at _sim/payloads.py:" in ending.out
+    assert "hangfuzz itself failed: TypeError" in ending.out and "(at _rank/payloads.py:" in ending.out

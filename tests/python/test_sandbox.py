@@ -14,7 +14,9 @@ from checkout import BIN, ROOT
 
 HOST = BIN / "sandbox_host"
 RANDOM_OPERATIONS = Path(__file__).parents[1] / "sandbox" / "random_operations.py"
-ENTER = f"import runpy; runpy.run_path({str(ROOT / 'python/hangfuzz/_sandbox/__init__.py')!r})['enter']()\n"
+ENTER = f"""import sys; sys.path.insert(0, {str(ROOT / "python")!r})
+from hangfuzz._rank import current; from hangfuzz._sandbox import Sandbox; current().part(Sandbox).enter()
+"""
 
 
 def snapshot(folder):

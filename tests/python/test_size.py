@@ -13,7 +13,7 @@ import psutil
 import pytest
 from checkout import PROGRAM, ROOT
 
-from hangfuzz._size import configs
+from hangfuzz._shrink import configs
 
 LARGE = Path(__file__).parent / "large"
 LLAMA = ROOT / "examples/llama"

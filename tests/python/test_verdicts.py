@@ -167,9 +167,10 @@ def test_a_run_that_one_more_sample_broke_is_dropped(cli):
 def test_errors_are_told_apart_by_where_they_arise(cli):
     cli.script("""
         import signal, hangfuzz
-        from hangfuzz._script.blame import own_error_in
-        from hangfuzz._vary import contents, forwards
-        from hangfuzz._gpu import modes
+        from hangfuzz._launch.own_errors import own_error_in
+        from hangfuzz._shrink import digests
+        from hangfuzz._variations import forwards
+        from hangfuzz._cuda import modes
         torch.cuda.set_device(rank)
         model, x = torch.nn.Linear(2, 1).cuda(), torch.ones(2, device="cuda")
         def recurse(): x + x; recurse()
@@ -191,10 +192,10 @@ def test_errors_are_told_apart_by_where_they_arise(cli):
         ]
         assert not (blamed := [line for line in users if is_ours(line)]), blamed
         for module, name, broken, line in [
-            (contents, "_SAMPLE_BYTES", "a", "contents.fingerprint(x)()"),
+            (digests, "_SAMPLE_BYTES", "a", "digests.fingerprint(x)()"),
             (forwards, "fingerprint", None, "model(x)"),
-            (forwards, "handlers", None, "model(x)"),
-            (modes, "pending", None, "x + x"),
+            (forwards, "would_survive", None, "model(x)"),
+            (modes, "host", None, "x + x"),
         ]:
             real = getattr(module, name); setattr(module, name, broken)
             assert is_ours(line), name
@@ -205,7 +206,7 @@ def test_errors_are_told_apart_by_where_they_arise(cli):
             except TypeError as error: raise RuntimeError("the step failed") from error
         """)
     ending = cli("fuzz", "--vary", "user", "-n", 1, "--runs", 3, "train.py")
-    assert_inconclusive(ending, "hangfuzz itself failed: TypeError", "_vary/forwards.py")
+    assert_inconclusive(ending, "hangfuzz itself failed: TypeError", "_variations/forwards.py")
     assert ending.result["inconclusive"][0]["choices"]
 
 

@@ -1,4 +1,4 @@
-"""Puts this process in a run's private view of the file system (see python/sandbox/supervisor.hpp)."""
+"""Puts this process in a run's private view of the file system (see sandbox/supervisor.hpp)."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ import socket
 from collections.abc import Iterable
 from typing import Any
 
+from .._base.events import Function
+from .._hooks.processes import SET_SIGNAL_HANDLER
+from .._rank import Rank
+
 _ADDRESS_VARIABLE = "HANGFUZZ_SANDBOX"
 _SYS_SECCOMP = {"x86_64": 317, "aarch64": 277}
 _PR_SET_NO_NEW_PRIVS = 38
@@ -28,9 +32,6 @@ _LONGEST_UNDATED_SECONDS = 1e-3
 _HANDOVER = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_NOSIGNAL  # As in sandbox/network.hpp.
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_address = ""
-_clock_path = ""
-_clock: Any = None
 
 
 class _Program(ctypes.Structure):
@@ -60,101 +61,95 @@ def _install_filter(code: bytes) -> int:
         return install(_NEW_LISTENER | _ALL_THREADS)
 
 
-def _restart_calls_when_a_child_ends() -> None:
+def _restart_calls_when_a_child_ends(proceed: Function, signalnum: int, handler: Any) -> Any:
     """A call that waits for the supervisor can be interrupted, which os.stat and its like never expect."""
-    set_handler = signal.signal
-
-    def set_restarting_handler(signalnum: int, handler: Any) -> Any:
-        previous = set_handler(signalnum, handler)
-        if signalnum == signal.SIGCHLD:  # Every loader with workers handles it.
-            signal.siginterrupt(signalnum, False)
-        return previous
-
-    signal.signal = set_restarting_handler
+    previous = proceed(signalnum, handler)
+    if signalnum == signal.SIGCHLD:  # Every loader with workers handles it.
+        signal.siginterrupt(signalnum, False)
+    return previous
 
 
-def _ask(*lines: str) -> str:
-    if not _address:
-        return ""
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
-        supervisor.connect(f"\0{_address}")
-        supervisor.recv(_LONGEST_PROGRAM)
-        supervisor.send(os.fsencode("\n".join(lines)))
-        reply = supervisor.recv(1 << 16).decode()
-    if not reply:
-        raise OSError(f"the sandbox cannot serve '{lines[0]}'. Is the temporary directory full?")
-    return reply[1:]
+class Sandbox:
+    def __init__(self, rank: Rank) -> None:
+        self._address = self._clock_path = ""
+        self._clock: Any = None
 
+    def _ask(self, *lines: str) -> str:
+        if not self._address:
+            return ""
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
+            supervisor.connect(f"\0{self._address}")
+            supervisor.recv(_LONGEST_PROGRAM)
+            supervisor.send(os.fsencode("\n".join(lines)))
+            reply = supervisor.recv(1 << 16).decode()
+        if not reply:
+            raise OSError(f"the sandbox cannot serve '{lines[0]}'. Is the temporary directory full?")
+        return reply[1:]
 
-def watch_network(refuse: bool, signalnum: int, proxy_ports: Iterable[int]) -> None:
-    """A rank gets the signal when it, or a descendant, reaches beyond loopback."""
-    _ask("network", " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))))
+    def watch_network(self, refuse: bool, signalnum: int, proxy_ports: Iterable[int]) -> None:
+        """A rank gets the signal when it, or a descendant, reaches beyond loopback."""
+        self._ask("network", " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))))
 
+    def take_destinations(self) -> list[tuple[str, int]]:
+        """The addresses and ports for which this rank has had the signal since it last asked."""
+        return [(host, int(port)) for host, port in map(str.split, self._ask("destinations").splitlines())]
 
-def take_destinations() -> list[tuple[str, int]]:
-    """The addresses and ports for which this rank has had the signal since it last asked."""
-    return [(host, int(port)) for host, port in map(str.split, _ask("destinations").splitlines())]
+    def begin_imports(self, installations: Iterable[str]) -> None:
+        """Gives this process a fresh view of its own. Only bytecode in these folders is written for real."""
+        self._ask("begin_imports", *installations)
 
+    def keep_imports(self, unless_in: str | None = None) -> str:
+        """Puts the files of that view in every run's. Returns "kept", or "nothing" if there are none.
 
-def begin_imports(installations: Iterable[str]) -> None:
-    """Gives this process a fresh view of its own. Only bytecode in these folders is written for real."""
-    _ask("begin_imports", *installations)
+        Given the job's folder, it drops them and returns "refused" if any is in there, or one was removed.
+        """
+        return self._ask("keep_imports", *filter(None, [unless_in]))
 
+    def end_imports(self) -> None:
+        """Returns to the view of the current run."""
+        self._ask("end_imports")
 
-def keep_imports(unless_in: str | None = None) -> str:
-    """Puts the files of that view in every run's. Returns "kept", or "nothing" if there are none.
+    def set_clock(self, start: float, lead: float, is_exact: bool) -> None:
+        """Files are dated at `start`, plus the engine's time, plus the largest `lead` of the run.
 
-    Given the job's folder, it drops them and returns "refused" if any is in there, or if a file was removed.
-    """
-    return _ask("keep_imports", *filter(None, [unless_in]))
+        Unless `is_exact`, an earlier write may be dated a moment late, which spares a call to the supervisor.
+        """
+        if self._clock is None:
+            return
+        self._clock[_START] = start
+        if lead > self._clock[_LEAD]:
+            if self._clock[_HAS_WRITERS] and (
+                is_exact or lead > self._clock[_LEAD] + _LONGEST_UNDATED_SECONDS
+            ):
+                self._ask("date_writes")
+            self._clock[_LEAD] = lead
 
+    def variables_for_exec(self) -> dict[str, str]:
+        """With these, `enter` knows after an exec that this process is inside already."""
+        return {_ADDRESS_VARIABLE: f"{self._address} {self._clock_path} inside"} if self._address else {}
 
-def end_imports() -> None:
-    """Returns to the view of the current run."""
-    _ask("end_imports")
+    def _hand_over_filter(self, refuse_network: bool) -> None:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
+            supervisor.connect(f"\0{self._address}")
+            listener = _install_filter(supervisor.recv(_LONGEST_PROGRAM))
+            try:
+                rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener])
+                supervisor.sendmsg([b"%d" % refuse_network], [rights], _HANDOVER)
+            finally:
+                os.close(listener)
+            if not supervisor.recv(1):
+                raise OSError("cannot enter the sandbox: its supervisor has no descriptor to spare")
 
-
-def set_clock(start: float, lead: float, is_exact: bool) -> None:
-    """Files are dated at `start`, plus the engine's time, plus the largest `lead` of the run.
-
-    Unless `is_exact`, an earlier write may be dated a moment late, which spares a call to the supervisor.
-    """
-    if _clock is None:
-        return
-    _clock[_START] = start
-    if lead > _clock[_LEAD]:
-        if _clock[_HAS_WRITERS] and (is_exact or lead > _clock[_LEAD] + _LONGEST_UNDATED_SECONDS):
-            _ask("date_writes")
-        _clock[_LEAD] = lead
-
-
-def variables_for_exec() -> dict[str, str]:
-    """With these, `enter` knows after an exec that this process is inside already."""
-    return {_ADDRESS_VARIABLE: f"{_address} {_clock_path} inside"} if _address else {}
-
-
-def _hand_over_filter(refuse_network: bool) -> None:
-    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as supervisor:
-        supervisor.connect(f"\0{_address}")
-        listener = _install_filter(supervisor.recv(_LONGEST_PROGRAM))
-        try:
-            rights = socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [listener])
-            supervisor.sendmsg([b"%d" % refuse_network], [rights], _HANDOVER)
-        finally:
-            os.close(listener)
-        if not supervisor.recv(1):
-            raise OSError("cannot enter the sandbox: its supervisor has no descriptor to spare")
-
-
-def enter(refuse_network: bool = False) -> None:
-    """Joins the current run and all later ones, with all future children. Does nothing without a sandbox."""
-    global _address, _clock_path, _clock
-    if _ADDRESS_VARIABLE not in os.environ:
-        return
-    _address, _clock_path, *is_inside = os.environ.pop(_ADDRESS_VARIABLE).split()  # Children are inside.
-    with open(_clock_path, "r+b") as file:
-        _clock = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
-    if not is_inside:
-        _hand_over_filter(refuse_network)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The kernel would write it past the filter.
-    _restart_calls_when_a_child_ends()
+    def enter(self, refuse_network: bool = False) -> None:
+        """Joins the current run and all later ones, with all future children, if there is a sandbox."""
+        if _ADDRESS_VARIABLE not in os.environ:
+            return
+        self._address, self._clock_path, *is_inside = os.environ.pop(
+            _ADDRESS_VARIABLE
+        ).split()  # Children are inside.
+        with open(self._clock_path, "r+b") as file:
+            self._clock = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+        if not is_inside:
+            self._hand_over_filter(refuse_network)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # The kernel would write it past the filter.
+        SET_SIGNAL_HANDLER.subscribe(_restart_calls_when_a_child_ends)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from hangfuzz import _gpu
+from hangfuzz import _cuda
 
 GPU = torch.device("cuda:1")
 
@@ -90,9 +90,9 @@ def test_whole_steps_run_ahead_and_end_with_the_same_values(host):
 
     expected = train(lambda tensor: tensor)
     late = train(host.withhold)
-    assert _gpu.is_pending(late["4.weight"])
+    assert _cuda.is_pending(late["4.weight"])
     host.complete()
-    assert not _gpu.is_pending(late["4.weight"])
+    assert not _cuda.is_pending(late["4.weight"])
     torch.testing.assert_close(late, expected, rtol=0, atol=0)
 
 
@@ -101,7 +101,7 @@ def test_a_value_can_go_missing_in_the_middle_of_backward(host):
     hidden = weight * 2
     hidden.register_hook(lambda gradient: host.withhold(gradient * 5))
     hidden.sum().backward()
-    assert _gpu.is_pending(weight.grad)
+    assert _cuda.is_pending(weight.grad)
     assert weight.grad.tolist() == [10, 10, 10]
 
 
@@ -116,7 +116,7 @@ def test_an_input_may_be_overwritten_or_freed_before_the_replay(host):
 
 def test_a_later_collective_gets_its_payload_as_of_its_call(host):
     tensor, sent = host.withhold(torch.ones(2, device=GPU)), []
-    _gpu.when_ready([tensor.add_(1)], lambda ready: sent.extend(ready[0].tolist()))
+    _cuda.when_ready([tensor.add_(1)], lambda ready: sent.extend(ready[0].tolist()))
     tensor.add_(1)
     assert sent == []
     host.complete()
@@ -128,4 +128,4 @@ def test_only_the_arrival_that_is_needed_is_awaited(host):
     on_host = needed.to("cpu", non_blocking=True)
     assert on_host.numpy()[0] == 1
     assert host.log == [("arrival",)]
-    assert _gpu.is_pending(other)
+    assert _cuda.is_pending(other)

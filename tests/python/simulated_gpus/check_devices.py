@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from hangfuzz import _gpu
+from hangfuzz import _cuda
 
 CPU, GPU0, GPU1 = map(torch.device, ("cpu", "cuda:0", "cuda:1"))
 
@@ -58,7 +58,7 @@ def on_gpu1(*shape):
 def test_result_is_on_the_gpu(make):
     tensor = make()
     assert (tensor.device, tensor.is_cuda, tensor.is_cpu) == (GPU1, True, False)
-    assert tensor.get_device() == _gpu.device_index(tensor) == 1
+    assert tensor.get_device() == _cuda.device_index(tensor) == 1
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_result_is_on_the_gpu(make):
 )
 def test_result_is_on_the_host(make):
     tensor = make()
-    assert (tensor.device, _gpu.device_index(tensor)) == (CPU, None)
+    assert (tensor.device, _cuda.device_index(tensor)) == (CPU, None)
 
 
 def test_a_transfer_copies_and_staying_put_does_not():
@@ -122,7 +122,7 @@ def test_default_device(using):
 def test_the_script_may_select_gpus(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     assert torch.cuda.device_count() == 1
-    assert _gpu.physical_device(torch.ones(1).cuda().get_device()) == 1
+    assert _cuda.physical_device(torch.ones(1).cuda().get_device()) == 1
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")
     assert torch.cuda.device_count() == 1
 
@@ -239,7 +239,7 @@ def test_what_needs_hardware_is_told_apart(host):
     with pytest.raises(NotImplementedError):
         torch.cuda.CUDAGraph()
     assert host.log == [("unsupported", "CUDA graph capture is not simulated")]
-    with pytest.raises((RuntimeError, AssertionError)) as driver, _gpu.suspended():
+    with pytest.raises((RuntimeError, AssertionError)) as driver, _cuda.suspended():
         torch.ones(1, device="cuda")
-    assert _gpu.reached_real_gpu(driver.value)
-    assert not _gpu.reached_real_gpu(RuntimeError("shape mismatch"))
+    assert _cuda.reached_real_gpu(driver.value)
+    assert not _cuda.reached_real_gpu(RuntimeError("shape mismatch"))

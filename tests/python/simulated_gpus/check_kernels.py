@@ -6,7 +6,7 @@ import math
 import pytest
 import torch
 
-from hangfuzz import _gpu
+from hangfuzz import _cuda
 
 
 def attention_by_definition(q, k, v, causal=False, window_size=(-1, -1), softcap=0.0):
@@ -109,9 +109,9 @@ def test_a_cuda_extension_is_named():
     for build in (lambda: load("scan", ["a.cpp", "b.cu"]), lambda: load_inline("scan", "", "kernel")):
         with pytest.raises(RuntimeError, match="the CUDA extension scan") as raised:
             build()
-        assert _gpu.reached_real_gpu(raised.value)
+        assert _cuda.reached_real_gpu(raised.value)
 
 
 def test_only_a_missing_package_of_kernels_is_a_gap():
-    assert _gpu.reached_real_gpu(ModuleNotFoundError("No module named 'bitsandbytes'", name="bitsandbytes"))
-    assert not _gpu.reached_real_gpu(ModuleNotFoundError("No module named 'pandas'", name="pandas"))
+    assert _cuda.reached_real_gpu(ModuleNotFoundError("No module named 'bitsandbytes'", name="bitsandbytes"))
+    assert not _cuda.reached_real_gpu(ModuleNotFoundError("No module named 'pandas'", name="pandas"))

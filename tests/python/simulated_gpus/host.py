@@ -3,13 +3,14 @@
 import pytest
 import torch
 
-from hangfuzz import _gpu
+from hangfuzz import _cuda
+from hangfuzz._rank import Driver, current
 
 torch.set_num_threads(1)
-_gpu.install(2)
+_cuda.install(2)
 
 
-class Host(_gpu.Listener):
+class Host(_cuda.Listener, Driver):
     def __init__(self):
         self.log = []
         self.in_flight = {}
@@ -36,13 +37,14 @@ class Host(_gpu.Listener):
 
     def unsupported(self, cause):
         self.log.append(("unsupported", cause))
+        super().unsupported(cause)
 
     def withhold(self, tensor):
         """Plays a collective that will produce the values which the tensor has now."""
-        with _gpu.suspended():
+        with _cuda.suspended():
             value = tensor.detach().clone()
             tensor.data.fill_(-77)
-        self.in_flight[_gpu.expect([tensor])] = value
+        self.in_flight[_cuda.expect([tensor])] = value
         return tensor
 
     def complete(self):
@@ -54,6 +56,7 @@ class Host(_gpu.Listener):
 @pytest.fixture(autouse=True)
 def host():
     listener = Host()
-    _gpu.start(listener)
+    _cuda.start(listener)
+    current().drive_by(listener)
     yield listener
     listener.complete()

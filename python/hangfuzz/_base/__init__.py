@@ -1,0 +1,1 @@
+"""Helpers that keep no state and patch nothing."""

@@ -1,0 +1,44 @@
+"""Open files and shared memory. It goes to `posix`, since the functions of `os` are hooked."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import mmap
+import os
+import posix
+
+_MAP_FIXED = 0x10
+
+_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_mmap.restype = ctypes.c_void_p
+_mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
+
+
+def read_text(path: str) -> str:
+    file = posix.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(lambda: posix.read(file, 1 << 16), b"")).decode(errors="replace")
+    finally:
+        posix.close(file)
+
+
+def map_over(address: int, size: int, file: int = -1, offset: int = 0) -> None:
+    """Puts shared memory in the place of what is at an address: a file's, or else new memory."""
+    flags = mmap.MAP_SHARED | _MAP_FIXED | (mmap.MAP_ANONYMOUS if file < 0 else 0)
+    if _mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, file, offset) != address:
+        raise OSError(ctypes.get_errno(), "cannot map shared memory")
+
+
+def move_descriptor(source: int, target: int) -> None:
+    os.dup2(source, target, os.get_inheritable(target))
+    os.close(source)
+
+
+def open_descriptors() -> dict[int, str]:
+    """What each one leads to."""
+    targets = {}
+    for name in posix.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):  # The listing's own.
+            targets[int(name)] = posix.readlink(f"/proc/self/fd/{name}")
+    return targets

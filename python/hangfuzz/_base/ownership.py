@@ -1,0 +1,55 @@
+"""Tells the user's own code from that of libraries."""
+
+from __future__ import annotations
+
+import os
+import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from types import FrameType
+
+OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
+_STANDARD = sysconfig.get_path("stdlib") + os.sep
+_START = os.getcwd() + os.sep
+_PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
+
+
+class _Owners(dict[str, bool]):
+    def __missing__(self, file: str) -> bool:
+        installed = file.startswith((OURS, _STANDARD)) or any(part in file for part in _PACKAGE_FOLDERS)
+        # Generated code has a name such as "<string>", and a compiled extension a relative one.
+        # Not `os.stat`, whose watcher asks here.
+        users = self[file] = not installed and (os.path.isabs(file) or os.access(file, os.F_OK))
+        return users
+
+
+is_users = _Owners()
+
+
+def claim(file: str) -> None:
+    """Counts a file as the user's wherever it is installed, since it is the one being run."""
+    is_users[file] = True
+
+
+def shown(file: str) -> str:
+    """A path as a report gives it: from the working folder, or from its package."""
+    for folder in _PACKAGE_FOLDERS:
+        if folder in file:
+            return file.rpartition(folder)[2]
+    return file.removeprefix(_START).removeprefix(_STANDARD)
+
+
+def users_line_in(stack: traceback.StackSummary) -> tuple[str, int]:
+    """The innermost file and line that are the user's, or "" and 0."""
+    own = [frame for frame in stack if is_users[frame.filename]]
+    return (shown(own[-1].filename), own[-1].lineno or 0) if own else ("", 0)
+
+
+def users_frames() -> Iterator[FrameType]:
+    """The frames of the user's code on this thread's stack, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if is_users[frame.f_code.co_filename]:
+            yield frame
+        frame = frame.f_back

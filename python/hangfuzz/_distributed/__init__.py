@@ -1,0 +1,7 @@
+"""The simulated process group and store."""
+
+from .c10d import Groups
+from .operations import GpuListener
+from .work import Futures
+
+__all__ = ["Futures", "GpuListener", "Groups"]

@@ -1,0 +1,231 @@
+"""One back end's side of a process group, as the engine knows it: it makes and submits the calls."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+from .. import _cuda
+from .._rank import Rank, current, wire
+from .._rank.payloads import Call
+from . import operations
+from .operations import HOST, Operation
+from .options import Options, timeout_if_set
+from .store import Space
+from .work import Deadline, Work
+
+
+class _Links:
+    def __init__(self, rank: Rank) -> None:
+        self.names: Counter[str] = Counter()
+        self.unposted: list[AnySourceWork] = []
+
+
+class Misuse(dist.DistBackendError):
+    """The back end rejects a call."""
+
+
+class Link:
+    def __init__(
+        self, name: str, backend: str, members: list[int], index: int, timeout: timedelta, bound: int
+    ) -> None:
+        name += current().engine.era
+        names = current().part(_Links).names
+        names[name] += 1
+        name += f" #{names[name]}" if names[name] > 1 else ""
+        self.backend, self.members, self.index = backend, members, index
+        self.size, self.timeout, self.bound = len(members), timeout, bound
+        self.is_nccl = backend == "nccl"
+        self.calls = self.splits = 0
+        self._space = Space(f"hangfuzz/{name}/")
+        self._unfinished: list[Operation] = []
+        self._batch: list[Call] | None = None
+        self._batch_device = HOST
+        self._batched: list[Operation] = []
+        self._received: Counter[tuple[int, int]] = Counter()  # Receives posted, by peer and tag.
+        self._barriers = 0
+        device = HOST if bound == HOST else _cuda.physical_device(bound)
+        answer = wire.join(name, backend, timeout.total_seconds(), device, *members)
+        self.number = int(answer[0])
+
+    def set_timeout(self, timeout: timedelta) -> None:
+        wire.note("a group's timeout was changed after its creation; the first one stayed in force")
+
+    def split(self, color: int) -> None:
+        self.splits += 1
+        wire.split(self.number, color)
+
+    def call(self, op: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], **fields: Any) -> Call:
+        """`peer` is a place in the group."""
+        if "peer" in fields:
+            if not 0 <= fields["peer"] < len(self.members):
+                raise Misuse(f"{op}: invalid rank {fields['peer']} in a group of {len(self.members)}")
+            fields["peer"] = self.members[fields["peer"]]
+        if len({tensor.dtype for tensor in (*inputs, *outputs)}) > 1:
+            raise Misuse(f"{op}: all tensors must have the same type")
+        return Call(self.number, op, inputs, outputs, **fields)
+
+    def run(
+        self,
+        calls: Sequence[Call],
+        device: int,
+        options: Options,
+        results: Sequence[Tensor] = (),
+        afterwards: Callable[[], None] | None = None,
+    ) -> Work:
+        for receive in current().part(_Links).unposted[:]:
+            receive.post_now()
+        if not self.is_nccl and device != HOST:
+            current().part(operations.GpuListener).block_on_stream(device, _cuda.current_stream(device))
+            device = HOST
+        self.calls += 1
+        deadline = self._deadline(options.timeout, operations.holds_host(calls, device))
+        # The engine would keep a blocking call for as long as the group's timeout.
+        mode = "blocking" if options.blocks and deadline is None else "async"
+        started = [self._submit([call], device, mode) for call in calls]
+        work = Work(started, results, afterwards, deadline)
+        if self._batch is not None:
+            self._batched += started
+        elif options.blocks:
+            work.wait()
+        return work
+
+    def _deadline(self, timeout: timedelta | None, holds_host: bool) -> Deadline | None:
+        if not timeout or timeout == self.timeout:
+            return None
+        if holds_host:
+            return Deadline(current().engine.now, timeout.total_seconds(), self.timeout.total_seconds())
+        # To wait for the call here would block a host that NCCL lets go on.
+        wire.note("an NCCL call had a timeout of its own; the group's stayed in force")
+        if timeout > self.timeout:
+            wire.doubt("an NCCL call's own timeout, longer than its group's, is not simulated")
+        return None
+
+    def _submit(self, calls: Sequence[Call], device: int, mode: str) -> Operation:
+        operation = operations.submit(calls, device, mode, self.is_nccl)
+        self._unfinished = [other for other in (*self._unfinished, operation) if not other.done]
+        return operation
+
+    def transfer(self, op: str, tensor: Tensor, device: int, peer: int, tag: int) -> Work:
+        if peer == self.index and self._batch is None:
+            raise Misuse(f"{op}: rank {peer} cannot be its own peer")
+        if not self.is_nccl and device != HOST:
+            raise Misuse(f"{op}: Gloo cannot send or receive a tensor that is on a GPU")
+        sides = ([tensor], []) if op == "send" else ([], [tensor])
+        call = self.call(op, *sides, count=tensor.numel(), peer=peer, tag=tag)
+        if self._batch is not None:
+            self._batch.append(call)
+            self._batch_device = device
+            return Work([], [tensor])
+        if not self.is_nccl and op == "send":
+            self._announce(peer, tag)
+        elif not self.is_nccl:
+            self._received[peer, tag] += 1
+        work = self.run([call], device, Options(), [tensor])
+        work.sender = peer if op == "recv" else None
+        return work
+
+    def start_batch(self) -> None:
+        if not self.is_nccl:
+            raise Misuse("Backend gloo does not implement startCoalescing")
+        self._batch, self._batched = [], []
+
+    def end_batch(self) -> Work:
+        batch, self._batch = self._batch, None
+        if batch:
+            self._batched.append(self._submit(batch, self._batch_device, "batch"))
+        return Work(self._batched)
+
+    def _announce(self, peer: int, tag: int) -> None:
+        """Lists a send where a receive from any source can find it."""
+        self._space.set(f"{peer}/{tag}/{self._space.add(f'{peer}/{tag}', 1)}", str(self.index).encode())
+
+    def find_sender(self, tag: int, wait: bool) -> int | None:
+        """The first rank with a send to this one that no receive has been posted for."""
+        sent: Counter[int] = Counter()
+        for place in itertools.count(1):
+            key = f"{self.index}/{tag}/{place}"
+            if wait:
+                self._space.wait(key)
+            sender = self._space.get(key)
+            if sender is None:
+                break
+            sent[int(sender)] += 1
+            if sent[int(sender)] > self._received[int(sender), tag]:
+                return int(sender)
+        return None
+
+    def monitored_barrier(self, timeout: timedelta | None, wait_all_ranks: bool) -> None:
+        """It pairs with no other call, so it goes through the store."""
+        if self.is_nccl:
+            raise Misuse("Backend nccl does not support monitoredBarrier, only GLOO supports it")
+        self._barriers += 1
+        key, limit = f"monitored_barrier {self._barriers}", timeout_if_set(timeout)
+        seconds = (self.timeout if limit is None else limit).total_seconds()
+        if self.index != 0:
+            self._space.set(f"{key}/{self.index}", b"")
+            if not self._space.wait(key, self.timeout.total_seconds()):
+                raise Misuse(
+                    f"Rank {self.index} successfully reached monitoredBarrier, but rank 0 never replied"
+                )
+            return
+        deadline = current().engine.now + seconds
+        others = range(1, len(self.members))
+        absent = (
+            rank
+            for rank in others
+            if not self._space.wait(f"{key}/{rank}", max(deadline - current().engine.now, 0))
+        )
+        named = list(absent if wait_all_ranks else itertools.islice(absent, 1))
+        if named:
+            ranks = f"Ranks {', '.join(map(str, named))}" if wait_all_ranks else f"Rank {named[0]}"
+            raise Misuse(f"[Rank 0]: {ranks} failed to pass monitoredBarrier in {seconds * 1000:.0f} ms")
+        self._space.set(key, b"")
+
+    def finish_calls(self) -> None:
+        for operation in self._unfinished:
+            operation.block("synchronize")
+
+
+class AnySourceWork(Work):
+    """A receive from any rank. It is posted as an ordinary one when a sender is known."""
+
+    def __init__(self, link: Link, tensor: Tensor, tag: int) -> None:
+        super().__init__([], [tensor])
+        self._link, self._tag = link, tag
+        current().part(_Links).unposted.append(self)
+
+    def _post(self, wait: bool) -> bool:
+        if self.sender is None:
+            self.sender = self._link.find_sender(self._tag, wait)
+            if self.sender is not None:
+                unposted = current().part(_Links).unposted
+                waiting = [work for work in unposted if work is not self]
+                unposted.clear()
+                self.operations = self._link.transfer(
+                    "recv", self._results[0], HOST, self.sender, self._tag
+                ).operations
+                unposted.extend(waiting)
+        return self.sender is not None
+
+    def post_now(self) -> None:
+        if not self._post(wait=False):
+            wire.doubt("a receive from any source was pending during another call")
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        self._post(wait=True)
+        return super().wait(timeout)
+
+    def is_completed(self) -> bool:
+        return self._post(wait=False) and super().is_completed()
+
+    def source_rank(self) -> int:
+        return -1 if self.sender is None else self.sender
+
+    _source_rank = source_rank

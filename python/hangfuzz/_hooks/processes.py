@@ -1,0 +1,13 @@
+"""Starting processes, and signals."""
+
+from .registry import Hook
+
+_SPAWNING = "scripts that start their own ranks"
+
+SPAWN = Hook("torch.multiprocessing.spawn:start_processes", _SPAWNING, also_in=("torch.multiprocessing",))
+START = Hook("multiprocessing.process:BaseProcess.start", _SPAWNING)
+JOIN = Hook("multiprocessing.process:BaseProcess.join", _SPAWNING)
+POPEN = Hook("subprocess:Popen.__init__", "making an upload only once")
+SYSTEM = Hook("os:system", "making an upload only once")
+GET_PID = Hook("os:getpid", "snapshots")
+SET_SIGNAL_HANDLER = Hook("signal:signal", "varying signals")

@@ -1,0 +1,15 @@
+"""Seeding random generators, and the entropy that unseeded ones start from."""
+
+from .registry import Hook
+
+_PURPOSE = "making unseeded generators repeatable"
+
+SEED_INSTANCE = Hook("random:Random.seed", _PURPOSE)
+RESEED_TORCH = Hook("torch:seed", _PURPOSE)
+NUMPY_ENTROPY = Hook("numpy.random.bit_generator:randbits", _PURPOSE, lazy=True)
+# By global generator.
+SEED = {
+    "random": Hook("random:seed", _PURPOSE),
+    "torch": Hook("torch:manual_seed", _PURPOSE),
+    "numpy": Hook("numpy.random:seed", _PURPOSE, lazy=True),
+}

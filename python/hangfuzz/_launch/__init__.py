@@ -1,0 +1,1 @@
+"""A process from start to end, simulated or real. It puts the lower layers together."""

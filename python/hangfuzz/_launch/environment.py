@@ -1,0 +1,102 @@
+"""The variables by which a launcher tells a process its place in the job."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._rank import RankSpec
+from .._source.survey import Survey
+
+_OF_A_LAUNCHER = re.compile(
+    r"(LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE)|ROLE_(NAME|RANK|WORLD_SIZE)|MPI_LOCAL.*"
+    r"|(TORCHELASTIC|SLURMD?|OMPI|PRTE|PMI|PMIX|MV2_COMM)_.*"
+)
+# A script may keep its data there.
+_FOLDERS = frozenset({"SLURM_TMPDIR", "SLURM_SUBMIT_DIR"})
+_GIVES_A_RANK = re.compile(r".*(RANK|RANKID|PROCID|LOCALID)")
+
+
+def forget_outer_launcher(survey: Survey) -> None:
+    """A campaign may itself be a task of srun, mpirun or torchrun. Its ranks are not.
+
+    What the script cannot start without stays, such as the task number that picks its settings.
+    """
+    for name in set(filter(_OF_A_LAUNCHER.fullmatch, os.environ)) - _FOLDERS:
+        if not (name in survey.variables_required and name.startswith("SLURM_")) or _GIVES_A_RANK.fullmatch(
+            name
+        ):
+            del os.environ[name]
+
+
+def _of_torchrun(spec: RankSpec) -> dict[str, object]:
+    return {
+        "RANK": spec.rank,
+        "WORLD_SIZE": spec.world_size,
+        "LOCAL_RANK": spec.local_rank,
+        "LOCAL_WORLD_SIZE": spec.local_size,
+        "GROUP_RANK": spec.node,
+        "GROUP_WORLD_SIZE": spec.nodes,
+        "ROLE_NAME": "default",
+        "ROLE_RANK": spec.rank,
+        "ROLE_WORLD_SIZE": spec.world_size,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": 29500,
+        "TORCHELASTIC_RUN_ID": "none",
+        "TORCHELASTIC_RESTART_COUNT": spec.restarts,
+        "TORCHELASTIC_MAX_RESTARTS": spec.restarts,
+    }
+
+
+def _of_srun(spec: RankSpec) -> dict[str, object]:
+    return {
+        "SLURM_PROCID": spec.rank,
+        "SLURM_LOCALID": spec.local_rank,
+        "SLURM_NODEID": spec.node,
+        "SLURM_NTASKS": spec.world_size,
+        "SLURM_NPROCS": spec.world_size,
+        "SLURM_STEP_NUM_TASKS": spec.world_size,
+        "SLURM_NTASKS_PER_NODE": spec.local_size,
+        "SLURM_GPUS_ON_NODE": spec.local_size,
+        "SLURM_CPUS_PER_TASK": 1,
+        "SLURM_NNODES": spec.nodes,
+        "SLURM_JOB_NUM_NODES": spec.nodes,
+        "SLURM_JOB_ID": 1,
+        "SLURM_JOBID": 1,
+        "SLURM_JOB_NAME": "hangfuzz",
+        "SLURM_NODELIST": "localhost",
+        "SLURM_JOB_NODELIST": "localhost",
+        "SLURM_STEP_NODELIST": "localhost",
+        "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1",
+        "SLURM_RESTART_COUNT": spec.restarts,
+    }
+
+
+def _of_open_mpi(spec: RankSpec) -> dict[str, object]:
+    return {
+        "OMPI_COMM_WORLD_RANK": spec.rank,
+        "OMPI_COMM_WORLD_SIZE": spec.world_size,
+        "OMPI_COMM_WORLD_LOCAL_RANK": spec.local_rank,
+        "OMPI_COMM_WORLD_LOCAL_SIZE": spec.local_size,
+    }
+
+
+def _of_mpich(spec: RankSpec) -> dict[str, object]:
+    return {
+        "PMI_RANK": spec.rank,
+        "PMI_SIZE": spec.world_size,
+        "MPI_LOCALRANKID": spec.local_rank,
+        "MPI_LOCALNRANKS": spec.local_size,
+    }
+
+
+def variables_for(spec: RankSpec, survey: Survey) -> dict[str, str]:
+    """Those of torchrun, and those of another launcher if the script is written for that one."""
+    variables = _of_torchrun(spec)
+    has_a_rank = "RANK" in survey.variables_read - survey.variables_set
+    for family in (_of_srun(spec), _of_open_mpi(spec), _of_mpich(spec)):
+        takes_its_rank = any(map(_GIVES_A_RANK.fullmatch, survey.variables_read & family.keys()))
+        if (takes_its_rank and not has_a_rank) or not survey.variables_required.isdisjoint(family):
+            variables.update(family)
+            has_a_rank = True  # A script that can go by several launchers is started by one.
+    return {name: str(value) for name, value in variables.items()}

@@ -1,0 +1,125 @@
+"""Gives the distributed calls of background threads a fixed place in the rank's order.
+
+Such a call is held back until the main thread waits for a thread or a future. The run is inconclusive if
+it goes wrong while one is held, if the main thread's calls overtake one, or if one is never made.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Set
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from .._base.events import Function
+from .settling import settle
+from .status_page import StatusPage, at_users_line
+
+# Each stands for calls that are paired in the order in which they are made, such as a group's collectives.
+Orders = Set[object]
+
+
+@dataclass
+class _Caller:
+    """A background thread that has been held back."""
+
+    place: str = ""
+    is_held: bool = False
+    orders: Orders = frozenset()  # Of its latest call.
+    overtaken: set[object] = field(default_factory=set)  # Of the main thread's calls while it was held.
+
+    def check_order(self, page: StatusPage) -> None:
+        if not self.overtaken.isdisjoint(self.orders):
+            page.report_gap(
+                f"a background thread's distributed call{self.place} was held back while the main thread "
+                "made calls on the same group. Real ranks may make them in different orders: give the "
+                "thread a group of its own"
+            )
+
+
+def other_threads() -> list[int]:
+    """The kernel's numbers of Python's other threads."""
+    me = threading.get_native_id()
+    return [thread.native_id for thread in threading.enumerate() if thread.native_id not in (None, me)]
+
+
+class Turns:
+    def __init__(self, page: StatusPage) -> None:
+        self._page = page
+        self.main = threading.get_ident()
+        self.main_waits = False
+        self.has_new_work = False  # The main thread has given some to another since its last call.
+        self.changed = threading.Condition()
+        self.callers: dict[int, _Caller] = {}
+
+    def held(self) -> list[_Caller]:
+        with self.changed:
+            return [caller for caller in self.callers.values() if caller.is_held]
+
+    def start(self) -> None:
+        """The calling thread is the main one from here on."""
+        self.main = threading.get_ident()
+
+    def on_main(self) -> bool:
+        return threading.get_ident() == self.main
+
+    def has_turn(self) -> bool:
+        return self.on_main() or self.main_waits
+
+    def await_turn(self, orders: Orders = frozenset()) -> None:
+        if not self.on_main():
+            self._hold(orders)
+        elif orders:
+            self._overtake(orders)
+
+    def _hold(self, orders: Orders) -> None:
+        with self.changed:
+            caller = self.callers.setdefault(threading.get_ident(), _Caller())
+            caller.place, caller.orders = at_users_line(), orders or caller.orders
+            caller.check_order(self._page)
+            caller.is_held = True
+            self._page.show_held_thread(True)
+            self.changed.wait_for(lambda: self.main_waits)
+            caller.is_held = False
+            self._page.show_held_thread(bool(self.held()))
+
+    def _overtake(self, orders: Orders) -> None:
+        if self.has_new_work:
+            self.has_new_work = False
+            settle(other_threads())
+        if self.callers:
+            for caller in self.held():
+                caller.overtaken |= orders
+                caller.check_order(self._page)
+
+    def report_dropped_calls(self) -> None:
+        """Call it as the rank ends."""
+        for caller in self.held():
+            self._page.report_gap(
+                f"a background thread's distributed call{caller.place} was never made: it is held back until "
+                "the main thread waits for that thread, and the rank ended first"
+            )
+
+    @contextmanager
+    def others_may_call(self) -> Iterator[None]:
+        with self.changed:
+            outer, self.main_waits = self.main_waits, True
+            self.changed.notify_all()
+        try:
+            yield
+        finally:
+            with self.changed:
+                self.main_waits = outer
+                # What a thread does next may be another task, which nothing has overtaken.
+                self.callers = {thread: caller for thread, caller in self.callers.items() if caller.is_held}
+
+    def waiting(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if not self.on_main():
+            return proceed(*args, **kwargs)
+        with self.others_may_call():
+            return proceed(*args, **kwargs)
+
+    def giving_work(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
+        self.has_new_work = True
+        return proceed(*args, **kwargs)

@@ -1,1 +1,0 @@
-"""What simulated and real ranks both need to know about the user's script."""

@@ -1,0 +1,1 @@
+"""Reading and instrumenting the job's source."""

@@ -1,0 +1,114 @@
+"""What can be read from the user's source files without running them."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from .._base.modules import files_below, module_files
+from .._base.ownership import is_users
+from .syntax import called, functions_of, name_of, tree_of, try_statements
+
+STARTS_PROCESSES = frozenset(
+    "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
+)
+_ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
+
+
+@dataclass
+class Survey:
+    """Facts about a script and the modules of the user's that it imports."""
+
+    # Modules, and the names taken from them, that are imported as the user's files load.
+    libraries: list[tuple[str, list[str]]] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    variables_set: set[str] = field(default_factory=set)
+    may_spawn: bool = False
+    uses_sets: bool = False
+    variables_indexed: set[str] = field(default_factory=set)
+    names_tested: set[str] = field(default_factory=set)  # Given to `in`, `get` or `getenv`, or in a list.
+
+    @property
+    def variables_read(self) -> set[str]:
+        """The environment variables that the script may read, among other words."""
+        return self.variables_indexed | self.names_tested
+
+    @property
+    def variables_required(self) -> set[str]:
+        """The environment variables that the script reads without ever asking whether they are set."""
+        return self.variables_indexed - self.names_tested
+
+
+@functools.cache
+def survey(script: str) -> Survey:
+    files = [script]
+    found = Survey(files=files)
+    for file in files:
+        tree = tree_of(file)
+        try_statements(file)  # Both are found now, so that no rank has to.
+        functions_of(file)
+        loaded_at_once = set(_outside_functions(tree))
+        for node in ast.walk(tree):
+            _note_facts(node, found)
+            for module, names, paths in _imports(node, file):
+                own = [path for path in paths if path and is_users[path]]
+                files.extend(path for path in dict.fromkeys(own) if path not in files)
+                if any(paths) and not own and node in loaded_at_once:
+                    found.libraries.append((module, names))
+    return found
+
+
+def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt) and not isinstance(child, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            yield child
+            yield from _outside_functions(child)
+
+
+def _imports(node: ast.AST, file: str) -> Iterator[tuple[str, list[str], list[str]]]:
+    """Each module that a statement imports, the names that it takes, and the files that may run."""
+    if isinstance(node, ast.Import):
+        for alias in node.names:
+            yield alias.name, [], module_files(alias.name)
+    elif isinstance(node, ast.ImportFrom):
+        names = [alias.name for alias in node.names]
+        dotted = [".".join(filter(None, (node.module, name))) for name in names]
+        if node.level == 0:
+            yield node.module or "", names, [path for name in dotted for path in module_files(name)]
+        elif is_users[os.path.dirname(file) + os.sep]:
+            package = os.path.normpath(os.path.join(file, *[".."] * node.level))
+            yield "", [], [path for name in dotted for path in files_below([package], name.split("."))]
+
+
+def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
+    return (node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+def _note_facts(node: ast.AST, found: Survey) -> None:
+    if isinstance(node, ast.Call):
+        name = called(node)
+        found.may_spawn |= name in STARTS_PROCESSES
+        found.uses_sets |= name in _ORDERED_BY_HASH
+        if name in ("get", "getenv"):
+            found.names_tested.update(_texts(node.args[:1]))
+        if isinstance(node.func, ast.Attribute) and name_of(node.func.value) == "environ" and name != "get":
+            words = [getattr(part, "arg", None) or name_of(part) for part in ast.walk(node)]
+            found.variables_set.update(filter(None, words))
+    elif isinstance(node, ast.Subscript):
+        if name_of(node.value) == "environ" and isinstance(node.slice, ast.Constant):
+            is_set = isinstance(node.ctx, ast.Store)
+            (found.variables_set if is_set else found.variables_indexed).add(str(node.slice.value))
+    elif isinstance(node, ast.Compare):
+        found.names_tested.update(_texts([node.left]))
+    elif isinstance(node, (ast.Tuple, ast.List)):  # Such as the names to try, one after another.
+        found.names_tested.update(_texts(node.elts))
+    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+        found.may_spawn |= node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
+    elif isinstance(node, (ast.Set, ast.SetComp)):
+        found.uses_sets = True
+    elif isinstance(node, ast.BinOp):  # Such as `metrics.keys() - skipped`.
+        calls = [side.func for side in (node.left, node.right) if isinstance(side, ast.Call)]
+        found.uses_sets |= any(name_of(call) in ("keys", "items") for call in calls)

@@ -1,0 +1,65 @@
+"""Whether the script is ready to carry on after an error here. If not, the error would only stop it."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Iterator
+from types import FrameType
+
+from .._base.ownership import users_frames
+from .syntax import try_statements
+
+
+def is_caught(error: type[BaseException], frame: FrameType) -> bool:
+    return any(_catches(handler.type, error, frame) for handler in _handlers_at(frame))
+
+
+def would_survive(error: type[BaseException], within: FrameType | None = None) -> bool:
+    """`within` limits the search to the frames that it has called."""
+    for frame in users_frames():
+        if within is not None and not _is_called_by(frame, within):
+            break
+        for handler in _handlers_at(frame):
+            if _catches(handler.type, error, frame) and not _always_stops(handler):
+                return True
+    return False
+
+
+def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
+    while frame is not None and frame is not caller:
+        frame = frame.f_back
+    return frame is not None
+
+
+def _handlers_at(frame: FrameType) -> Iterator[ast.ExceptHandler]:
+    for statement in try_statements(frame.f_code.co_filename):
+        first, last = statement.body[0].lineno, statement.body[-1].end_lineno or 0
+        if frame.f_code.co_firstlineno <= statement.lineno and first <= frame.f_lineno <= last:
+            yield from statement.handlers
+
+
+def _catches(named: ast.expr | None, error: type[BaseException], frame: FrameType) -> bool:
+    if named is None:
+        return True
+    if isinstance(named, ast.Tuple):
+        return any(_catches(part, error, frame) for part in named.elts)
+    caught = _look_up(named, frame)
+    kinds = caught if isinstance(caught, tuple) else (caught,)
+    return any(isinstance(kind, type) and issubclass(error, kind) for kind in kinds)
+
+
+def _look_up(named: ast.expr, frame: FrameType) -> object:
+    if isinstance(named, ast.Attribute):
+        return getattr(_look_up(named.value, frame), named.attr, None)
+    if isinstance(named, ast.Name):
+        return frame.f_globals.get(named.id, getattr(builtins, named.id, None))
+    return None
+
+
+def _always_stops(handler: ast.ExceptHandler) -> bool:
+    if any(isinstance(node, (ast.Continue, ast.Break, ast.Return)) for node in ast.walk(handler)):
+        return False
+    last = handler.body[-1]
+    is_call = isinstance(last, ast.Expr) and isinstance(last.value, ast.Call)
+    return isinstance(last, ast.Raise) or (is_call and ast.unparse(last).partition("(")[0].endswith("exit"))

@@ -1,0 +1,20 @@
+"""Fits a long job into a short run: --steps and --short-epochs."""
+
+from __future__ import annotations
+
+from .._rank import Rank
+from .epochs import Epochs
+from .lightning import Lightning
+from .short_loaders import ShortLoaders
+from .step_limit import StepLimit
+
+__all__ = ["Epochs", "install"]
+
+
+def install(rank: Rank) -> None:
+    """Call it before importing libraries, and before the variations, which act on what it leaves."""
+    if rank.job.steps is not None:
+        rank.part(StepLimit)
+    if rank.job.short_epochs is not None:
+        rank.part(ShortLoaders)
+        rank.part(Lightning)

@@ -1,0 +1,34 @@
+"""The ways in which a real run of a script can differ from this one, each put in at its source."""
+
+from __future__ import annotations
+
+from .._rank import Rank
+from .batches import Batches
+from .dataset_sizes import DatasetSizes
+from .file_races import FileRaces
+from .forwards import Forwards
+from .goals import Goals
+from .overflows import Overflows
+from .seeds import Seeds
+from .signals import Signals
+from .stream_ends import StreamEnds
+from .timing import Timing
+
+__all__ = ["DatasetSizes", "Forwards", "Seeds", "Timing", "install"]
+
+
+def install(rank: Rank) -> None:
+    """Call it before importing libraries. Nothing changes until the rank has a driver."""
+    for kind in (
+        Overflows,
+        DatasetSizes,
+        FileRaces,
+        StreamEnds,
+        Batches,
+        Forwards,
+        Goals,
+        Seeds,
+        Signals,
+        Timing,
+    ):
+        rank.part(kind)

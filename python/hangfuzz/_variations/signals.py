@@ -1,0 +1,75 @@
+"""A signal that warns of the job's end, and reaches the ranks a step apart."""
+
+from __future__ import annotations
+
+import functools
+import signal
+from typing import Any
+
+import torch.distributed as dist
+
+from .._base.events import Function
+from .._base.ownership import is_users
+from .._hooks.processes import SET_SIGNAL_HANDLER
+from .._hooks.registry import called_by_user
+from .._rank import Point, Rank
+
+# What schedulers and launchers send before they pre-empt a job.
+_WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+_NO_RANK = -1
+
+
+@functools.cache
+def _point(number: signal.Signals) -> Point:
+    story = f"{number.name} reaches rank {{value}} in step {{occurrence}}, and the other ranks a step later"
+    return Point(f"signal.arrives:{number.name}", "signal", story, shared=True)
+
+
+class Signals:
+    def __init__(self, rank: Rank) -> None:
+        self._rank = rank
+        self._handled: set[signal.Signals] = set()  # By the user's own code.
+        self._on_its_way: signal.Signals | None = None
+        self._was_sent = self._handler_raised = False
+        SET_SIGNAL_HANDLER.subscribe(self._set_handler)
+        rank.steps.before_step.subscribe(self._before_step)
+        rank.ending.subscribe(self._finish)
+
+    def _set_handler(self, proceed: Function, signalnum: Any, handler: Any) -> Any:
+        previous = proceed(signalnum, handler)
+        code = getattr(getattr(handler, "func", handler), "__code__", None)
+        is_own = called_by_user() or (code is not None and is_users[code.co_filename])
+        if signalnum in _WARNINGS and callable(handler) and is_own:
+            self._handled.add(signal.Signals(signalnum))
+        return previous
+
+    def _deliver(self, number: signal.Signals) -> None:
+        try:
+            signal.raise_signal(number)
+        except BaseException:
+            self._handler_raised = True
+            raise
+
+    def _before_step(self) -> None:
+        if self._on_its_way is not None:
+            number, self._on_its_way = self._on_its_way, None
+            self._deliver(number)
+        if self._was_sent or not self._handled or not dist.is_initialized():
+            return
+        for number in sorted(self._handled):
+            if not callable(signal.getsignal(number)):
+                continue
+            first = self._rank.choose(_point(number), _NO_RANK, _NO_RANK, dist.get_world_size() - 1)
+            if first != _NO_RANK:
+                self._was_sent = True
+                if first == dist.get_rank():
+                    self._deliver(number)
+                else:
+                    self._on_its_way = number
+                return
+
+    def _finish(self) -> None:
+        """A rank that only exits on the signal leaves the others waiting, as with no handler: no hang."""
+        if self._handler_raised:
+            self._handler_raised = False
+            self._rank.driver.cut("")
