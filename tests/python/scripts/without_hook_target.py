@@ -1,7 +1,7 @@
 """Stands in for a Python from whose torch one name has gone, so that each try need not import torch again.
 
-`serve SOCKET` imports torch, prints the required hooks, and forks for each client. Run with other arguments, as
-HANGFUZZ_PYTHON, it is such a client, and REMOVED names the target.
+`serve SOCKET` imports torch, prints the required hooks, and forks for each client. Run with other arguments,
+as HANGFUZZ_PYTHON, it is such a client, and REMOVED names the target.
 """
 
 import contextlib
