@@ -19,6 +19,7 @@ constexpr std::array kinds{
     VariationKind{"oom", "an out-of-memory error on one rank", true},
     VariationKind{"routing", "which experts or branches get a rank's batch", true},
     VariationKind{"value", "a rank's own loss or metric, before any reduction", true},
+    VariationKind{"branch", "a test whose operand can differ by rank, or that a longer run would pass", true},
     VariationKind{"sample", "a sample that cannot be read, where the script catches that", true},
     VariationKind{"time", "how long a step takes, and where a time limit falls between the ranks", true},
     VariationKind{"signal", "SIGTERM reaches the ranks at different steps, where a script handles it", true},

@@ -26,6 +26,14 @@ struct Wait {
   RankSet awaited{};
 };
 
+// Ranks that got the same outcome from the same operands, at a test that sent the ranks different ways.
+struct Decision {
+  RankSet ranks{};
+  Site site = Site::unknown();
+  bool outcome = false;    // Of one comparison or truth test in the line, not of the whole `if`.
+  std::string operands{};  // Such as "val_loss is 0.52, best is 0.49". May be empty.
+};
+
 struct Finding {
   Verdict kind = Verdict::hang;  // Verdict::inconclusive for a run that could not be judged.
   Backend backend = Backend::nccl;
@@ -34,6 +42,9 @@ struct Finding {
   std::string summary{};        // One sentence that stands alone.
   std::string detail{};         // A crash's traceback, or other text to be shown as it is.
   std::vector<AppliedChoice> choices{};
+  // The sides of the test that guards the differing calls, then perhaps those of an earlier test at which the
+  // ranks first parted. Set only if a control run, with all ranks taking one outcome, had no such finding.
+  std::vector<Decision> decided{};
   std::vector<RankCall> agreed{};  // The last calls before the cause that all its ranks made alike.
   // Set when the calls in `cause` were paired only because the ranks had already slipped out of step, at
   // these calls, which were paired with each other and could not be told apart.

@@ -42,17 +42,21 @@ void write_site(Json& object, const Site& site) {
   object["site"] = site.known() ? Json(to_string(site)) : Json();
   if (*site.origin != '\0') object["origin"] = site.origin;
   if (*site.frames != '\0') object["frames"] = site.frames;
+  if (*site.library != '\0') object["library_site"] = site.library;
 }
 
 Site read_site(const Json& object) {
   std::string place;
   std::string origin;
   std::string frames;
+  std::string library;
   read_if_present(object, "site", place);
   read_if_present(object, "origin", origin);
   read_if_present(object, "frames", frames);
+  read_if_present(object, "library_site", library);
   Site site = Site::unknown().via(intern(origin));
   site.frames = intern(frames);
+  site.library = intern(library);
   if (const auto colon = place.rfind(':'); colon != std::string::npos) {
     std::from_chars(place.data() + colon + 1, place.data() + place.size(), site.line);
     site.file = intern(std::string_view{place}.substr(0, colon));

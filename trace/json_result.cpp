@@ -32,6 +32,21 @@ Json sides_json(const std::vector<RankCall>& sides) {
   return json;
 }
 
+Json decision_json(const Decision& side) {
+  Json json{{"ranks", to_string(side.ranks)}};
+  write_site(json, side.site);
+  json["outcome"] = side.outcome;
+  if (!side.operands.empty()) json["operands"] = side.operands;
+  return json;
+}
+
+Decision decision_from(const Json& json) {
+  Decision side{.ranks = read_ranks(json, "ranks"), .site = read_site(json)};
+  read(json, "outcome", side.outcome);
+  read_if_present(json, "operands", side.operands);
+  return side;
+}
+
 const Json& list(const Json& object, const char* key) {
   static const Json none = Json::array();
   const auto found = object.find(key);
@@ -126,7 +141,7 @@ void to_json(Json& json, const Choice& choice) {
 
 void from_json(const Json& json, Choice& choice) {
   refuse_unknown_keys(json, {"point", "rank", "occurrence", "value", "real", "kind", "story", "assumption",
-                             "site", "origin", "frames"});
+                             "site", "origin", "frames", "library_site"});
   read(json, "point", choice.point);
   if (!required(json, "rank").is_null()) {
     read(json, "rank", choice.rank);
@@ -177,6 +192,7 @@ void to_json(Json& json, const Finding& finding) {
           {"notes", finding.notes},
           {"hint", finding.hint},
           {"case", finding.case_path.empty() ? Json() : Json(finding.case_path)}};
+  for (const Decision& side : finding.decided) json["decided"].push_back(decision_json(side));
   if (!finding.detail.empty()) json["detail"] = finding.detail;
   if (!finding.key.empty()) json["key"] = finding.key;
   if (finding.after_short_epoch) json["after_short_epoch"] = true;
@@ -190,6 +206,7 @@ void from_json(const Json& json, Finding& finding) {
   read(json, "summary", finding.summary);
   read_if_present(json, "detail", finding.detail);
   read_if_present(json, "choices", finding.choices);
+  for (const Json& side : list(json, "decided")) finding.decided.push_back(decision_from(side));
   for (const Json& side : list(json, "agreed")) finding.agreed.push_back(side_from(side));
   for (const Json& side : list(json, "cause")) {
     (side.contains("slip") ? finding.slip : finding.cause).push_back(side_from(side));

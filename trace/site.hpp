@@ -27,6 +27,9 @@ struct Site {
   const char* file;
   const char* origin = "";
   const char* frames = "";  // Library frames beneath the line, outermost first, one per line of text.
+  // "package/file.py:123": the innermost frame outside torch, the standard library and hangfuzz, where that
+  // is not the user's line.
+  const char* library = "";
   std::uint32_t line;
 };
 
