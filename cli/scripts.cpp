@@ -9,12 +9,22 @@
 
 #include "hangfuzz/fuzz/campaign.hpp"
 #include "hangfuzz/loop/membership.hpp"
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/postmortem.hpp"
+#include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/script/real.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::cli {
+namespace {
+
+void announce_stop(int rank, const Site& site) {
+  std::cerr << printable(fmt::format("running again, to stop rank {} at {}", rank, reports::place_of(site)))
+            << '\n';
+}
+
+}  // namespace
 
 script::Settings script_settings(const Options& options) {
   return {.sandbox = !options.no_sandbox,
@@ -26,15 +36,20 @@ script::Settings script_settings(const Options& options) {
 void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options) {
   script::Settings settings = script_settings(options);
   settings.patience = 0;
-  settings.breakpoint = script::culprit_of(finding);
-  if (!settings.breakpoint)
-    throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
-  std::cerr << printable(fmt::format("running again, to stop rank {} at {}", settings.breakpoint->rank,
-                                     to_string(settings.breakpoint->call.site)))
-            << '\n';
+  Plan stopping = plan;
+  if (finding.decided.empty()) {
+    settings.breakpoint = script::culprit_of(finding);
+    if (!settings.breakpoint)
+      throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
+    announce_stop(settings.breakpoint->rank, settings.breakpoint->call.site);
+  } else {
+    stopping.choices.push_back(reports::breakpoint_at(finding.decided.front()));
+    announce_stop(stopping.choices.back().rank, finding.decided.front().site);
+  }
   target.loop = script::script_loop(target.job, settings);
+  target.loop.uncut_body = {};  // A second run would stop again.
   target.settings.show_output = true;
-  fuzz::run_once(target, plan);
+  fuzz::run_once(target, stopping);
 }
 
 Result run_script_for_real(const Job& job, const Plan& plan, const Options& options) {

@@ -9,7 +9,8 @@ namespace hangfuzz::cli {
 
 script::Settings script_settings(const Options& options);
 
-// Runs the case once more, and starts Python's debugger in the rank that the finding blames.
+// Runs the case once more, and starts Python's debugger at the deciding test, or else at the call that the
+// finding blames.
 void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options);
 
 // `hangfuzz real`, and `replay --real`.

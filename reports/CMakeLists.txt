@@ -1,8 +1,9 @@
 include(Embed.cmake)
 
 hangfuzz_folder(reports
-  advice.cpp escape.cpp fold.cpp github.cpp hints.cpp junit.cpp keys.cpp outputs.cpp pattern.cpp perfetto.cpp postmortem.cpp
-  report.cpp sarif.cpp saved.cpp sources.cpp terminal.cpp text.cpp text_finding.cpp timeline.cpp wording.cpp
+  advice.cpp decisions.cpp escape.cpp fold.cpp github.cpp hints.cpp junit.cpp keys.cpp outputs.cpp pattern.cpp
+  perfetto.cpp postmortem.cpp report.cpp sarif.cpp saved.cpp sources.cpp terminal.cpp text.cpp text_finding.cpp
+  timeline.cpp turns.cpp wording.cpp
   accept.cpp html/lanes.cpp html/markup.cpp html/page.cpp
   USES trace dumps
   LINKS fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)

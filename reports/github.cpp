@@ -1,6 +1,7 @@
 // GitHub Actions' annotations: an error on the likeliest line, and a notice on each other side's.
 #include <fmt/core.h>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/sources.hpp"
@@ -33,16 +34,17 @@ std::string annotation(std::string_view level, const Site& site, std::string_vie
 }
 
 std::string annotations_of(const Result& result, const Finding& finding) {
-  const RankCall* chief = chief_side(finding);
+  const Site chief = chief_site(finding);
   const auto kind = name_of(finding.kind);
-  std::string text =
-      annotation(finding.kind == Verdict::inconclusive ? "warning" : "error",
-                 chief == nullptr ? Site::unknown() : chief->call.site, kind, brief_of(result, finding));
-  for (const RankCall& side : first(first_sides(finding), max_notices + 1)) {
-    if (chief == nullptr || !side.call.site.known() || same_line(side.call.site, chief->call.site)) continue;
-    text += annotation("notice", side.call.site, kind,
-                       fmt::format("{}; see {}", label_of(finding, side), to_string(chief->call.site)));
-  }
+  std::string text = annotation(finding.kind == Verdict::inconclusive ? "warning" : "error", chief, kind,
+                                brief_of(result, finding));
+  const auto notice = [&](const Site& site, std::string_view label) {
+    if (site.known() && !same_line(site, chief))
+      text += annotation("notice", site, kind, fmt::format("{}; see {}", label, to_string(chief)));
+  };
+  for (const DecidingTest test : tests_of(finding)) notice(test.front().site, describe(finding, test));
+  for (const RankCall& side : first(first_sides(finding), max_notices + 1))
+    notice(side.call.site, label_of(finding, side));
   return text;
 }
 

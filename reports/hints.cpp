@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/pattern.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
@@ -164,13 +165,9 @@ std::string short_stream(const Pattern& pattern) {
 }
 
 std::string skipped_batch(const Pattern& pattern) {
-  const AppliedChoice* choice = pattern.varied({"nan", "oom", "sample"});
-  if (choice == nullptr) return {};
-  const auto skip = Pattern::skip_after(*choice);
-  return fmt::format(
-      "a rank leaves a step on its own{}: all-reduce a \"skip\" flag first and act on the reduced flag "
-      "alone, so that all ranks skip or none does",
-      skip ? fmt::format(" (see the continue on line {})", skip->number) : "");
+  if (pattern.varied({"nan", "oom", "sample"}) == nullptr) return {};
+  return "a rank leaves a step on its own: all-reduce a \"skip\" flag first and act on the reduced flag "
+         "alone, so that all ranks skip or none does";
 }
 
 std::string unseeded_generator(const Pattern& pattern) {
@@ -186,8 +183,8 @@ std::string timing(const Pattern& pattern) {
 }
 
 // Appended where ranks that only reached the call sooner would look the same.
-std::string unless_uneven(const Pattern& pattern, const RankCall& side, std::string fix) {
-  if (pattern.rank_guard(side) || !any_of(pattern.sides, is_in_step)) return fix;
+std::string unless_uneven(const Pattern& pattern, std::string fix) {
+  if (!pattern.finding.decided.empty() || !any_of(pattern.sides, is_in_step)) return fix;
   return fmt::format(
       "{}. If all ranks do get here, they ran different numbers of batches before it: pad the shards", fix);
 }
@@ -211,37 +208,44 @@ std::string library_call_on_some(const Pattern& pattern) {
   };
   for (const Fix& fix : fixes) {
     const RankCall* side = pattern.only_some_from(fix.origin);
-    if (side != nullptr && !pattern.others_call_too(*side)) return unless_uneven(pattern, *side, fix.text);
+    if (side != nullptr && !pattern.others_call_too(*side)) return unless_uneven(pattern, fix.text);
   }
   return {};
 }
 
+std::string forward_on_some(const Pattern& pattern) {
+  const RankCall* side = pattern.only_some_from(origin::ddp_buffers);
+  if (side == nullptr || !pattern.is_role(*side)) return {};
+  if (pattern.finding.decided.empty() && !pattern.guard_of(*side)) return {};
+  return "to run the model on only some ranks, call the inner module (model.module) and not the DDP wrapper";
+}
+
+// No run has shown that the ranks differ at this test, so the hint says "if".
 std::string guarded_call(const Pattern& pattern) {
   const auto guarded = [&](const RankCall& side) {
-    return is_collective(side.call.op) && pattern.rank_guard(side);
+    return is_collective(side.call.op) && pattern.is_role(side) && pattern.guard_of(side);
   };
   if (std::ranges::count_if(pattern.sides, guarded) != 1) return {};
   // Both branches make the call, so only its arguments can differ.
   if (pattern.are_branches_of_one_test() && pattern.sides[0].call.op == pattern.sides[1].call.op) return {};
   const RankCall& side = *std::ranges::find_if(pattern.sides, guarded);
-  const auto guard = pattern.rank_guard(side).value_or(SourceLine{});
-  if (side.call.site.origin == std::string_view{origin::ddp_buffers}) {
-    return "to run the model on only some ranks, call the inner module (model.module) and not the DDP "
-           "wrapper";
-  }
+  const auto guard = pattern.guard_of(side).value_or(SourceLine{});
   if (side.call.op == Op::barrier) {
-    return fmt::format(
-        "only some ranks pass the test on line {}, but every rank must reach this barrier at the same place "
-        "among its "
-        "calls: move it out of the branch. If the others reach one later, so as to go first, they must make "
-        "no "
-        "collective call before it",
-        guard.number);
+    return unless_uneven(pattern, fmt::format("every rank must reach this barrier at the same place among "
+                                              "its calls: if only some pass the test on "
+                                              "line {}, move it out of the branch. If the others reach one "
+                                              "later, so as to go first, they must make "
+                                              "no collective call before it",
+                                              guard.number));
   }
-  return fmt::format(
-      "only some ranks pass the test on line {}, but every rank of the group must make this {}: move it out "
-      "of the branch, and keep only the use of its result there",
-      guard.number, name_of(side.call.op));
+  return unless_uneven(pattern, fmt::format("every rank of the group must make this {}: if only some pass "
+                                            "the test on line {}, move it out of the "
+                                            "branch, and keep only the use of its result there",
+                                            name_of(side.call.op), guard.number));
+}
+
+std::string deciding_test(const Pattern& pattern) {
+  return pattern.finding.decided.empty() ? "" : how_to_agree(pattern.finding.decided.front());
 }
 
 std::string skipped_module(const Pattern& pattern) {
@@ -373,11 +377,19 @@ std::string first_of(const Pattern& pattern, std::initializer_list<Rule> rules) 
 
 std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
-  if (finding.kind == Verdict::crash) return first_of(pattern, {wrong_device, unused_parameters});
+  if (finding.kind == Verdict::crash)
+    return first_of(pattern, {wrong_device, unused_parameters, deciding_test});
   if (finding.kind == Verdict::divergence)
     return first_of(pattern, {uneven_resume, skipped_step, hash_order, local_value, unseeded_generator,
-                              unaveraged_gradients});
-  if (pattern.sides.empty()) return {};
+                              unaveraged_gradients, deciding_test});
+  if (pattern.sides.empty()) return deciding_test(pattern);
+  // The test is known, so only the rules that have a better fix than to agree on it are asked.
+  if (!finding.decided.empty()) {
+    return first_of(pattern, {group_creation, wrong_device, long_absence, uneven_resume, call_inside_join,
+                              skipped_step, hash_order, model_parallel, sends_in_a_cycle, short_stream,
+                              library_call_on_some, forward_on_some, skipped_module, different_arguments,
+                              nothing_routed, groups_in_a_cycle, unseeded_generator, deciding_test});
+  }
   return first_of(pattern, {group_creation,
                             wrong_device,
                             long_absence,
@@ -391,13 +403,14 @@ std::string hint_for(const Finding& finding) {
                             short_stream,
                             skipped_batch,
                             library_call_on_some,
-                            guarded_call,
+                            forward_on_some,
                             skipped_module,
                             different_arguments,
                             nothing_routed,
                             groups_in_a_cycle,
                             key_after_call,
                             unseeded_generator,
+                            guarded_call,
                             timing,
                             own_point,
                             uneven_batches,

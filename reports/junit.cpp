@@ -5,6 +5,7 @@
 #include <array>
 #include <ctime>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/text.hpp"
@@ -27,7 +28,12 @@ std::string message_of(const Report& report) {
   const Result& result = report.result;
   std::string message = conclusion_of(result);
   if (!result.inconclusive.empty()) message = result.inconclusive.front().summary;
-  if (!result.findings.empty()) message = result.findings.front().summary;
+  if (!result.findings.empty()) {
+    const Finding& finding = result.findings.front();
+    message = finding.summary;
+    if (const auto tests = tests_of(finding); !tests.empty())
+      message += "; " + describe(finding, tests.front());
+  }
   return report.expected ? fmt::format("expected {}: {}", name_of(*report.expected), message) : message;
 }
 

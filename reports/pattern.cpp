@@ -9,14 +9,10 @@
 namespace hangfuzz::reports {
 namespace {
 
-bool tests_the_rank(std::string_view line) {
-  constexpr std::array tests{
-      "rank ==",   "rank() ==", ".id() ==",        "RANK\"]) ==",           "rank !=",
-      "rank() !=", ".id() !=",  "is_main_process", "is_local_main_process", "is_global_zero",
-      "is_master", "is_main:",  "not rank:"};
+bool opens_branch(std::string_view line) {
   const auto code = line.substr(indentation_of(line));
-  return (code.starts_with("if") || code.starts_with("elif")) &&
-         std::ranges::any_of(tests, [&](const char* test) { return contains(code, test); });
+  const auto word = code.substr(0, code.find_first_of(" ("));
+  return word == "if" || word == "elif";
 }
 
 }  // namespace
@@ -42,11 +38,13 @@ bool Pattern::all_from(std::string_view origin_prefix) const {
   });
 }
 
-std::optional<SourceLine> Pattern::rank_guard(const RankCall& side) const {
+std::optional<SourceLine> Pattern::guard_of(const RankCall& side) const {
+  if (!finding.decided.empty()) return std::nullopt;
   Sources sources;
   const Site& site = side.call.site;
   auto candidates = sources.enclosing(site);
   candidates.insert(candidates.begin(), {site.line, sources.line(site)});
+  std::ranges::reverse(candidates);
   for (const SourceLine& line : candidates) {
     const auto is_inside = [&](const RankCall& other) {
       if (&other == &side || std::string_view{other.call.site.file} != site.file) return false;
@@ -54,7 +52,7 @@ std::optional<SourceLine> Pattern::rank_guard(const RankCall& side) const {
       return other.call.site.line == line.number ||
              std::ranges::count(around, line.number, &SourceLine::number) > 0;
     };
-    if (tests_the_rank(line.text) && std::ranges::none_of(sides, is_inside)) return line;
+    if (opens_branch(line.text) && std::ranges::none_of(sides, is_inside)) return line;
   }
   return std::nullopt;
 }
@@ -67,7 +65,7 @@ bool Pattern::are_branches_of_one_test() const {
   Sources sources;
   const auto tests = sources.enclosing(first);
   const auto others = sources.enclosing(second);
-  if (tests.empty() || others.empty() || !tests_the_rank(tests.front().text)) return false;
+  if (tests.empty() || others.empty() || !opens_branch(tests.front().text)) return false;
   const std::size_t depth = indentation_of(tests.front().text);
   const std::string_view other = others.front().text;
   // Nothing but the first branch's body may lie between the two.
@@ -78,14 +76,10 @@ bool Pattern::are_branches_of_one_test() const {
   return indentation_of(other) == depth && contains(other, "else");
 }
 
-std::optional<SourceLine> Pattern::skip_after(const AppliedChoice& choice) {
-  auto lines = Sources{}.rest_of_loop(choice.site);
-  std::erase_if(lines, [](const SourceLine& line) {
-    auto code = std::string_view{line.text}.substr(0, std::min(line.text.find('#'), line.text.find("//")));
-    code = code.substr(0, code.find_last_not_of(" ;") + 1);
-    return !code.ends_with(" continue");
+bool Pattern::is_role(const RankCall& side) const {
+  return !others_call_too(side) && std::ranges::all_of(finding.choices, [](const AppliedChoice& applied) {
+    return applied.choice.rank == no_rank;
   });
-  return lines.size() == 1 ? std::optional{lines.front()} : std::nullopt;
 }
 
 bool Pattern::others_call_too(const RankCall& side) const {

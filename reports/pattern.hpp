@@ -23,12 +23,13 @@ class Pattern {
   // A side whose call a library made for this reason, if another side's has another; else null.
   [[nodiscard]] const RankCall* only_some_from(std::string_view origin) const;
   [[nodiscard]] bool all_from(std::string_view origin_prefix) const;
-  // The branch on the rank's number around this side's line, if no other side is inside it too.
-  [[nodiscard]] std::optional<SourceLine> rank_guard(const RankCall& side) const;
-  // Whether there are two sides, one under a test of the rank and the other under its `else`.
+  // The outermost `if` around this side's line that no other side is inside. It is a guess from the source,
+  // for findings without a deciding test, such as a C++ loop's or a real job's.
+  [[nodiscard]] std::optional<SourceLine> guard_of(const RankCall& side) const;
+  // Whether the call looks like the role of its ranks: no others have made it, and no rank was varied alone.
+  [[nodiscard]] bool is_role(const RankCall& side) const;
+  // Whether there are two sides, one under an `if` and the other under its `else`.
   [[nodiscard]] bool are_branches_of_one_test() const;
-  // The only `continue` that follows the choice in its loop.
-  [[nodiscard]] static std::optional<SourceLine> skip_after(const AppliedChoice& choice);
   // Whether a rank of another side has made a call at this side's line before.
   [[nodiscard]] bool others_call_too(const RankCall& side) const;
   // Whether the record holds a call that this library made.

@@ -4,6 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/report.hpp"
 #include "hangfuzz/reports/sources.hpp"
@@ -71,8 +72,12 @@ std::string fingerprint(const Finding& finding, Sources& sources) {
 Json result_json(const Result& result, const Finding& finding, Sources& sources) {
   Json json{
       {"ruleId", name_of(finding.kind)}, {"level", "error"}, {"message", message(brief_of(result, finding))}};
-  const RankCall* chief = chief_side(finding);
-  if (chief != nullptr) {
+  const std::vector<DecidingTest> tests = tests_of(finding);
+  const bool at_test = !tests.empty() && tests.front().front().site.known();
+  const RankCall* chief = at_test ? nullptr : chief_side(finding);
+  if (at_test) {
+    json["locations"].push_back(location(tests.front().front().site, describe(finding, tests.front())));
+  } else if (chief != nullptr) {
     json["locations"].push_back(location(chief->call.site, label_of(finding, *chief)));
   } else if (result.job.target.ends_with(".py")) {
     json["locations"].push_back(location({result.job.target.c_str(), 1}, "the line is not known"));
@@ -83,6 +88,7 @@ Json result_json(const Result& result, const Finding& finding, Sources& sources)
     related.push_back(location(site, label));
     related.back()["id"] = related.size();
   };
+  if (tests.size() > 1) relate(tests[1].front().site, describe(finding, tests[1]));
   for (const auto* sides : {&finding.slip, &finding.cause}) {
     for (const RankCall& side : first(*sides, max_related)) {
       if (&side != chief) relate(side.call.site, label_of(finding, side));

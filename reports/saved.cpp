@@ -98,6 +98,7 @@ Json sources_json(std::span<const Report> reports) {
         for (const auto* sides : {&finding.slip, &finding.cause, &finding.agreed, &finding.stuck}) {
           for (const RankCall& side : *sides) keep(side.call.site);
         }
+        for (const Decision& side : finding.decided) keep(side.site);
         for (const AppliedChoice& choice : finding.choices) keep(choice.site);
       }
     }

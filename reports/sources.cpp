@@ -118,24 +118,6 @@ std::vector<SourceLine> Sources::enclosing(const Site& site) {
   return found;
 }
 
-std::vector<SourceLine> Sources::rest_of_loop(const Site& site) {
-  const auto blocks = enclosing(site);
-  const auto loop = std::ranges::find_if(blocks, [](const SourceLine& line) {
-    const auto code = std::string_view{line.text}.substr(indentation_of(line.text));
-    return code.starts_with("for ") || code.starts_with("while ");
-  });
-  std::vector<SourceLine> found;
-  if (loop == blocks.end()) return found;
-  const auto& lines = lines_of(site.file);
-  for (auto number = site.line + 1; number <= lines.size(); ++number) {
-    const std::string& text = lines[number - 1];
-    if (indentation_of(text) >= text.size() || text[indentation_of(text)] == '#') continue;
-    if (indentation_of(text) <= indentation_of(loop->text)) break;
-    found.push_back({number, text});
-  }
-  return found;
-}
-
 std::string repository_path(std::string_view file) {
   std::error_code error;
   const auto path = std::filesystem::canonical(file, error);

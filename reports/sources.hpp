@@ -32,8 +32,6 @@ class Sources {
   std::vector<SourceLine> outline(const Site& site);
   // Those of them that open a branch or a loop.
   std::vector<SourceLine> enclosing(const Site& site);
-  // The lines after the site, to the end of the innermost loop around it.
-  std::vector<SourceLine> rest_of_loop(const Site& site);
 
  private:
   const std::vector<std::string>& lines_of(std::string_view path);

@@ -8,6 +8,7 @@
 
 #include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/reports/terminal.hpp"
+#include "hangfuzz/reports/turns.hpp"
 #include "hangfuzz/reports/wording.hpp"
 
 namespace hangfuzz::reports {
@@ -19,7 +20,8 @@ void write_coverage(Terminal& out, const Coverage& coverage) {
   if (coverage.points.empty() && remarks.empty()) return;
   out.line({{"What the search covered", Ink::strong}});
   std::vector<Row> rows;
-  for (const PointCoverage& point : coverage.points) {
+  const std::vector<PointCoverage> points = fold_turns(coverage.points);
+  for (const PointCoverage& point : points) {
     if (rows.empty()) {
       rows.push_back({{"point", Ink::faint},
                       {"kind", Ink::faint},
@@ -28,7 +30,7 @@ void write_coverage(Terminal& out, const Coverage& coverage) {
                       {"at", Ink::faint}});
     }
     if (rows.size() > max_points) {
-      rows.push_back({{"and " + counted(coverage.points.size() - max_points, "more point"), Ink::faint}});
+      rows.push_back({{"and " + counted(points.size() - max_points, "more point"), Ink::faint}});
       break;
     }
     rows.push_back(
@@ -36,7 +38,7 @@ void write_coverage(Terminal& out, const Coverage& coverage) {
          {point.kind},
          {fmt::format("{:>12}", with_commas(point.reached))},
          {fmt::format("{:>11}", with_commas(point.varied)), point.varied == 0 ? Ink::warning : Ink::plain},
-         {to_string(point.site)}});
+         {place_of(point.site)}});
   }
   out.table(rows);
   for (const std::string& remark : remarks) out.paragraph({"  "}, {remark});

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <map>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/pattern.hpp"
 #include "hangfuzz/reports/sources.hpp"
@@ -30,6 +31,7 @@ class FindingWriter {
                       : Span{"inconclusive", Ink::warning},
                {": " + finding_.summary, Ink::strong}});
     out_.line({{"  in " + setting_of(result, finding_), Ink::faint}});
+    write_tests();
     write_choices();
     write_calls();
     write_excerpts();
@@ -49,12 +51,38 @@ class FindingWriter {
     if (total > shown) out_.line({{"  and " + counted(total - shown, noun), Ink::faint}});
   }
 
+  void write_tests() {
+    const std::vector<DecidingTest> tests = tests_of(finding_);
+    if (tests.empty()) return;
+    heading(title_of_test);
+    write_test(tests.front());
+    out_.paragraph({"  "}, {control_run});
+    out_.paragraph({"  help: ", Ink::good}, {how_to_agree(tests.front().front())});
+    if (tests.size() == 1) return;
+    heading(title_of_earlier_test);
+    write_test(tests[1]);
+  }
+
+  void write_test(DecidingTest test) {
+    const Site& site = test.front().site;
+    const std::string margin(std::to_string(site.line).size() + 2, ' ');
+    const Span gutter{margin + " | ", Ink::frame};
+    out_.line({{margin + "--> ", Ink::frame}, {place_of(site)}});
+    if (const std::string text = sources_.line(site); !text.empty())
+      out_.line({{fmt::format("  {} | ", site.line), Ink::frame}, {text.substr(indentation_of(text))}});
+    if (*site.library != '\0') out_.line({gutter, {fmt::format("the test is in {}", site.library)}});
+    for (const Decision& side : test.first(std::min(test.size(), max_listed)))
+      out_.line({gutter, {"^^^ " + describe(side), Ink::error}});
+    write_rest(test.size(), max_listed, "more group");
+  }
+
   void write_choices() {
     if (finding_.choices.empty()) return;
     heading("It happens when");
     std::vector<std::string> caveats;
     for (const AppliedChoice& applied : first(finding_.choices, max_listed)) {
-      const std::string where = applied.site.known() ? fmt::format(" ({})", to_string(applied.site)) : "";
+      const std::string place = place_of(applied.site);
+      const std::string where = place.empty() ? "" : fmt::format(" ({})", place);
       out_.paragraph({"  - "}, {describe(applied) + where, Ink::warning});
     }
     write_rest(finding_.choices.size(), max_listed, "more choice");
@@ -143,7 +171,8 @@ class FindingWriter {
     for (const RankCall& side : first(first_sides(finding_), max_sides)) {
       const Site& site = side.call.site;
       const std::string text = sources_.line(site);
-      const bool explained = !reason_for(site).empty() || (frames_ && *site.frames != '\0');
+      const bool explained =
+          !reason_for(site).empty() || *site.library != '\0' || (frames_ && *site.frames != '\0');
       if (text.empty() && !explained) continue;
       auto file = std::ranges::find_if(
           files, [&](auto& seen) { return std::string_view{seen.first.file} == site.file; });
@@ -152,8 +181,7 @@ class FindingWriter {
       file->second[site.line].sides.push_back(&side);
       const auto enclosing = sources_.enclosing(site);
       if (!enclosing.empty()) file->second[enclosing.front().number].text = enclosing.front().text;
-      if (const auto guard = Pattern{finding_}.rank_guard(side))
-        file->second[guard->number].text = guard->text;
+      if (const auto guard = Pattern{finding_}.guard_of(side)) file->second[guard->number].text = guard->text;
     }
     if (!files.empty()) out_.line();
     for (const auto& [site, lines] : files) write_excerpt(site, lines);
@@ -189,6 +217,8 @@ class FindingWriter {
       out_.line({gutter, label});
       out_.line({gutter, {fmt::format("{}    {}", margin, why)}});
     }
+    if (*side.call.site.library != '\0')
+      out_.line({gutter, {fmt::format("{}    in {}", margin, side.call.site.library)}});
     if (!frames_) return;
     for (const auto frame : split_lines(side.call.site.frames)) {
       out_.line({gutter, {fmt::format("{}    {}", margin, frame), Ink::faint}});
@@ -213,7 +243,7 @@ class FindingWriter {
     heading(paired ? "Where the ranks end up, if these calls never finish" : "Where the ranks end up");
     std::vector<Row> rows;
     for (const RankCall& side : first(finding_.stuck, max_listed)) {
-      rows.push_back({{phrase(side.ranks), Ink::strong}, {describe(side)}, {to_string(side.call.site)}});
+      rows.push_back({{phrase(side.ranks), Ink::strong}, {describe(side)}, {place_of(side.call.site)}});
     }
     out_.table(rows);
     write_rest(finding_.stuck.size(), max_listed, "more group");
@@ -224,9 +254,10 @@ class FindingWriter {
   }
 
   void write_advice(const std::string& replay) {
-    if (!finding_.notes.empty() || !finding_.hint.empty() || !replay.empty()) out_.line();
+    const bool has_help = has_further_hint(finding_);
+    if (!finding_.notes.empty() || has_help || !replay.empty()) out_.line();
     for (const std::string& note : finding_.notes) out_.paragraph({"note: ", Ink::frame}, {note});
-    if (!finding_.hint.empty()) out_.paragraph({"help: ", Ink::good}, {finding_.hint});
+    if (has_help) out_.paragraph({"help: ", Ink::good}, {finding_.hint});
     if (!replay.empty()) out_.line({{"replay: ", Ink::frame}, {replay}});
   }
 

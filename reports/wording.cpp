@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <array>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/turns.hpp"
 #include "hangfuzz/trace/matching.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
@@ -78,6 +80,8 @@ std::string describe(const Finding& finding, const RankCall& side) {
   return !finding.cause.empty() && side.ranks == finding.cause.front().ranks ? "one value at the end"
                                                                              : "another value";
 }
+
+std::string place_of(const Site& site) { return join({site.library, to_string(site)}, " via "); }
 
 std::string reason_for(const Site& site) {
   if (const auto known = explain_origin(site.origin); !known.empty()) return std::string{known};
@@ -155,11 +159,18 @@ std::string untried_of(const Result& result) {
   constexpr std::size_t max_named = 3;
   const Untried untried = untried_in(result.coverage);
   std::vector<std::string> points;  // Those that no untried kind stands for.
+  std::vector<PointCoverage> turns;
   for (const PointCoverage& point : untried.points) {
-    if (std::ranges::count(untried.kinds, point.kind) == 0) points.push_back('\'' + point.point + '\'');
+    if (std::ranges::count(untried.kinds, point.kind) != 0) continue;
+    if (is_turn(point)) {
+      turns.push_back(point);
+    } else {
+      points.push_back('\'' + point.point + '\'');
+    }
   }
   if (points.size() > max_named) points = {counted(points.size(), "point") + " of kinds that were tried"};
-  const std::string names = join({join(untried.kinds, ", "), join(points, ", ")}, ", ");
+  const std::string names =
+      join({join(untried.kinds, ", "), join(points, ", "), describe_turns(turns)}, ", ");
   return names.empty() ? "" : "untried: " + names;
 }
 
@@ -179,7 +190,7 @@ std::string missed_expectation(const Result& result, Verdict expected) {
 }
 
 std::vector<std::string> remarks_on(const Coverage& coverage) {
-  std::vector<std::string> remarks;
+  std::vector<std::string> remarks = remarks_on_turns(coverage.points);
   if (!coverage.world_sizes.empty()) {
     remarks.push_back("rank counts: " + to_string(RankSet::of(coverage.world_sizes)));
   }
@@ -209,10 +220,11 @@ std::string label_of(const Finding& finding, const RankCall& side) {
 std::string brief_of(const Result& result, const Finding& finding) {
   constexpr std::size_t max_listed = 6;
   std::vector<std::string> lines{fmt::format("{} (in {})", finding.summary, setting_of(result, finding))};
+  for (const DecidingTest test : tests_of(finding)) lines.push_back(describe(finding, test));
   for (const AppliedChoice& applied : first(finding.choices, max_listed))
     lines.push_back("when " + describe(applied));
   for (const RankCall& side : first(first_sides(finding), max_listed)) {
-    lines.push_back(join({label_of(finding, side), to_string(side.call.site)}, " at "));
+    lines.push_back(join({label_of(finding, side), place_of(side.call.site)}, " at "));
   }
   if (!finding.hint.empty()) lines.push_back("help: " + finding.hint);
   if (!finding.case_path.empty()) lines.push_back("replay: " + replay_command(result, finding));
@@ -239,6 +251,12 @@ const RankCall* chief_side(const Finding& finding) {
     if (side.call.site.known() && (chief == nullptr || rank_of(side) < rank_of(*chief))) chief = &side;
   }
   return chief;
+}
+
+Site chief_site(const Finding& finding) {
+  if (!finding.decided.empty() && finding.decided.front().site.known()) return finding.decided.front().site;
+  const RankCall* chief = chief_side(finding);
+  return chief == nullptr ? Site::unknown() : chief->call.site;
 }
 
 std::string_view title_of_cause(const Finding& finding) {

@@ -31,6 +31,8 @@ std::string describe(const Call& call);
 std::string describe(const RankCall& side);
 // The same for a side of the cause; in a divergence, which value its ranks end with.
 std::string describe(const Finding& finding, const RankCall& side);
+// "train.py:40", or for a line in a library "lightning/loop.py:123 via train.py:40".
+std::string place_of(const Site& site);
 // Why a library made the call at this site; empty if the user's own line did.
 std::string reason_for(const Site& site);
 // "train.py --epochs 3", with the arguments quoted as for a shell.
@@ -52,7 +54,7 @@ std::string untried_of(const Result& result);
 std::string conclusion_of(const Result& result);
 // "expected hang, but nothing found in ...".
 std::string missed_expectation(const Result& result, Verdict expected);
-// Sentences on the rank counts searched, and the kinds of variation that were not.
+// Sentences on the tests turned, the rank counts searched, and the kinds of variation that were not.
 std::vector<std::string> remarks_on(const Coverage& coverage);
 // What a result does not cover: the other shards, what was cut from the job and, if nothing was found,
 // the lines that never ran.
@@ -61,7 +63,8 @@ struct Unchecked {
   Site site = Site::unknown();
 };
 std::vector<Unchecked> unchecked_in(const Result& result);
-// The summary, the choices, the sides, the hint and the replay command, a line each: for a CI service.
+// The summary, the deciding tests, the choices, the sides, the hint and the replay command, a line each: for
+// a CI service.
 std::string brief_of(const Result& result, const Finding& finding);
 // "rank 0: broadcast f32[8] from rank 0 (DDP broadcasts buffers in forward)".
 std::string label_of(const Finding& finding, const RankCall& side);
@@ -72,6 +75,8 @@ std::string replay_command(const Result& result, const Finding& finding);
 const std::vector<RankCall>& first_sides(const Finding& finding);
 // The side whose line is the likeliest one to change: the smallest. Null if no side has a line.
 const RankCall* chief_side(const Finding& finding);
+// Where a CI service is to put the finding: the deciding test, or else the chief side. May be unknown.
+Site chief_site(const Finding& finding);
 // The heading over Finding::cause.
 std::string_view title_of_cause(const Finding& finding);
 inline constexpr std::string_view title_of_slip =

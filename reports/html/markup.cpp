@@ -64,7 +64,8 @@ std::string Snippets::button(const Site& site, std::string_view markup, std::str
 }
 
 std::string Snippets::link(const Site& site) {
-  return site.known() ? button(site, escape_markup(to_string(site)), "site") : "";
+  const std::string library = *site.library == '\0' ? "" : tag("span", site.library, R"(class="site")");
+  return join({library, site.known() ? button(site, escape_markup(to_string(site)), "site") : ""}, " via ");
 }
 
 }  // namespace hangfuzz::reports::html

@@ -18,7 +18,7 @@ class Snippets {
  public:
   // A button that opens the site's source, around `markup`. Without a site, a plain element.
   std::string button(const Site& site, std::string_view markup, std::string_view classes);
-  // "train.py:38" as such a button; empty for an unknown site.
+  // "train.py:38" as such a button, after its line in a library if it has one; empty for an unknown site.
   std::string link(const Site& site);
   // The lines around the site, and the branches and loops that lead to it. Empty if the file is not there.
   std::string listing(const Site& site);

@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/reports/html/lanes.hpp"
 #include "hangfuzz/reports/report.hpp"
+#include "hangfuzz/reports/turns.hpp"
 #include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
 
@@ -120,7 +122,8 @@ class PageWriter {
     body_ += fmt::format(R"(<section class="finding"><h2>{} {}</h2>{})", badge(finding.kind),
                          escape_markup(finding.summary),
                          tag("p", "in " + setting_of(result, finding), R"(class="faint")"));
-    if (!finding.hint.empty())
+    write_tests(finding);
+    if (has_further_hint(finding))
       body_ += fmt::format(R"(<p class="help"><b>Usual fix</b> {}</p>)", escape_markup(finding.hint));
     write_choices(finding.choices);
     write_sides(finding, title_of_slip, finding.slip, true);
@@ -138,6 +141,24 @@ class PageWriter {
                            tag("code", replay_command(result, finding), R"(class="command")"));
     }
     body_ += "</section>\n";
+  }
+
+  void write_tests(const Finding& finding) {
+    const std::vector<DecidingTest> tests = tests_of(finding);
+    if (tests.empty()) return;
+    write_test(title_of_test, tests.front());
+    body_ += tag("p", control_run) + fmt::format(R"(<p class="help"><b>Fix</b> {}</p>)",
+                                                 escape_markup(how_to_agree(tests.front().front())));
+    if (tests.size() > 1) write_test(title_of_earlier_test, tests[1]);
+  }
+
+  void write_test(std::string_view title, DecidingTest test) {
+    const Site& site = test.front().site;
+    body_ +=
+        fmt::format("{}<p>{}</p>{}<ul>", tag("h3", title), snippets_.link(site), snippets_.listing(site));
+    for (const Decision& side : test.first(std::min(test.size(), max_on_page)))
+      body_ += tag("li", describe(side));
+    body_ += "</ul>" + rest_of(test.size(), max_on_page);
   }
 
   void write_choices(const std::vector<AppliedChoice>& choices) {
@@ -207,7 +228,7 @@ class PageWriter {
       body_ +=
           R"(<div class="scroll"><table class="coverage"><thead><tr><th>point</th><th>kind</th><th>runs reached</th>)"
           "<th>runs varied</th><th>at</th></tr></thead><tbody>";
-      for (const PointCoverage& point : coverage.points) {
+      for (const PointCoverage& point : fold_turns(coverage.points)) {
         body_ +=
             fmt::format("<tr>{}{}{}{}<td>{}</td></tr>", tag("td", point.point), tag("td", point.kind),
                         tag("td", with_commas(point.reached)),

@@ -19,14 +19,14 @@ void step(Rank& rank) {
 TEST(Hints, AreLeftOutWhenThePatternSaysNothing) {
   EXPECT_EQ(hint_of(2,
                     [](Rank& rank) {
-                      if (rank.id() % 2 != 0) rank.world().all_reduce(rank.zeros(3));
+                      for (int call = 0; call < rank.id(); ++call) rank.world().all_reduce(rank.zeros(3));
                       rank.world().barrier();
                     }),
             "");
 }
 
-TEST(Hints, PointAtTheTestOfTheRank) {
-  reports::provide_source("log.py", "if dist.get_rank() == 0:\n    dist.all_reduce(loss)\ndist.barrier()\n");
+TEST(Hints, PointAtTheBranchWhateverItsWords) {
+  reports::provide_source("log.py", "if a:\n    dist.all_reduce(loss)\ndist.barrier()\n");
   EXPECT_TRUE(has(hint_of(2,
                           [](Rank& rank) {
                             if (rank.id() == 0)
@@ -34,21 +34,6 @@ TEST(Hints, PointAtTheTestOfTheRank) {
                             rank.world().barrier({"log.py", 3});
                           }),
                   "the test on line 1"));
-}
-
-TEST(Hints, NameTheContinueThatSkipsAStep) {
-  const auto hint_with = [](const char* file, const std::string& rest) {
-    reports::provide_source(file, "for x in loader:\n  loss = model(x)\n  if loss.isnan():\n" + rest);
-    auto finding = result_of(Backend::gloo, 2, [](Rank& rank) {
-                     if (rank.id() == 0) step(rank);
-                     rank.world().barrier();
-                   }).findings.at(0);
-    finding.choices.push_back({.kind = "nan", .site = {file, 2}});
-    return reports::hint_for(finding);
-  };
-  EXPECT_TRUE(
-      has(hint_with("one.py", "# why\n    continue  # rare\nwhile more:\n  continue\n"), "on line 5"));
-  EXPECT_FALSE(has(hint_with("two.py", "    continue\n  if empty: continue\n"), "on line"));
 }
 
 TEST(Hints, DoNotMoveACallThatBothBranchesMake) {
