@@ -1,0 +1,22 @@
+// Turns for the tests whose operands follow the data, the clock or the host.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/fuzz/branches.hpp"
+
+namespace hangfuzz::fuzz {
+
+// The test's outcome at that visit, had its operands been these.
+bool would_hold(const LoggedTest& test, const TestVisit& visit, std::array<double, 2> operands);
+
+// Whether one operand of the test is another in `other` than in the plain run.
+bool operand_moves(const Surveys& surveys, const TestLog& other, const std::string& key, std::size_t side);
+
+// At most one for each test and outcome.
+std::vector<sim::PointVisits> turns_of_moving_tests(const Surveys& surveys);
+
+}  // namespace hangfuzz::fuzz

@@ -1,0 +1,103 @@
+"""What instrumented code calls in place of its tests."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, deque
+from typing import Any
+
+from torch import Tensor
+
+from ..._rank import Rank
+from ..._source.conditions import Test
+from .log import Log
+from .operands import Number, Remainder, count_in, digest_of_values, is_array, number_of, size_of
+from .plan import BranchPlan
+from .turns import Turns
+
+_REMEMBERED_MASKS = 16
+
+
+class Watcher:
+    def __init__(self, rank: Rank, plan: BranchPlan, log: Log | None) -> None:
+        self._rank, self._log, self._agreed = rank, log, plan.agreed
+        self._turns = Turns(rank, plan) if plan.turns or plan.jumps else None
+        self._visits: Counter[str] = Counter()
+        # The latest results of comparing arrays, each with its operands. One that is false everywhere, as
+        # `losses > 100` is until it is not, still follows them.
+        self._masks: deque[tuple[Any, ...]] = deque(maxlen=_REMEMBERED_MASKS)
+        rank.submitting.subscribe(lambda calls: self._masks.clear())  # A collective may overwrite one.
+
+    def remainder(self, counter: Any, period: Any) -> Remainder:
+        return Remainder(counter % period, counter, period)
+
+    def compare(self, fields: tuple[Any, ...], left: Any, right: Any) -> Any:
+        test = Test._make(fields)
+        result = getattr(operator, test.operator)(left.value if type(left) is Remainder else left, right)
+        result = bool(result) if test.decides else result
+        if not self._rank.may_vary:
+            return result
+        first, period = _counter_and_period(left) if type(left) is Remainder else (number_of(left), 0)
+        second = None if first is None else number_of(right)
+        if first is None or second is None:
+            if is_array(result):
+                self._masks.append((result, left, right))
+            return self._decide(test, result)
+        return self._decide(test, result, (first, second), period)
+
+    def truth(self, fields: tuple[Any, ...], value: Any) -> Any:
+        result = bool(value.value if type(value) is Remainder else value)
+        if not self._rank.may_vary:
+            return result
+        size, period = _counter_and_period(value) if type(value) is Remainder else (size_of(value), 0)
+        return self._decide(Test._make(fields), result, None if size is None else (size, 0), period)
+
+    def reduce(self, fields: tuple[Any, ...], owner: Any, *arguments: Any) -> Any:
+        """`any` is a test of the count of true elements against none, and `all` against all."""
+        test, calls = Test._make(fields), self._rank.driver.calls
+        array = arguments[0] if arguments else owner
+        result = getattr(owner, test.operator)(*arguments)
+        is_single = is_array(result) and result.ndim == 0 and self._rank.driver.calls == calls
+        result = bool(result) if test.decides else result
+        if not self._rank.may_vary:
+            return result
+        counts = count_in(array) if is_single else None
+        if counts is None:
+            return self._decide(test, result)
+        origin = next((mask[1:] for mask in self._masks if mask[0] is array), (array,))
+        operands = counts if test.operator == "all" else (counts[0], 0)
+        test = test._replace(operator="eq" if test.operator == "all" else "ne")
+        return self._decide(test, result, operands, origin=origin)
+
+    def _decide(
+        self,
+        test: Test,
+        result: Any,
+        operands: tuple[Number, Number] | None = None,
+        period: int = 0,
+        origin: tuple[Any, ...] = (),
+    ) -> Any:
+        visit = self._visits[test.key]
+        self._visits[test.key] = visit + 1
+        if operands is not None and self._turns is not None:
+            read = self._turns.read(test, visit, operands)
+            if read is not operands and _holds(test, read, period) != _holds(test, operands, period):
+                result = ~result if isinstance(result, Tensor) or is_array(result) else not result
+            operands = read
+        if test.key in self._agreed:
+            result = self._rank.driver.first(f"test {test.key} {visit}", f"{result:d}") == "1"
+        if self._log is not None and self._log.wants(test, visit, operands):
+            outcome = result if test.decides or operands is None else _holds(test, operands, period)
+            self._log.add(test, visit, outcome, operands, period, digest_of_values(origin) if origin else 0)
+        return result
+
+
+def _counter_and_period(remainder: Remainder) -> tuple[Number | None, int]:
+    counter, period = number_of(remainder.counter), number_of(remainder.period)
+    is_whole = type(counter) is int and type(period) is int and period > 0
+    return (counter, int(period or 0)) if is_whole else (number_of(remainder.value), 0)
+
+
+def _holds(test: Test, operands: tuple[Number, Number], period: int) -> bool:
+    left, right = operands
+    return bool(getattr(operator, test.operator)(left % period if period else left, right))
