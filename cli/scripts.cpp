@@ -48,6 +48,7 @@ void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan
   }
   target.loop = script::script_loop(target.job, settings);
   target.loop.uncut_body = {};  // A second run would stop again.
+  target.settings.may_run_again = false;
   target.settings.show_output = true;
   fuzz::run_once(target, stopping);
 }

@@ -158,7 +158,9 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                    .jobs = options.jobs,
                                    .shard = parse_shard(options.shard),
                                    .resume = options.resume,
-                                   .disabled_kinds = disabled_kinds(options)}};
+                                   .disabled_kinds = disabled_kinds(options),
+                                   .silenced_kinds = {options.no_vary.begin(), options.no_vary.end()}}};
+  target.settings.may_run_again = !options.no_sandbox && !options.allow_network;
   target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes = parse_world_sizes(options, target.loop);
   if (options.exhaustive && target.settings.shard.count > 1)

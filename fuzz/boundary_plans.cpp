@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "hangfuzz/fuzz/branch_points.hpp"
 #include "hangfuzz/loop/points.hpp"
 
 namespace hangfuzz::fuzz {
@@ -62,7 +63,10 @@ std::vector<Choice> boundary_choices(const sim::PointVisits& point, bool ends_at
 }
 
 // Most hangs come from inputs. A delay or another order matters only to a loop that can tell.
-std::size_t turns_skipped(const sim::PointVisits& point) { return point.unobserved ? 8 : 1; }
+std::size_t turns_skipped(const sim::PointVisits& point) {
+  if (point.kind == branch::kind) return 4;  // Its second plan is the same turn for fewer visits.
+  return point.unobserved ? 8 : 1;
+}
 
 }  // namespace
 
@@ -74,13 +78,18 @@ BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order
   std::vector<Ranked<PlanOfKind>> plans;
   for (std::size_t size = 0; size < plain_runs.size(); ++size) {
     const Space& space = plain_runs[size];
+    std::size_t branches = 0;
     for (const sim::PointVisits& point : space.points) {
       // Where a pause shows the same race, it is the one that names the line and can be put on real ranks.
       std::size_t turn = size * 4 + (point.name == detail::points::run_order.name ? 1 : 0);
+      // A library may have dozens of tests to turn, which must not crowd out the rest.
+      constexpr std::size_t branches_per_turn = 6;
+      if (point.kind == branch::kind) turn += branches++ / branches_per_turn;
       for (Choice& choice : boundary_choices(point, point.ends_at_cut && !older_order)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
-        plans.push_back(
-            {turn * 2 + after_faults, {point.kind, {space.plan.world_size, {std::move(choice)}}}});
+        Plan plan = space.plan;
+        plan.choices.push_back(std::move(choice));
+        plans.push_back({turn * 2 + after_faults, {point.kind, std::move(plan)}});
         turn += turns_skipped(point);
       }
     }

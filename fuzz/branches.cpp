@@ -1,6 +1,7 @@
 #include "hangfuzz/fuzz/branches.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "hangfuzz/fuzz/branch_points.hpp"
 #include "hangfuzz/fuzz/late_tests.hpp"
@@ -8,37 +9,59 @@
 
 namespace hangfuzz::fuzz {
 
-sim::Outcome run_with_libraries(Plan& plan, const RunPlan& run) {
-  Plan discovering = plan;
-  discovering.choices.push_back(branch::mode("discover"));
-  sim::Outcome outcome = run(discovering);
-  if (outcome.tests.library_files.empty()) return outcome;
-  for (const std::string& file : outcome.tests.library_files) plan.choices.push_back(branch::mode("watch", file));
-  return run(plan);
+sim::Outcome TestLogger::run(Plan plan, std::vector<Choice> modes) const {
+  std::ranges::move(modes, std::back_inserter(plan.choices));
+  for (const std::string& file : library_files_) plan.choices.push_back(branch::mode("watch", file));
+  return run_(plan);
 }
 
-Surveys survey_tests(const Plan& plan, const std::set<std::string>& disabled_kinds, const RunPlan& run) {
-  Plan surveyed = plan;
-  const std::size_t mode = surveyed.choices.size();
-  surveyed.choices.push_back(branch::mode("survey", "base"));
-  Surveys surveys{.world_size = plan.world_size, .base = run_with_libraries(surveyed, run).tests};
-  if (surveys.base.tests.empty()) return surveys;
-  const auto log_of = [&](std::string_view survey) {
-    surveyed.choices[mode] = branch::mode("survey", survey);
-    return run(surveyed).tests;
-  };
-  if (!disabled_kinds.contains("value")) surveys.other_data = log_of("data");
-  surveys.other_host = log_of(disabled_kinds.contains("time") ? "host" : "clock and host");
-  return surveys;
+sim::Outcome TestLogger::discover(const Plan& plan, const Choice& mode) {
+  sim::Outcome outcome = run(plan, {mode, branch::mode("discover")});
+  const std::size_t known = library_files_.size();
+  library_files_.merge(outcome.tests.library_files);
+  return library_files_.size() == known ? std::move(outcome) : run(plan, {mode});
 }
 
-std::vector<sim::PointVisits> branch_points(const Surveys& surveys) {
-  std::vector<sim::PointVisits> points = turns_of_moving_tests(surveys);
-  std::vector<sim::PointVisits> jumps = jumps_of_counters(surveys);
-  const auto is_local = [](const sim::PointVisits& point) { return point.scope == Scope::local; };
-  const auto replicated = std::ranges::stable_partition(points, is_local);
-  points.insert(replicated.begin(), jumps.begin(), jumps.end());
-  std::ranges::stable_partition(points, [](const auto& point) { return *point.site.library == '\0'; });
+Branches::Branches(const Space& plain, const std::set<std::string, std::less<>>& silenced_kinds, RunPlan run)
+    : silenced_kinds_(&silenced_kinds), logger_(std::move(run)) {
+  for (const sim::PointVisits& point : plain.points) plain_points_.insert(point.name);
+  points_ = survey(plain.plan);
+  for (const sim::PointVisits& point : points_) plain_points_.insert(point.name);
+}
+
+Space Branches::behind(const Plan& gate) {
+  Space space{gate, survey(gate)};
+  std::erase_if(space.points, [&](const auto& point) { return point.name == gate.choices.front().point; });
+  return space;
+}
+
+std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
+  sim::Outcome base = logger_.discover(plan, branch::mode("survey", "base"));
+  Surveys surveys{.world_size = plan.world_size, .base = std::move(base.tests)};
+  std::set<std::string> new_tests;
+  for (const auto& entry : surveys.base.tests) {
+    if (!plain_tests_.contains(entry.first)) new_tests.insert(entry.first);
+  }
+  if (plan.choices.empty()) plain_tests_ = new_tests;
+
+  std::vector<sim::PointVisits> points;
+  if (!new_tests.empty() && (plan.choices.empty() || !base.finding)) {
+    const auto log_of = [&](std::string_view name) {
+      return logger_.run(plan, {branch::mode("survey", name)}).tests;
+    };
+    if (!silenced_kinds_->contains("value")) surveys.other_data = log_of("data");
+    if (surveys.base.read_the_host)
+      surveys.other_host = log_of(silenced_kinds_->contains("time") ? "host" : "clock and host");
+    points = turns_of_moving_tests(surveys, new_tests);
+    const auto is_local = [](const sim::PointVisits& point) { return point.scope == Scope::local; };
+    const auto replicated = std::ranges::stable_partition(points, is_local);
+    const auto jumps = plan.choices.empty() ? jumps_of_counters(surveys) : decltype(points){};
+    points.insert(replicated.begin(), jumps.begin(), jumps.end());
+    std::ranges::stable_partition(points, [](const auto& point) { return *point.site.library == '\0'; });
+  }
+  // A physical variation needs no assumption, so it goes first.
+  std::erase_if(base.points, [&](const auto& point) { return plain_points_.contains(point.name); });
+  points.insert(points.begin(), base.points.begin(), base.points.end());
   return points;
 }
 
@@ -49,11 +72,11 @@ void forgive_forced_errors(sim::Outcome& outcome) {
   const Finding& finding = *outcome.finding;
   const auto is_like_first = [&](const RankCall& side) {
     const Call& first = finding.cause.front().call;
-    return side.call.op == first.op && same_line(side.call.site, first.site) && side.call.peer == first.peer &&
-           std::string_view{side.call.site.frames} == first.site.frames;
+    return side.call.op == first.op && same_line(side.call.site, first.site) &&
+           side.call.peer == first.peer && std::string_view{side.call.site.frames} == first.site.frames;
   };
-  const bool only_sizes =
-      finding.kind == Verdict::mismatch && finding.slip.empty() && std::ranges::all_of(finding.cause, is_like_first);
+  const bool only_sizes = finding.kind == Verdict::mismatch && finding.slip.empty() &&
+                          std::ranges::all_of(finding.cause, is_like_first);
   if (finding.kind == Verdict::crash || only_sizes) outcome.finding.reset();
 }
 

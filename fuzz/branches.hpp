@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "hangfuzz/sim/simulator.hpp"
+#include "hangfuzz/fuzz/space.hpp"
 #include "hangfuzz/trace/test_log.hpp"
 
 namespace hangfuzz::fuzz {
@@ -24,14 +24,40 @@ struct Surveys {
   TestLog other_host{};  // Clocks, free memory and disk.
 };
 
-// Runs a plan that logs its tests, again if it shows libraries that matter. Those are added to the plan.
-sim::Outcome run_with_libraries(Plan& plan, const RunPlan& run);
+// Makes the runs that log tests, with the libraries that have been seen to matter.
+class TestLogger {
+ public:
+  explicit TestLogger(RunPlan run) : run_(std::move(run)) {}
 
-// `disabled_kinds` keep what they would move from moving.
-Surveys survey_tests(const Plan& plan, const std::set<std::string>& disabled_kinds, const RunPlan& run);
+  sim::Outcome run(Plan plan, std::vector<Choice> modes) const;
+  // The same, and again if the run shows more such libraries.
+  sim::Outcome discover(const Plan& plan, const Choice& mode);
 
-// The most promising first.
-std::vector<sim::PointVisits> branch_points(const Surveys& surveys);
+ private:
+  RunPlan run_;
+  std::set<std::string> library_files_;
+};
+
+// The branches of the runs of one rank count.
+class Branches {
+ public:
+  // `silenced_kinds` keep what they would move from moving.
+  Branches(const Space& plain, const std::set<std::string, std::less<>>& silenced_kinds, RunPlan run);
+
+  // Those that the plain run does not show, the most promising first.
+  [[nodiscard]] const std::vector<sim::PointVisits>& points() const { return points_; }
+  // Those that only a run of this plan comes to.
+  Space behind(const Plan& gate);
+
+ private:
+  std::vector<sim::PointVisits> survey(const Plan& plan);
+
+  const std::set<std::string, std::less<>>* silenced_kinds_;
+  TestLogger logger_;
+  std::set<std::string> plain_points_;
+  std::set<std::string> plain_tests_;
+  std::vector<sim::PointVisits> points_;
+};
 
 // A turned test is a forced state. An exception or a mismatch of sizes in it may be none of the script's own.
 void forgive_forced_errors(sim::Outcome& outcome);

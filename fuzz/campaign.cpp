@@ -96,7 +96,10 @@ class Campaign {
       saved.plan.world_size = std::ranges::min(fitting);
       const Report report = first_worker().run(saved.plan);
       const auto is_off = [&](const AppliedChoice& applied) {
-        return settings_.disabled_kinds.contains(applied.kind);
+        // A turn does not say what its test follows. If that is not silenced, the search makes it again.
+        const auto& silenced = settings_.silenced_kinds;
+        return settings_.disabled_kinds.contains(applied.kind) ||
+               (applied.kind == "branch" && (silenced.contains("value") || silenced.contains("time")));
       };
       if (std::ranges::none_of(report.applied, is_off)) take(report);
     }
@@ -255,8 +258,11 @@ class Campaign {
     const std::vector<Finding> findings = findings_.to_report(result_.notes);
     result_.inconclusive = inconclusive_.to_report(result_.notes);
     UncutControl control{target_};
-    for (const Finding& found : findings)
-      result_.add(control.check(refine(found, target_, first_worker(), [this] { show_progress(true); })));
+    for (const Finding& found : findings) {
+      Finding finding = refine(found, target_, first_worker(), [this] { show_progress(true); });
+      first_worker().name_deciding_test(finding);
+      result_.add(control.check(std::move(finding)));
+    }
     for (Finding& finding : result_.findings) store_.save(finding);
     for (Finding& finding : result_.inconclusive) store_.save(finding);
     store_.discard_drafts();

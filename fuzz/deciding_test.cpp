@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 #include <tuple>
 
 #include "hangfuzz/fuzz/branch_points.hpp"
@@ -52,7 +53,8 @@ std::vector<Parting> partings_in(const TestLog& log, const Finding& finding) {
   const int rank = finding.cause.front().ranks.first();
   int other = finding.cause.back().ranks.first();
   for (int next = 0; other == rank && next < finding.world_size; ++next) {
-    if (!finding.cause.front().ranks.contains(next) || (next != rank && next + 1 == finding.world_size)) other = next;
+    if (!finding.cause.front().ranks.contains(next) || (next != rank && next + 1 == finding.world_size))
+      other = next;
   }
   std::vector<Parting> partings;
   for (const auto& [key, test] : log.tests) {
@@ -89,12 +91,17 @@ void add_sides(const Parting& parting, std::vector<Decision>& decided) {
   for (const auto& [rank, visits] : parting.test->visits) {
     if (visits.size() <= parting.visit) continue;
     const TestVisit& visit = visits[parting.visit];
-    const std::string operands = parting.test->visits.size() <= max_sides ? operands_of(*parting.test, visit) : "";
+    const std::string operands =
+        parting.test->visits.size() <= max_sides ? operands_of(*parting.test, visit) : "";
     auto side = std::ranges::find_if(sides, [&](const Decision& known) {
       return known.outcome == visit.outcome && known.operands == operands;
     });
     if (side == sides.end())
-      side = sides.insert(side, {.site = parting.test->site, .outcome = visit.outcome, .operands = operands});
+      side = sides.insert(side,
+                          {.site = parting.test->site,
+                           .outcome = visit.outcome,
+                           .operands = operands,
+                           .visit = fmt::format("{}:{}:{}", *parting.key, visit.number, parting.test->file)});
     side->ranks.insert(rank);
   }
   std::ranges::move(sides, std::back_inserter(decided));
@@ -103,17 +110,15 @@ void add_sides(const Parting& parting, std::vector<Decision>& decided) {
 }  // namespace
 
 std::vector<Decision> deciding_tests(const Plan& plan, const RunPlan& run) {
-  Plan logging = plan;
-  logging.choices.push_back(branch::mode("explain"));
-  const sim::Outcome logged = run_with_libraries(logging, run);
+  TestLogger logger{run};
+  const sim::Outcome logged = logger.discover(plan, branch::mode("explain"));
   if (!logged.finding || logged.finding->cause.empty()) return {};
 
   int control_runs = 0;
   const auto is_confirmed = [&](const Parting& parting) {
     if (++control_runs > max_control_runs) return false;
-    Plan agreeing = logging;
-    agreeing.choices.push_back(branch::mode("agree", *parting.key));
-    const sim::Outcome control = run(agreeing);
+    const sim::Outcome control =
+        logger.run(plan, {branch::mode("explain"), branch::mode("agree", *parting.key)});
     if (!control.finding) return control.handled.empty() || control.calls > logged.calls;
     // The job may have another bug further on.
     return control.calls > logged.calls && identity_of(*control.finding) != identity_of(*logged.finding);
@@ -127,7 +132,8 @@ std::vector<Decision> deciding_tests(const Plan& plan, const RunPlan& run) {
   // A test that only counts or sets a flag may have set the ranks apart before it.
   const Parting* earliest = &*deciding;
   for (const Parting& parting : std::span{deciding + 1, partings.end()}) {
-    if (!parting.is_constant && !deciding->is_constant && parting.order < earliest->order) earliest = &parting;
+    if (!parting.is_constant && !deciding->is_constant && parting.order < earliest->order)
+      earliest = &parting;
   }
   if (earliest != &*deciding && is_confirmed(*earliest)) add_sides(*earliest, decided);
   return decided;

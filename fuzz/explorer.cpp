@@ -4,6 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "hangfuzz/fuzz/branch_points.hpp"
+#include "hangfuzz/fuzz/deciding_test.hpp"
 #include "hangfuzz/fuzz/exhaustive.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
 #include "hangfuzz/fuzz/reordering.hpp"
@@ -63,7 +65,15 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
       listener_->on_plain_point(point->name, can_vary(*point, outcome));
   }
   judge_observations(plan, outcome);
+  forgive_forced_errors(outcome);
   if (outcome.finding) outcome.finding->first_run = number;
+  if (const auto surveyed = branches_.find(plan.world_size); surveyed != branches_.end()) {
+    // A run comes to these too, though only one whose plan has them can tell.
+    for (const sim::PointVisits& point : surveyed->second.points()) {
+      std::erase_if(outcome.reached, [&](const sim::PointInfo* other) { return other->name == point.name; });
+      outcome.reached.push_back(&point);
+    }
+  }
   if (number != 0) count(number, outcome);
   // Only the first shard counts the plain runs, but each must know what they ran.
   if (number != 0 || plan.choices.empty()) tell_extent(outcome);
@@ -141,14 +151,47 @@ Space Explorer::space_of(Plan plan, std::vector<sim::PointVisits> points) const 
   return {std::move(plan), std::move(points)};
 }
 
+std::vector<Decision> Explorer::explain(const Finding& finding) {
+  return deciding_tests(plan_of(finding.world_size, finding.choices),
+                        [this](const Plan& plan) { return run(plan, 0, false); });
+}
+
+void Explorer::survey_branches(int world_size) {
+  const auto run_uncounted = [this](const Plan& plan) { return run(plan, 0, false); };
+  if (branches_.contains(world_size)) return;
+  Branches surveyed{{{.world_size = world_size}, plain_run(world_size).points},
+                    target_->settings.silenced_kinds,
+                    run_uncounted};
+  branches_.emplace(world_size, std::move(surveyed));
+}
+
+std::vector<Plan> Explorer::plans_behind(const Plan& gate) {
+  constexpr std::size_t most = 12;
+  Space space = branches_.at(gate.world_size).behind(gate);
+  space = space_of(std::move(space.plan), std::move(space.points));
+  std::vector<Plan> plans = boundary_plans({&space, 1}, false).plans;
+  plans.resize(std::min(plans.size(), most));
+  return plans;
+}
+
 void Explorer::prepare(const Block& block) {
   if (block.world_sizes == prepared_for_.world_sizes && block.avoided_points == prepared_for_.avoided_points)
     return;
   prepared_for_ = block;
   spaces_.clear();
-  for (const int size : block.world_sizes)
-    spaces_.push_back(space_of({.world_size = size}, plain_run(size).points));
-  boundary_plans_ = boundary_plans(spaces_, block.older_order);
+  const bool turns_tests = target_->loop.external && !block.older_order &&
+                           !target_->settings.disabled_kinds.contains(branch::kind);
+  for (const int size : block.world_sizes) {
+    std::vector<sim::PointVisits> points = plain_run(size).points;
+    // The tests are much the same at each rank count, but subgroups need the largest.
+    if (turns_tests && (size == block.world_sizes.front() || size == block.world_sizes.back())) {
+      survey_branches(size);
+      std::ranges::copy(branches_.at(size).points(), std::back_inserter(points));
+    }
+    spaces_.push_back(space_of({.world_size = size}, std::move(points)));
+  }
+  planned_ = {boundary_plans(spaces_, block.older_order),
+              [this](const Plan& gate) { return plans_behind(gate); }};
 }
 
 void Explorer::tell(const sim::Outcome& outcome) {
@@ -186,12 +229,12 @@ std::uint64_t Explorer::run_block(const Block& block) {
   for (const int size : block.world_sizes) behaviours.insert(plain_run(size).behaviour);
 
   // A script has many points and few runs, which are best spent on one fault each.
-  const std::uint64_t lead = std::max<std::uint64_t>(target_->loop.external ? 32 : 6, boundary_plans_.kinds);
-  const std::vector<Plan>& plans = boundary_plans_.plans;
+  const std::uint64_t lead = std::max<std::uint64_t>(target_->loop.external ? 32 : 6, planned_.kinds());
   for (std::uint64_t at = block.begin; at < block.end; ++at) {
     if (journal_->stop.load(std::memory_order_relaxed)) return at;
     const auto boundary = boundary_index(block.first_plan + at, lead);
-    const Plan plan = boundary && *boundary < plans.size() ? plans[*boundary] : random.next();
+    const Plan* planned = boundary ? planned_.at(*boundary) : nullptr;
+    const Plan plan = planned != nullptr ? *planned : random.next();
     sim::Outcome outcome = run(plan, block.first_run + at, false);
     tell(outcome);
     if (outcome.endless) return at + 1;

@@ -8,8 +8,9 @@
 #include <vector>
 
 #include "hangfuzz/fuzz/blocks.hpp"
-#include "hangfuzz/fuzz/boundary_plans.hpp"
+#include "hangfuzz/fuzz/branches.hpp"
 #include "hangfuzz/fuzz/journal.hpp"
+#include "hangfuzz/fuzz/plan_order.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/space.hpp"
 
@@ -40,6 +41,8 @@ class Explorer {
   std::uint64_t run_block(const Block& block);
   // Enumerates at the block's one rank count, within `end - 1` runs. Returns `end` if that was enough.
   std::uint64_t exhaust(const Block& block, int faults);
+  // See deciding_test.hpp.
+  std::vector<Decision> explain(const Finding& finding);
 
  private:
   struct PlainRun {
@@ -55,6 +58,8 @@ class Explorer {
   void count(std::uint64_t number, const sim::Outcome& outcome);
   void tell_extent(const sim::Outcome& outcome);
   [[nodiscard]] Space space_of(Plan plan, std::vector<sim::PointVisits> points) const;
+  void survey_branches(int world_size);
+  std::vector<Plan> plans_behind(const Plan& gate);
   void prepare(const Block& block);
   void tell(const sim::Outcome& outcome);
 
@@ -63,6 +68,7 @@ class Explorer {
   Listener* listener_;
   sim::Simulator simulator_;
   std::map<int, PlainRun> plain_runs_;
+  std::map<int, Branches> branches_;
   std::unordered_map<const sim::PointInfo*, std::size_t> point_numbers_;
   std::set<std::string> told_notes_;
   std::set<std::string> told_cuts_;
@@ -72,7 +78,7 @@ class Explorer {
 
   Block prepared_for_;
   std::vector<Space> spaces_;
-  BoundaryPlans boundary_plans_;
+  PlanOrder planned_;
 };
 
 }  // namespace hangfuzz::fuzz

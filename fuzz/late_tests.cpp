@@ -50,7 +50,8 @@ std::optional<CounterTest> as_counter(const Surveys& surveys, const std::string&
   };
   // The last but one: a step follows it, and other small numbers are unlikely to equal it.
   const TestVisit* chosen = nullptr;
-  for (auto visit = visits.begin(); (visit = std::adjacent_find(visit, visits.end(), rises)) != visits.end(); ++visit)
+  for (auto visit = visits.begin(); (visit = std::adjacent_find(visit, visits.end(), rises)) != visits.end();
+       ++visit)
     chosen = chosen == nullptr && counter(*visit) == 0 ? &*(visit + 1) : &*visit;
   if (chosen == nullptr || operand_moves(surveys, surveys.other_data, key, side)) return std::nullopt;
   return CounterTest{&test, chosen, side, std::llround(counter(std::ranges::max(visits, {}, counter)))};

@@ -15,7 +15,9 @@ namespace {
 constexpr double no_bound = std::numeric_limits<double>::infinity();
 
 // A rank may keep a double of what it has sent the others as a float.
-double as_sent(double number) { return std::fabs(number) < (1U << 24U) ? static_cast<float>(number) : number; }
+double as_sent(double number) {
+  return std::fabs(number) < (1U << 24U) ? static_cast<float>(number) : number;
+}
 
 // One operand at one visit.
 struct Use {
@@ -31,7 +33,8 @@ struct Use {
     return {as_sent(own().number), side == 0 ? visit->origin : 0};
   }
   [[nodiscard]] bool flips_at(double number) const {
-    const std::array operands = side == 0 ? std::array{number, other().number} : std::array{other().number, number};
+    const std::array operands =
+        side == 0 ? std::array{number, other().number} : std::array{other().number, number};
     return would_hold(*test, *visit, operands) != visit->outcome;
   }
 };
@@ -82,10 +85,10 @@ class Turner {
     }
   }
 
-  [[nodiscard]] std::vector<sim::PointVisits> points() const {
+  [[nodiscard]] std::vector<sim::PointVisits> points(const std::set<std::string>& keys) const {
     std::vector<Turn> turns;
     for (const auto& [key, side] : moving_) {
-      if (side == 1 && moving_.contains({key, 0}) && has_turn(turns, key)) continue;
+      if (!keys.contains(key) || (side == 1 && has_turn(turns, key))) continue;
       const Range range = range_of(key, side);
       for (const bool outcome : {false, true}) {
         if (auto turn = best_turn(key, side, outcome, range)) turns.push_back(*std::move(turn));
@@ -95,7 +98,8 @@ class Turner {
     std::vector<sim::PointVisits> points;
     for (const Turn& turn : turns) {
       sim::PointVisits point = point_of(turn);
-      if (std::ranges::count(points, point.name, &sim::PointVisits::name) == 0) points.push_back(std::move(point));
+      if (std::ranges::count(points, point.name, &sim::PointVisits::name) == 0)
+        points.push_back(std::move(point));
     }
     return points;
   }
@@ -115,7 +119,8 @@ class Turner {
     if (!moves_with_data(key, side)) {
       // A duration is above zero. The time that is left falls as the clock runs, to zero and below.
       const std::vector<Use> later = uses_in(surveys_.other_host, key, side);
-      const bool is_duration = uses.front().own().number > 0 && later.front().own().number > uses.front().own().number;
+      const bool is_duration =
+          uses.front().own().number > 0 && later.front().own().number > uses.front().own().number;
       return {.low = is_duration ? std::numeric_limits<double>::min() : -no_bound};
     }
     std::ranges::copy(uses_in(surveys_.other_data, key, side), std::back_inserter(uses));
@@ -145,9 +150,10 @@ class Turner {
       for (const double number : {next_period + limit, use.own().number + 1, next_period, next_period - 1})
         changes.emplace_back(fmt::format("{}", number), number);
     } else if (use.visit->period == 0) {
-      const double step = use.own().whole && use.other().whole
-                              ? 1
-                              : std::max({std::min(std::fabs(limit), 1.0) * 1e-3, std::fabs(limit) * 1e-12, 1e-12});
+      const double step =
+          use.own().whole && use.other().whole
+              ? 1
+              : std::max({std::min(std::fabs(limit), 1.0) * 1e-3, std::fabs(limit) * 1e-12, 1e-12});
       changes = {{">", limit + step}, {"<", limit - step}, {"=", limit}};
     }
     for (const auto& change : changes) {
@@ -159,7 +165,9 @@ class Turner {
   }
 
   static bool is_about_then(const Use& left, const Use& right) {
-    return std::max(left.visit->passes, right.visit->passes) - std::min(left.visit->passes, right.visit->passes) <= 1;
+    return std::max(left.visit->passes, right.visit->passes) -
+               std::min(left.visit->passes, right.visit->passes) <=
+           1;
   }
 
   // Two equal numbers of which either is a small or round one are the same value only under one name.
@@ -176,7 +184,8 @@ class Turner {
     std::set<int> elsewhere;
     for (const Use& other : by_value_.at(use.value())) {
       if (!is_same_value(use, other)) continue;
-      const bool is_here = other.key == use.key && other.side == use.side && other.visit->number == use.visit->number;
+      const bool is_here =
+          other.key == use.key && other.side == use.side && other.visit->number == use.visit->number;
       if (is_here && as_sent(other.other().number) != as_sent(use.other().number)) return std::nullopt;
       (is_here ? here : elsewhere).insert(other.rank);
     }
@@ -189,7 +198,8 @@ class Turner {
   // Other ranks act on the real number, which they have received or voted on.
   [[nodiscard]] bool was_sent(const Use& use) const {
     const std::uint64_t passes = use.visit->passes;
-    const auto next = surveys_.base.sent.lower_bound({use.own().number, passes - std::min<std::uint64_t>(passes, 1)});
+    const auto next =
+        surveys_.base.sent.lower_bound({use.own().number, passes - std::min<std::uint64_t>(passes, 1)});
     return next != surveys_.base.sent.end() && next->first == use.own().number && next->second <= passes + 1;
   }
 
@@ -200,7 +210,8 @@ class Turner {
     const Use limit{use.key, use.test, use.rank, use.visit, 1 - use.side};
     if (limit.value() == use.value() || std::isnan(limit.own().number)) return true;
     return std::ranges::any_of(by_value_.at(limit.value()), [&](const Use& other) {
-      return other.key == use.key && other.visit->number == use.visit->number && !holders.contains(other.rank);
+      return other.key == use.key && other.visit->number == use.visit->number &&
+             !holders.contains(other.rank);
     });
   }
 
@@ -213,7 +224,8 @@ class Turner {
       return values;
     };
     return std::ranges::any_of(use.test->visits, [&](const auto& entry) {
-      const auto& [fewer, more] = std::minmax(own, entry.second, [](const auto& a, const auto& b) { return a.size() < b.size(); });
+      const auto& [fewer, more] =
+          std::minmax(own, entry.second, [](const auto& a, const auto& b) { return a.size() < b.size(); });
       return fewer.size() != more.size() && std::ranges::includes(values_of(more), values_of(fewer));
     });
   }
@@ -231,8 +243,9 @@ class Turner {
     Turn turn{.use = use, .change = change->first, .holders = {}};
     // A vote on the value may come before the test that acts on it.
     for (const Use& earlier : by_value_.at(use.value())) {
-      if (earlier.rank == use.rank && earlier.key != use.key && earlier.visit->order < turn.use.visit->order &&
-          is_same_value(use, earlier) && is_about_then(use, earlier) && earlier.flips_at(change->second)) {
+      if (earlier.rank == use.rank && earlier.key != use.key &&
+          earlier.visit->order < turn.use.visit->order && is_same_value(use, earlier) &&
+          is_about_then(use, earlier) && earlier.flips_at(change->second)) {
         turn = {.use = earlier, .change = fmt::format("{}", change->second), .holders = {}};
       }
     }
@@ -258,7 +271,8 @@ class Turner {
     if (!best || (!best->use.own().distinctive && is_out_of_step(best->use))) return std::nullopt;
     // What turned it may last, as a plateau does until the patience runs out.
     const Use& first = best->use;
-    for (Use next = first; *first.key == key && !first.test->ends_loop && best->visits < branch::max_turned_visits;) {
+    for (Use next = first;
+         *first.key == key && !first.test->ends_loop && best->visits < branch::max_turned_visits;) {
       if (++next.visit == &first.test->visits.at(first.rank).back() + 1 || std::isnan(next.own().number) ||
           may_turn(next) != best->holders)
         break;
@@ -296,7 +310,8 @@ class Turner {
 
 bool would_hold(const LoggedTest& test, const TestVisit& visit, std::array<double, 2> operands) {
   auto [left, right] = operands;
-  if (const auto period = static_cast<double>(visit.period); period != 0) left -= std::floor(left / period) * period;
+  if (const auto period = static_cast<double>(visit.period); period != 0)
+    left -= std::floor(left / period) * period;
   if (test.comparison == "lt") return left < right;
   if (test.comparison == "le") return left <= right;
   if (test.comparison == "gt") return left > right;
@@ -316,6 +331,9 @@ bool operand_moves(const Surveys& surveys, const TestLog& other, const std::stri
   return std::ranges::any_of(after, [&](const Use& use) { return !known.contains(use.value()); });
 }
 
-std::vector<sim::PointVisits> turns_of_moving_tests(const Surveys& surveys) { return Turner{surveys}.points(); }
+std::vector<sim::PointVisits> turns_of_moving_tests(const Surveys& surveys,
+                                                    const std::set<std::string>& keys) {
+  return Turner{surveys}.points(keys);
+}
 
 }  // namespace hangfuzz::fuzz

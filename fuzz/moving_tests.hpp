@@ -16,7 +16,8 @@ bool would_hold(const LoggedTest& test, const TestVisit& visit, std::array<doubl
 // Whether one operand of the test is another in `other` than in the plain run.
 bool operand_moves(const Surveys& surveys, const TestLog& other, const std::string& key, std::size_t side);
 
-// At most one for each test and outcome.
-std::vector<sim::PointVisits> turns_of_moving_tests(const Surveys& surveys);
+// At most one for each test and outcome, of the tests with these keys.
+std::vector<sim::PointVisits> turns_of_moving_tests(const Surveys& surveys,
+                                                    const std::set<std::string>& keys);
 
 }  // namespace hangfuzz::fuzz

@@ -85,6 +85,12 @@ void serve(const Target& target, Journal& journal, Channel& channel) {
         messenger.send({{"stopped_at", explorer->run_block(block)}});
         continue;
       }
+      if (request.contains("explain")) {
+        auto finding = request["explain"].get<Finding>();
+        finding.decided = explorer->explain(finding);
+        messenger.send({{"explained", finding}});
+        continue;
+      }
       const Plan plan{request["world_size"].get<int>(), request["choices"].get<std::vector<Choice>>()};
       const bool record = request["record"].get<bool>();
       const sim::Outcome outcome = explorer->run(plan, request["number"].get<std::uint64_t>(), record);

@@ -30,7 +30,8 @@ struct Settings {
   std::size_t window = 0;                           // Calls per rank in that record. 0: as many as is cheap.
   std::uint64_t max_calls = 0;                      // See sim::RunOptions.
   double stall_seconds = 10;                        // CPU time that a rank may use between two calls.
-  double control_seconds = 60;                      // For all the runs of an UncutControl.
+  double control_seconds = 60;  // For all the runs of an UncutControl, and for those that name a test.
+  bool may_run_again = true;    // False if a run has effects, which a single run is to have once.
 
   // For a campaign.
   std::vector<int> world_sizes{2};
@@ -42,6 +43,7 @@ struct Settings {
   Shard shard{};
   bool resume = false;  // Go on from where the same campaign was interrupted, if it was.
   std::set<std::string, std::less<>> disabled_kinds{};
+  std::set<std::string, std::less<>> silenced_kinds{};  // Those of them that were switched off by name.
   std::function<void(const Progress&)> on_progress{};
 };
 

@@ -12,10 +12,13 @@ namespace hangfuzz::fuzz {
 Result run_once(const Target& target, const Plan& plan) {
   Result result{.command = "run", .job = target.job, .seed = target.settings.seed};
   Totals totals;
-  Report report = Worker{target, totals}.run(plan, 1, true);
+  auto worker = std::make_unique<Worker>(target, totals);
+  Report report = worker->run(plan, 1, true);
   totals.write_to(result);
   result.coverage.world_sizes = {plan.world_size};
   result.trace = report.trace;
+  if (report.finding && target.settings.may_run_again) worker->name_deciding_test(*report.finding);
+  worker.reset();
   if (report.finding) report.finding = UncutControl{target}.check(*report.finding);
   if (report.finding && !interrupted())
     CaseStore{target.settings.cases, target.job, result.notes}.save(*report.finding);

@@ -214,6 +214,28 @@ Report Worker::run(const Plan& plan, std::uint64_t number, bool record, Seconds 
                              .summary = interrupted() ? "interrupted" : "it was stopped at its time limit"}};
 }
 
+void Worker::name_deciding_test(Finding& finding) {
+  const bool ranks_differ = finding.kind != Verdict::crash && finding.kind != Verdict::inconclusive;
+  if (!target_->loop.external || !ranks_differ || interrupted()) return;
+  const auto deadline = Clock::now() + Seconds{target_->settings.control_seconds};
+  send(to_text({{"explain", finding}}, -1));
+  std::vector<Report> none;
+  try {
+    while (!interrupted() && Clock::now() < deadline && !child_->status()) {
+      Child* const child = child_.get();
+      Child::wait_for_any({&child, 1});
+      if (const auto reply = receive(none)) {
+        finding.decided = reply->message.at("explained").get<Finding>().decided;
+        return;
+      }
+    }
+    finding.notes.emplace_back("the runs that look for the deciding test were cut short");
+  } catch (const BadInput& error) {  // The finding must outlive what befalls a control run.
+    finding.notes.push_back(fmt::format("a run that looks for the deciding test failed: {}", error.what()));
+  }
+  retire();
+}
+
 void Worker::start(const Block& block) {
   block_ = block;
   send(to_text({{"block", std::apply([](const auto&... fields) { return Json::array({Json(fields)...}); },

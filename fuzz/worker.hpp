@@ -48,6 +48,9 @@ class Worker {
   // says so.
   Report run(const Plan& plan, std::uint64_t number = 0, bool record = false, Seconds limit = Seconds::max());
 
+  // Fills Finding::decided, where a script's test sent the ranks different ways.
+  void name_deciding_test(Finding& finding);
+
   void start(const Block& block);
   [[nodiscard]] const std::optional<Block>& block() const { return block_; }
   News poll();

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <variant>
 
 #include "hangfuzz/trace/call.hpp"
+#include "hangfuzz/trace/test_log.hpp"
 
 namespace hangfuzz::detail {
 
@@ -55,7 +57,12 @@ struct Contribution {
   std::uint64_t contents = 0;  // and of the same values sorted.
 };
 
+// Adds to the log of the run's tests.
+struct TestLogEntry {
+  std::function<void(TestLog&)> add_to{};
+};
+
 using Report = std::variant<Note, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus,
-                            RetractedPoint, FailedAfterShortEpoch, Contribution>;
+                            RetractedPoint, FailedAfterShortEpoch, Contribution, TestLogEntry>;
 
 }  // namespace hangfuzz::detail

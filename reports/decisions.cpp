@@ -52,8 +52,7 @@ bool has_further_hint(const Finding& finding) {
 }
 
 Choice breakpoint_at(const Decision& side) {
-  const std::string line = *side.site.library != '\0' ? side.site.library : to_string(side.site);
-  return {.point = "branch.debug:" + line, .rank = side.ranks.first(), .value = true};
+  return {.point = "branch.debug:" + side.visit, .rank = side.ranks.first(), .value = true};
 }
 
 }  // namespace hangfuzz::reports

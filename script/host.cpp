@@ -34,6 +34,19 @@ bool hash_seed_is_fixed() {
   return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
 }
 
+bool plans(Rank& rank, std::string_view prefix) {
+  return std::ranges::any_of(rank.driver().simulation()->planned(),
+                             [&](const Choice& choice) { return choice.point.starts_with(prefix); });
+}
+
+std::vector<std::string> instrumenting_points(Rank& rank) {
+  std::vector<std::string> points;
+  for (const Choice& choice : rank.driver().simulation()->planned()) {
+    if (choice.point.starts_with("branch.") || choice.point == "value.goal") points.push_back(choice.point);
+  }
+  return points;
+}
+
 // Its snapshots cannot fit. To learn that from a miss would cost the other ranks theirs.
 bool is_reseeded(Rank& rank) {
   return std::ranges::any_of(rank.driver().simulation()->planned(), [&](const Choice& choice) {
@@ -87,7 +100,10 @@ void Host::after_rank(Rank& rank) {
 }
 
 std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
-  if (hash_seed_is_fixed() || !parent(0).script_uses_sets()) return 0;
+  // Any library may use sets. The search hears of the point from the run that surveys the libraries' tests.
+  const bool may_matter =
+      parent(0).script_uses_sets() || plans(rank, "branch.watch") || plans(rank, point.name);
+  if (hash_seed_is_fixed() || !may_matter) return 0;
   return rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown());
 }
 
@@ -131,6 +147,7 @@ void Host::reset() {
 
 void Host::begin_run(Rank& rank) {
   attempt_ = std::exchange(next_attempt_, {});
+  instrumenting_ = instrumenting_points(rank);
   if (snapshots_) {
     if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
     snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->planned().empty());
@@ -198,7 +215,8 @@ ProcessSpec Host::spec_for(Role role, const detail::Placement& placement) const 
   return {.role = role,
           .placement = placement,
           .attempt = attempt_,
-          .may_restart = sandbox_ && attempt_.is_first()};
+          .may_restart = sandbox_ && attempt_.is_first(),
+          .instrumenting = instrumenting_};
 }
 
 std::unique_ptr<Child> Host::start_rank(Rank& rank) {
@@ -206,7 +224,8 @@ std::unique_ptr<Child> Host::start_rank(Rank& rank) {
   if (launcher_) return std::make_unique<Child>(launcher_->channel(), spec, settings_);
   WarmParent& from = parent(choose_seed(rank, hash_seed));
   if (!snapshots_) return std::make_unique<Child>(from.channel(), spec, settings_);
-  const bool as_usual = &from == &parent(0) && attempt_.is_first() && !is_reseeded(rank);
+  const bool as_usual =
+      &from == &parent(0) && attempt_.is_first() && !is_reseeded(rank) && instrumenting_.empty();
   return snapshots_->start(from.channel(), spec, settings_, as_usual);
 }
 

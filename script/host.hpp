@@ -55,7 +55,8 @@ class Host {
 
   RunState run_;
   Attempt attempt_;
-  std::optional<Restarts> restarts_;  // Unless the job has been restarted.
+  std::vector<std::string> instrumenting_;  // As in ProcessSpec.
+  std::optional<Restarts> restarts_;        // Unless the job has been restarted.
   std::unique_ptr<Child> launcher_;
   int spawns_ = 0;  // The sets of ranks that the launcher has started.
   int ended_ = 0;   // The ranks that have finished, of the latest set.

@@ -80,10 +80,11 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Process
       patience_(patience),
       earlier_memory_kills_(memory_kills()) {
   const detail::Placement& place = spec.placement;
-  parent.send(Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
-                          spec.role == Role::launcher, spec.may_snapshot, spec.may_restart,
-                          spec.attempt.restarted_at),
-              std::array{ends.second.get(), payloads_.get(), log_.get()});
+  Message request = Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
+                                spec.role == Role::launcher, spec.may_snapshot, spec.may_restart,
+                                spec.attempt.restarted_at);
+  for (const std::string& point : spec.instrumenting) request.add(point);
+  parent.send(request, std::array{ends.second.get(), payloads_.get(), log_.get()});
   process_ = answer_of(parent).number();
 }
 

@@ -44,6 +44,7 @@ struct ProcessSpec {
   Attempt attempt{};
   bool may_restart = false;
   bool may_snapshot = false;
+  std::vector<std::string> instrumenting{};  // The planned points that change the job's code.
 };
 
 // A process ended without saying why.

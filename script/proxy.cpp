@@ -118,6 +118,7 @@ void Proxy::add_site(Message& notice) {
   Site& site = sites_.emplace_back(file, notice.number<std::uint32_t>());
   site.origin = intern(notice.text());
   site.frames = intern(notice.text());
+  site.library = intern(notice.text());
   if (*site.origin == '\0') site.origin = origin_of(site.frames);
 }
 

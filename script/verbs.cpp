@@ -5,6 +5,7 @@
 
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/script/proxy.hpp"
+#include "hangfuzz/script/test_log.hpp"
 
 namespace hangfuzz::script {
 
@@ -168,6 +169,11 @@ void exit_rank(Incoming& in) {
   in.driver.drain();
 }
 
+template <auto read>
+void add_to_test_log(Incoming& in) {
+  in.simulation.report(detail::TestLogEntry{[&](TestLog& log) { read(log, in.proxy, in.fields); }});
+}
+
 struct Verb {
   enum class Form : std::uint8_t {
     notice,       // The process does not wait for an answer.
@@ -218,6 +224,13 @@ const Verb& find_verb(std::string_view text) {
       {"retract",     {notice,      [](In in) { in.simulation.report(detail::RetractedPoint{in.text()}); }}},
       {"call.first",  {question_at, [](In in) { in.answer = in.run.choices.first(in.fields); }}},
       {"call.gather", {question_at, [](In in) { in.answer = in.run.choices.gather(in.rank, in.site, in.fields); }}},
+
+      // Tests.
+      {"test",       {notice, add_to_test_log<read_test>}},
+      {"test.visit", {notice, add_to_test_log<read_test_visit>}},
+      {"test.sent",  {notice, add_to_test_log<read_sent_numbers>}},
+      {"test.host",  {notice, add_to_test_log<read_host_reading>}},
+      {"test.file",  {notice, add_to_test_log<read_library_file>}},
 
       // Cutting.
       {"step",                     {notice,      [](In in) { in.simulation.begin_step(); }}},

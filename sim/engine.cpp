@@ -63,6 +63,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   may_go_on.clear();
   went_past_cut = suspects_short_epochs = false;
   contributions.clear();
+  if (loop.external) tests = {};
   start_again.reset();
   given_up.reset();
   endless = futile_pause = false;

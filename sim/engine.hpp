@@ -76,6 +76,7 @@ struct Engine {
   std::vector<LineReport> lines;
   std::vector<std::string> retracted;
   std::vector<detail::Contribution> contributions;
+  TestLog tests;
   std::string instead_of_finding;  // Why a finding would be inconclusive.
   std::optional<Finding> instead_of_ok;
   std::optional<Finding> given_up;

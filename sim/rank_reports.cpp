@@ -39,6 +39,8 @@ void keep_report(Engine& engine, const detail::Contribution& contribution) {
   engine.contributions.push_back(contribution);
 }
 
+void keep_report(Engine& engine, const detail::TestLogEntry& entry) { entry.add_to(engine.tests); }
+
 }  // namespace
 
 void SimulatedRank::report(detail::Report report) {

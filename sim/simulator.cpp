@@ -141,6 +141,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
     std::erase_if(outcome.points, [&](const PointVisits& visits) { return visits.name == point; });
   }
   outcome.contributions = std::move(engine.contributions);
+  if (engine.loop.external) outcome.tests = std::move(engine.tests);
 
   if (outcome.finding) add_setting(*outcome.finding, engine, outcome);
   for (Observation& observation : outcome.observations) {

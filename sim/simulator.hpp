@@ -91,6 +91,7 @@ struct Outcome {
   bool futile_pause = false;       // A rank was held back, and no other came first.
   std::vector<Observation> observations{};
   std::vector<detail::Contribution> contributions{};
+  TestLog tests{};
   std::vector<std::string> notes{};
   std::vector<std::string> cut{};
   std::vector<LineReport> lines{};

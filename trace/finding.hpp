@@ -32,6 +32,7 @@ struct Decision {
   Site site = Site::unknown();
   bool outcome = false;    // Of one comparison or truth test in the line, not of the whole `if`.
   std::string operands{};  // Such as "val_loss is 0.52, best is 0.49". May be empty.
+  std::string visit{};     // Tells a rank which visit to which test this is, for --pdb.
 };
 
 struct Finding {

@@ -37,6 +37,7 @@ Json decision_json(const Decision& side) {
   write_site(json, side.site);
   json["outcome"] = side.outcome;
   if (!side.operands.empty()) json["operands"] = side.operands;
+  if (!side.visit.empty()) json["visit"] = side.visit;
   return json;
 }
 
@@ -44,6 +45,7 @@ Decision decision_from(const Json& json) {
   Decision side{.ranks = read_ranks(json, "ranks"), .site = read_site(json)};
   read(json, "outcome", side.outcome);
   read_if_present(json, "operands", side.operands);
+  read_if_present(json, "visit", side.visit);
   return side;
 }
 

@@ -46,6 +46,7 @@ struct TestLog {
   // Numbers that some rank gave the others, each with the passes that it had made.
   std::set<std::pair<double, std::uint64_t>> sent{};
   std::set<std::string> library_files{};  // Those whose tests matter.
+  bool read_the_host = false;             // The job's code has read a clock, or free memory or disk.
 };
 
 }  // namespace hangfuzz

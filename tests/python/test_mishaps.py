@@ -38,7 +38,7 @@ def test_a_search_outlives_its_warm_parent(cli):
         dist.barrier()
         """)
     cli.environment["HANGFUZZ_SNAPSHOTS"] = "0"
-    ending = cli("fuzz", "-n", 2, "--runs", 4, "train.py")
+    ending = cli("fuzz", "-n", 2, "--runs", 4, "--vary", "user", "train.py")
     assert ending.status == 1, ending.out + ending.err
     assert [found["kind"] for found in ending.result["findings"]] == ["mismatch"]
     assert "the Python process that starts the ranks has died" in json.dumps(ending.result)

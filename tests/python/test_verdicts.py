@@ -194,7 +194,7 @@ def test_errors_are_told_apart_by_where_they_arise(cli):
         for module, name, broken, line in [
             (digests, "_SAMPLE_BYTES", "a", "digests.fingerprint(x)()"),
             (forwards, "fingerprint", None, "model(x)"),
-            (forwards, "would_survive", None, "model(x)"),
+            (forwards, "point_if_survived", None, "model(x)"),
             (modes, "host", None, "x + x"),
         ]:
             real = getattr(module, name); setattr(module, name, broken)

@@ -133,11 +133,6 @@ TEST(Decisions, AreNoPartOfAKeyOrAnIdentity) {
   EXPECT_EQ(identity_of(decided), identity_of(bare));
 }
 
-TEST(Decisions, TellTheDebuggerWhereToStop) {
-  EXPECT_EQ(breakpoint_at(two_tests()[0]), (Choice{"branch.debug:best.py:3", 0, 0, true}));
-  EXPECT_EQ(breakpoint_at(library_test()[0]), (Choice{"branch.debug:lib/stop.py:12", 2, 0, true}));
-}
-
 TEST(Turns, AreCountedByTestAndShownByLine) {
   const auto turn = [](const char* name, std::uint32_t line, std::uint64_t varied) {
     return PointCoverage{name, "branch", {"best.py", line}, 9, varied};

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 
 OURS = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
 _STANDARD = sysconfig.get_path("stdlib") + os.sep
 _START = os.getcwd() + os.sep
 _PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
+_TORCH = ("torch", "torchgen", "functorch")
 
 
 class _Owners(dict[str, bool]):
@@ -40,16 +42,38 @@ def shown(file: str) -> str:
     return file.removeprefix(_START).removeprefix(_STANDARD)
 
 
+@functools.cache
+def library_of(file: str) -> str:
+    """The installed package that a file belongs to. Empty for the user's, torch's, Python's and our own."""
+    is_installed = any(folder in file for folder in _PACKAGE_FOLDERS) and not file.startswith(OURS)
+    package = shown(file).partition("/")[0] if is_installed and not is_users[file] else ""
+    return "" if package in _TORCH else package
+
+
+def is_jobs(file: str) -> bool:
+    """The job is all its code: the user's, and that of its libraries."""
+    return is_users[file] or bool(library_of(file))
+
+
 def users_line_in(stack: traceback.StackSummary) -> tuple[str, int]:
     """The innermost file and line that are the user's, or "" and 0."""
     own = [frame for frame in stack if is_users[frame.filename]]
     return (shown(own[-1].filename), own[-1].lineno or 0) if own else ("", 0)
 
 
-def users_frames() -> Iterator[FrameType]:
-    """The frames of the user's code on this thread's stack, innermost first."""
+def _frames_in(is_wanted: Callable[[str], bool]) -> Iterator[FrameType]:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        if is_users[frame.f_code.co_filename]:
+        if is_wanted(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
+
+
+def users_frames() -> Iterator[FrameType]:
+    """The frames of the user's code on this thread's stack, innermost first."""
+    return _frames_in(is_users.__getitem__)
+
+
+def jobs_frames() -> Iterator[FrameType]:
+    """The same, with those of libraries."""
+    return _frames_in(is_jobs)

@@ -24,6 +24,7 @@ NEW_BACKEND = [
     Hook(f"torch.distributed:ProcessGroup{name}.__init__", "refusing real back ends", optional=True)
     for name in ("Gloo", "NCCL")
 ]
+PICKLE_OBJECT = Hook(f"{_C10D}:_object_to_tensor", "following numbers that ranks send each other")
 SYNC_BUFFERS = Hook("torch.nn.parallel:DistributedDataParallel._sync_buffers", "naming DDP's broadcasts")
 LEND_WORK = Hook(f"{_REDUCER}._set_forward_pass_work_handle", _FUTURES)
 GIVE_FUTURES = Hook(f"{_REDUCER}._install_post_backward_futures", _FUTURES)

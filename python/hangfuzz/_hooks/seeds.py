@@ -2,11 +2,13 @@
 
 from .registry import Hook
 
-_PURPOSE = "making unseeded generators repeatable"
+_PURPOSE, _SURVEY = "making unseeded generators repeatable", "finding tests that follow the data"
 
 SEED_INSTANCE = Hook("random:Random.seed", _PURPOSE)
 RESEED_TORCH = Hook("torch:seed", _PURPOSE)
 NUMPY_ENTROPY = Hook("numpy.random.bit_generator:randbits", _PURPOSE, lazy=True)
+SEED_TORCH_GENERATOR = Hook("torch._C:Generator.manual_seed", _SURVEY)
+NUMPY_GENERATOR = Hook("numpy.random:default_rng", _SURVEY, lazy=True)
 # By global generator.
 SEED = {
     "random": Hook("random:seed", _PURPOSE),

@@ -6,6 +6,7 @@ import io
 import os
 import pdb
 import sys
+from types import FrameType
 from typing import NoReturn
 
 from .._base.ownership import users_frames
@@ -33,7 +34,8 @@ class Console:
     def __init__(self, rank: Rank) -> None:
         self._error: BaseException | None = None
         self._debugged = False
-        rank.engine.listeners["debug"] = lambda values: self.debug()
+        rank.engine.listeners["debug"] = lambda values: self.debug(next(users_frames(), None))
+        rank.debugging.subscribe(self.debug)
         self._keyboard = os.fdopen(os.dup(0))
         nothing = os.open(os.devnull, os.O_RDONLY)
         os.dup2(nothing, 0)
@@ -43,7 +45,7 @@ class Console:
             # A stuck rank is killed, so nothing may linger in a buffer.
             stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
-    def debug(self) -> None:
+    def debug(self, frame: FrameType | None) -> None:
         if self._debugged:
             return
         self._debugged = True
@@ -53,7 +55,7 @@ class Console:
         if self._error is not None:
             debugger.interaction(None, self._error.__traceback__)
         else:
-            debugger.interaction(next(users_frames(), sys._getframe()), None)
+            debugger.interaction(frame or sys._getframe(), None)
         sys.settrace(None)
 
     def note_error(self, error: BaseException) -> None:

@@ -19,7 +19,7 @@ def _read_spec(fields: list[str], descriptors: list[int]) -> RankSpec:
     rank, world_size, local_rank, local_size = map(int, fields[:4])
     is_launcher, may_snapshot, may_restart = (field == "1" for field in fields[4:7])
     place = rank, world_size, local_rank, local_size
-    return RankSpec(is_launcher, *place, may_snapshot, may_restart, float(fields[-1]), *descriptors)
+    return RankSpec(is_launcher, *place, may_snapshot, may_restart, float(fields[7]), tuple(fields[8:]), *descriptors)
 
 
 def serve(channel: Channel, fork: Callable[[], int] = os.fork) -> RankSpec | list[str]:
@@ -28,6 +28,8 @@ def serve(channel: Channel, fork: Callable[[], int] = os.fork) -> RankSpec | lis
         request, descriptors = channel.receive_with_descriptors()
         verb, *fields = request
         if verb == "fork":
+            spec = _read_spec(fields, descriptors)
+            current().forking.emit(spec.instrumenting)
             child = fork()
             if child == 0:
                 os.setpgid(0, 0)
@@ -37,7 +39,7 @@ def serve(channel: Channel, fork: Callable[[], int] = os.fork) -> RankSpec | lis
                     os.close(_lists_of_children.popitem()[1])
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
-                return _read_spec(fields, descriptors)
+                return spec
             os.setpgid(child, child)
             for descriptor in descriptors:
                 os.close(descriptor)

@@ -68,8 +68,7 @@ def install(rank: Rank) -> None:
     sandbox = rank.part(Sandbox)
     proxy_ports = rank.part(Connections).listen_to(sandbox.take_destinations)
     sandbox.watch_network(not rank.job.allow_network, NOTICE, proxy_ports)
-    if survey(rank.job.file).uses_sets:
-        rank.part(Contributions).watch()
+    rank.part(Contributions)
     rank.stopping.subscribe(lambda: _report_values(rank, " (as --steps stops the job)"))
 
 
@@ -81,6 +80,7 @@ def run(rank: Rank, spec: RankSpec) -> NoReturn:
         with contextlib.suppress(OSError):  # If memory runs out, the kernel is to kill a rank first.
             Path("/proc/self/oom_score_adj").write_text("1000")
         rank.part(Console)
+        rank.plan_known.emit(spec.instrumenting)
         if spec.is_launcher:
             _run_launcher(rank, spec)
         os.environ.update(environment.variables_for(spec, survey(rank.job.file)))

@@ -24,6 +24,11 @@ class Point:
     shared: bool = False
 
 
+def named_for(name: str, by_user: bool) -> str:
+    """A library's visits to a point are counted apart, so that they move none of the user's."""
+    return name if by_user else f"{name}:library"
+
+
 class Driver:
     """All that a feature may ask of the run. This one varies nothing."""
 

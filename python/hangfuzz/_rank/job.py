@@ -34,6 +34,7 @@ class RankSpec:
     may_snapshot: bool
     may_restart: bool
     restarted_at: float  # On the clock; 0 before a restart.
+    instrumenting: tuple[str, ...]  # The planned points that change the job's code.
     socket: int
     payloads: int
     log: int

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
@@ -29,11 +29,15 @@ class Rank:
         self.sites = Sites()
         self.steps = Steps()
         self.is_off_the_record = False
+        # With the names of the planned points that change the job's code: in the parent, then in its child.
+        self.forking: Event[[Sequence[str]]] = Event()
+        self.plan_known: Event[[Sequence[str]]] = Event()
         self.started: Event[[int]] = Event()  # With a number that sets its unseeded generators.
         self.submitting: Event[[Any]] = Event()  # With the calls, and the simulated GPUs suspended.
         self.optimizer_stepped: Event[[Any]] = Event()
         self.stopping: Event[[]] = Event()  # At the step that --steps leaves out.
         self.ending: Event[[]] = Event()  # After its last line, or at a cut.
+        self.debugging: Event[[Any]] = Event()  # With the frame in which --pdb is to stop.
         self._parts: dict[object, Any] = {}
 
     def part(self, kind: Callable[[Rank], Part]) -> Part:

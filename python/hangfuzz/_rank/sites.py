@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 from typing import NamedTuple
 
-from .._base.ownership import OURS, is_users, shown
+from .._base.ownership import OURS, is_users, library_of, shown
 
 
 class Site(NamedTuple):
@@ -18,6 +18,7 @@ class Site(NamedTuple):
     line: int = 0
     origin: str = ""
     frames: str = ""
+    library: str = ""
 
 
 class Frame(NamedTuple):
@@ -79,7 +80,8 @@ class Sites:
         frames = "".join(
             f"{shown(file)}:{line} in {function}\n" for file, line, function in reversed(beneath)
         )
-        return Site(shown(stack[depth].file), stack[depth].line, self._origin(stack[depth:]), frames)
+        library = next((f"{shown(file)}:{line}" for file, line, _ in beneath if library_of(file)), "")
+        return Site(shown(stack[depth].file), stack[depth].line, self._origin(stack[depth:]), frames, library)
 
     def _origin(self, above: list[Frame]) -> str:
         """Only those that the library's frames do not show. The engine reads the others from them."""

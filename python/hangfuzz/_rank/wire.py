@@ -70,6 +70,13 @@ retract: Notice[[str]] = _notice("retract")
 first: Question[[str, str]] = _question_here("call.first")  # Key, value.
 gather: Question[[str, str]] = _question_here("call.gather")
 
+# Tests, as in trace/test_log.hpp.
+test = _notice("test")  # Key, line, file, comparison, the operands' names, whether it ends a loop.
+test_visit = _notice("test.visit")  # Key, number, outcome, passes, calls, period, origin, operands.
+numbers_sent = _notice("test.sent")  # Passes, numbers.
+read_the_host: Notice[[]] = _notice("test.host")
+library_file: Notice[[str]] = _notice("test.file")
+
 # Cutting.
 step: Notice[[]] = _notice("step")
 has_loader: Notice[[]] = _notice("epochs")

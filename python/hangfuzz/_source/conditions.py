@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from .._base.ownership import shown
 from .syntax import called, name_of
 
-WATCHER = "__hangfuzz_tests__"  # The instrumented code calls its methods.
+WATCHER = "tests"  # The instrumented code calls its methods.
 
 _OPERATORS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _ARRAY_TESTS = ("any", "all")
@@ -25,6 +25,7 @@ class Test(NamedTuple):
     right: str
     decides: bool  # Whether the code branches on it here, and does not just keep the result.
     ends_loop: bool
+    file: str
 
 
 def _is_remainder(node: ast.expr) -> bool:
@@ -52,7 +53,7 @@ class _Instrumenter(ast.NodeTransformer):
         self._alike: Counter[str] = Counter()
 
     def _call(self, method: str, node: ast.expr, *arguments: ast.expr) -> ast.expr:
-        watcher = ast.copy_location(ast.Name(WATCHER, ast.Load()), node)
+        watcher = ast.copy_location(ast.Name(f"__hangfuzz_{WATCHER}__", ast.Load()), node)
         function = ast.copy_location(ast.Attribute(watcher, method, ast.Load()), node)
         function.end_lineno, function.end_col_offset = node.lineno, node.col_offset  # The call's line.
         return ast.copy_location(ast.Call(function, list(arguments), []), node)
@@ -61,7 +62,7 @@ class _Instrumenter(ast.NodeTransformer):
         text = f"{self._scope} {ast.unparse(node)}"
         self._alike[text] += 1
         key = zlib.crc32(f"{text} {self._alike[text]}".encode(errors="replace"))
-        constant: Any = (f"{key:08x}", *fields)
+        constant: Any = (f"{key:08x}", *fields, self._scope[0])
         return ast.copy_location(ast.Constant(constant), node)
 
     def _operand(self, node: ast.expr) -> ast.expr:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import sys
 from collections.abc import Callable, Iterator, Set
 from types import CodeType, FunctionType
 
@@ -26,8 +27,11 @@ class LiveCode:
     def __init__(self, compile_file: Callable[[str], CodeType]) -> None:
         self._compile = compile_file
         self._changes: dict[str, list[tuple[FunctionType, CodeType]]] = {}
+        self._modules = 0
 
     def prepare(self, files: Set[str]) -> None:
+        if len(sys.modules) != self._modules:  # Some of the files may have been loaded since.
+            self._changes, self._modules = {}, len(sys.modules)
         if not (wanted := files - self._changes.keys()):
             return
         gc.unfreeze()  # Frozen objects are not listed.

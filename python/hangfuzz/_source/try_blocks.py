@@ -1,29 +1,31 @@
-"""Whether the script is ready to carry on after an error here. If not, the error would only stop it."""
+"""Whether the job is ready to carry on after an error here. If not, the error would only stop it."""
 
 from __future__ import annotations
 
 import ast
 import builtins
+import dataclasses
 from collections.abc import Iterator
 from types import FrameType
 
-from .._base.ownership import users_frames
-from .syntax import try_statements
+from .._base.ownership import is_users, jobs_frames
+from .._rank import Point, named_for
+from .syntax import try_statements_in
 
 
 def is_caught(error: type[BaseException], frame: FrameType) -> bool:
     return any(_catches(handler.type, error, frame) for handler in _handlers_at(frame))
 
 
-def would_survive(error: type[BaseException], within: FrameType | None = None) -> bool:
-    """`within` limits the search to the frames that it has called."""
-    for frame in users_frames():
-        if within is not None and not _is_called_by(frame, within):
-            break
-        for handler in _handlers_at(frame):
-            if _catches(handler.type, error, frame) and not _always_stops(handler):
-                return True
-    return False
+def point_if_survived(point: Point, error: type[BaseException], within: FrameType | None = None) -> Point | None:
+    """The point, named for whose code would carry on. `within` limits that to the frames that it has called."""
+    survivors = [
+        is_users[frame.f_code.co_filename]
+        for frame in jobs_frames()
+        if any(_catches(part.type, error, frame) and not _always_stops(part) for part in _handlers_at(frame))
+        and (within is None or _is_called_by(frame, within))
+    ]
+    return dataclasses.replace(point, name=named_for(point.name, any(survivors))) if survivors else None
 
 
 def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
@@ -33,7 +35,7 @@ def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
 
 
 def _handlers_at(frame: FrameType) -> Iterator[ast.ExceptHandler]:
-    for statement in try_statements(frame.f_code.co_filename):
+    for statement in try_statements_in(frame.f_code):
         first, last = statement.body[0].lineno, statement.body[-1].end_lineno or 0
         if frame.f_code.co_firstlineno <= statement.lineno and first <= frame.f_lineno <= last:
             yield from statement.handlers

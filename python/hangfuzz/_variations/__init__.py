@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from .._rank import Rank
 from .batches import Batches
+from .branches import Branches
 from .dataset_sizes import DatasetSizes
 from .file_races import FileRaces
 from .forwards import Forwards
@@ -30,5 +31,6 @@ def install(rank: Rank) -> None:
         Seeds,
         Signals,
         Timing,
+        Branches,
     ):
         rank.part(kind)

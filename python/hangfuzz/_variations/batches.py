@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from types import FrameType
 from typing import Any
 
 import torch
@@ -15,7 +16,7 @@ from .._hooks.files import OPEN
 from .._hooks.loaders import Fetch, Loaders
 from .._rank import Contents, Point, Rank
 from .._shrink.digests import fingerprint
-from .._source.try_blocks import would_survive
+from .._source.try_blocks import point_if_survived
 from .shuffles import Shuffles
 
 UNREADABLE = Point("sample.unreadable", "sample", "rank {rank} cannot read its data at attempt {occurrence}")
@@ -64,17 +65,16 @@ class Batches:
 
         return map_tensors(repeat, batch)
 
-    def _maybe_fail(self) -> None:
-        if self._rank.happens(UNREADABLE):
+    def _maybe_fail(self, within: FrameType | None = None) -> None:
+        if (point := point_if_survived(UNREADABLE, OSError, within)) and self._rank.happens(point):
             raise injected(OSError(5, "Input/output error (injected by hangfuzz)"))
 
     def _next_batch(self, proceed: Function, iterator: Any, fetch: Fetch) -> Any:
         batch = proceed(iterator, fetch)
-        if would_survive(OSError):
-            self._maybe_fail()
+        self._maybe_fail()
         return self.maybe_uniform(batch, fingerprint(batch))
 
     def _open(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if self._loaders.fetching is not None and would_survive(OSError, self._loaders.fetching):
-            self._maybe_fail()
+        if self._loaders.fetching is not None:
+            self._maybe_fail(self._loaders.fetching)
         return proceed(*args, **kwargs)

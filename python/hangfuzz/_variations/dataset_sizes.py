@@ -7,11 +7,11 @@ import numbers
 from typing import Any
 
 import torch
-from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset
+from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Sampler, Subset, TensorDataset
 
 from .._base.batches import is_plain
 from .._base.events import Function
-from .._base.ownership import is_users
+from .._base.ownership import is_jobs
 from .._hooks.loaders import NEW_TENSOR_DATASET, Loaders, wrap_dataset_method
 from .._rank import Point, Rank
 
@@ -88,7 +88,7 @@ class DatasetSizes:
 
     def _vary_length(self, kind: Any, length: Function) -> None:
         def is_view(dataset: object) -> bool:  # Its size follows from another's, which is varied.
-            return any(isinstance(part, Dataset) for part in vars(dataset).values())
+            return any(isinstance(part, (Dataset, Sampler)) for part in vars(dataset).values())
 
         def varied_length(proceed: Function, dataset: Any) -> int:
             real: int = proceed(dataset)
@@ -109,12 +109,12 @@ class DatasetSizes:
         return proceed(dataset, *args, **kwargs)
 
     def _watch(self, kind: Any) -> None:
-        """Gives one of the user's data set classes the varied size, which its subclasses inherit."""
+        """Gives one of the job's data set classes the varied size, which its subclasses inherit."""
         if issubclass(kind, (IterableDataset, TensorDataset, Subset, ConcatDataset)):
             return
         length = vars(kind).get("__len__")
         source = getattr(length, "__code__", None)
-        if source is not None and is_users[source.co_filename] and "__getitem__" in vars(kind):
+        if source is not None and is_jobs(source.co_filename) and "__getitem__" in vars(kind):
             self._vary_length(kind, kind.__len__)
         if getattr(kind, "__len__", None) in self._real_lengths:
             for name in (name for name in ("__getitem__", "__getitems__") if getattr(kind, name, None)):

@@ -24,7 +24,7 @@ from .._hooks.models import CALL_MODULE
 from .._rank import Contents, Point, Rank
 from .._shrink.digests import fingerprint
 from .._shrink.values import amplify
-from .._source.try_blocks import would_survive
+from .._source.try_blocks import point_if_survived
 from .batches import Batches
 from .shuffles import Shuffles
 
@@ -126,7 +126,7 @@ class Forwards:
                 args, kwargs = self._batches.maybe_uniform((args, kwargs), contents)
         else:
             self._effect = self._effect_in_evaluation(contents)
-        if would_survive(torch.OutOfMemoryError) and self._rank.happens(OUT_OF_MEMORY):
+        if (point := point_if_survived(OUT_OF_MEMORY, torch.OutOfMemoryError)) and self._rank.happens(point):
             self._effect = _run_out_of_memory
         if self._effect is not None:
             self._last_norm = next(

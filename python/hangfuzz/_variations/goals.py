@@ -1,6 +1,6 @@
-"""A metric that reaches the goal at which the script stops, as in `if accuracy > 0.9: break`.
+"""Replays cases that were saved with the point `value.goal`. No search offers it: `branches` turns such tests.
 
-No noise in the model would bring a short run that far. The comparison says what it would take.
+A case counts the visits to the tests that these rules pick, so they cannot change.
 """
 
 from __future__ import annotations
@@ -12,13 +12,14 @@ import numbers
 import operator
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 
 from .._base.batches import is_plain
 from .._rank import Point, Rank
-from .._source.rewriting import Rewriter
+from .._source.rewriting import Rewriter, reachable_as
 from .._source.syntax import called, comparisons_in, name_of
 
 REACHED = Point(
@@ -113,7 +114,12 @@ class Goals:
     def __init__(self, rank: Rank) -> None:
         self._rank = rank
         self._passed: dict[str, bool] = {}  # A value that is tested again gets the same answer.
-        self._function = rank.part(Rewriter).add(self._watch, "compare", self._compare)
+        self._function = reachable_as("compare", self._compare)
+        rank.plan_known.subscribe(self._begin)
+
+    def _begin(self, points: Sequence[str]) -> None:
+        if REACHED.name in points:
+            self._rank.part(Rewriter).add_for_this_run(self._watch)
 
     def _watch(self, tree: ast.Module, file: str) -> None:
         if goals := _goals(tree):

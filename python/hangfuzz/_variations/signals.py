@@ -9,10 +9,10 @@ from typing import Any
 import torch.distributed as dist
 
 from .._base.events import Function
-from .._base.ownership import is_users
+from .._base.ownership import is_jobs, is_users
 from .._hooks.processes import SET_SIGNAL_HANDLER
-from .._hooks.registry import called_by_user
-from .._rank import Point, Rank
+from .._hooks.registry import calling_frame
+from .._rank import Point, Rank, named_for
 
 # What schedulers and launchers send before they pre-empt a job.
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
@@ -20,15 +20,15 @@ _NO_RANK = -1
 
 
 @functools.cache
-def _point(number: signal.Signals) -> Point:
+def _point(number: signal.Signals, by_user: bool) -> Point:
     story = f"{number.name} reaches rank {{value}} in step {{occurrence}}, and the other ranks a step later"
-    return Point(f"signal.arrives:{number.name}", "signal", story, shared=True)
+    return Point(named_for(f"signal.arrives:{number.name}", by_user), "signal", story, shared=True)
 
 
 class Signals:
     def __init__(self, rank: Rank) -> None:
         self._rank = rank
-        self._handled: set[signal.Signals] = set()  # By the user's own code.
+        self._handled: dict[signal.Signals, bool] = {}  # Whether by the user's own code.
         self._on_its_way: signal.Signals | None = None
         self._was_sent = self._handler_raised = False
         SET_SIGNAL_HANDLER.subscribe(self._set_handler)
@@ -38,9 +38,10 @@ class Signals:
     def _set_handler(self, proceed: Function, signalnum: Any, handler: Any) -> Any:
         previous = proceed(signalnum, handler)
         code = getattr(getattr(handler, "func", handler), "__code__", None)
-        is_own = called_by_user() or (code is not None and is_users[code.co_filename])
-        if signalnum in _WARNINGS and callable(handler) and is_own:
-            self._handled.add(signal.Signals(signalnum))
+        files = [part.co_filename for part in (code, getattr(calling_frame(), "f_code", None)) if part]
+        if signalnum in _WARNINGS and callable(handler) and any(map(is_jobs, files)):
+            number = signal.Signals(signalnum)
+            self._handled[number] = self._handled.get(number) or any(is_users[file] for file in files)
         return previous
 
     def _deliver(self, number: signal.Signals) -> None:
@@ -56,10 +57,10 @@ class Signals:
             self._deliver(number)
         if self._was_sent or not self._handled or not dist.is_initialized():
             return
-        for number in sorted(self._handled):
+        for number, by_user in sorted(self._handled.items()):
             if not callable(signal.getsignal(number)):
                 continue
-            first = self._rank.choose(_point(number), _NO_RANK, _NO_RANK, dist.get_world_size() - 1)
+            first = self._rank.choose(_point(number, by_user), _NO_RANK, _NO_RANK, dist.get_world_size() - 1)
             if first != _NO_RANK:
                 self._was_sent = True
                 if first == dist.get_rank():

@@ -18,12 +18,9 @@ _MAX_VALUES = 1 << 14  # For each line and step.
 class Contributions:
     def __init__(self, rank: Rank) -> None:
         self._rank = rank
-        self._contributions: dict[
-            tuple[str, int], dict[int, list[torch.Tensor]]
-        ] = {}  # By op, line and step.
-
-    def watch(self) -> None:
-        self._rank.submitting.subscribe(self._note_contribution)
+        # By op, line and step.
+        self._contributions: dict[tuple[str, int], dict[int, list[torch.Tensor]]] = {}
+        rank.submitting.subscribe(self._note_contribution)
 
     def _note_contribution(self, calls: Sequence[Call]) -> None:
         call = calls[0]

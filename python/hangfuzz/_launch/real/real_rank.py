@@ -52,6 +52,7 @@ def _inject_case(number: int) -> None:
     _truncate.install(rank)
     _variations.install(rank)
     rendezvous.install(job())
+    rank.plan_known.emit([point for point, _, _ in job().choices])
     rank.started.emit(number)
 
 

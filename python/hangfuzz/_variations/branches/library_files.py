@@ -1,12 +1,14 @@
-"""Finds the library files whose tests matter: those that run, of the packages that lead to a distributed call."""
+"""Finds the library files whose tests matter.
+
+They are those that run, of the packages that lead to a distributed call, and those that the user's code calls.
+"""
 
 from __future__ import annotations
 
 import sys
-import traceback
 from types import FrameType
 
-from ..._base.ownership import is_users, library_of, shown
+from ..._base.ownership import is_users, jobs_frames, library_of, shown
 from ..._rank import Rank, wire
 
 
@@ -15,6 +17,7 @@ class LibraryFiles:
         self._rank = rank
         self._packages: set[str] = set()
         self._ran: set[str] = set()
+        self._called: set[str] = set()
         self._told: set[str] = set()
         # At each call, since a stuck rank has no last words.
         rank.submitting.subscribe(lambda calls: self._note_stack())
@@ -23,15 +26,17 @@ class LibraryFiles:
         sys.settrace(self._note_function)
 
     def _note_function(self, frame: FrameType, event: str, argument: object) -> None:
-        self._ran.add(frame.f_code.co_filename)
+        if library_of(file := frame.f_code.co_filename):
+            self._ran.add(file)
+            if frame.f_back is not None and is_users[frame.f_back.f_code.co_filename]:
+                self._called.add(file)
 
     def _note_stack(self) -> None:
-        self._packages.update(library_of(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(None))
-        self._packages.discard("")
+        self._packages.update(library_of(frame.f_code.co_filename) for frame in jobs_frames())
         self._tell()
 
     def _tell(self) -> None:
         for file in self._ran - self._told if self._rank.driver.is_active() else ():
-            if is_users[file] or library_of(file) in self._packages:
+            if file in self._called or library_of(file) in self._packages:
                 self._told.add(file)
-                wire.watched_file(shown(file), not is_users[file])
+                wire.library_file(shown(file))

@@ -22,24 +22,28 @@ _MAX_SENT_NUMBERS = 64  # In a call. A larger one holds data, and no decision.
 
 
 class Log:
-    def __init__(self, rank: Rank, for_survey: bool) -> None:
-        self._rank, self._for_survey = rank, for_survey
+    def __init__(self, rank: Rank) -> None:
+        self._rank = rank
+        self._is_on = self._for_survey = False
         self._described: set[str] = set()
+        PICKLE_OBJECT.subscribe(self._note_object)
+
+    def begin(self, for_survey: bool) -> None:
+        self._is_on, self._for_survey = True, for_survey
         if for_survey:
-            rank.submitting.subscribe(self._note_calls)
-            PICKLE_OBJECT.subscribe(self._note_object)
+            self._rank.submitting.subscribe(self._note_calls)
 
     def wants(self, test: Test, visit: int, operands: object) -> bool:
         if self._for_survey:
             return operands is not None and visit < _MAX_SURVEYED_VISITS
-        return test.decides and visit < _MAX_EXPLAINED_VISITS
+        return self._is_on and test.decides and visit < _MAX_EXPLAINED_VISITS
 
     def add(
         self, test: Test, visit: int, outcome: bool, operands: Sequence[Number] | None, period: int, origin: int
     ) -> None:
         if test.key not in self._described:
             self._described.add(test.key)
-            wire.test(test.key, test.operator, test.left, test.right, test.ends_loop)
+            wire.test(test.key, wire.here(), test.file, test.operator, test.left, test.right, test.ends_loop)
         sides = ((float(number), type(number) is int, is_distinctive(number)) for number in operands or ())
         progress = self._rank.steps.passes, self._rank.driver.calls
         wire.test_visit(test.key, visit, outcome, *progress, period, origin, *itertools.chain(*sides))
@@ -58,7 +62,8 @@ class Log:
                     self._note_sent(_elements(tensor), whole_only=call.reduction == "none")
 
     def _note_object(self, proceed: Function, sent: object, *args: Any, **kwargs: Any) -> Any:
-        self._note_sent(leaves_of(sent), whole_only=True)
+        if self._for_survey:
+            self._note_sent(leaves_of(sent), whole_only=True)
         return proceed(sent, *args, **kwargs)
 
 

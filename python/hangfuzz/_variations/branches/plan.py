@@ -20,7 +20,7 @@ class Jump(NamedTuple):
     """Where a counter is `real`, all its tests read it as `later`."""
 
     point: str
-    counter: str  # A digest of its name.
+    counter: str  # Its name, with spaces for colons.
     real: int
     later: int
 
@@ -33,6 +33,7 @@ class BranchPlan:
         self.turns: dict[str, list[Turn]] = {}  # By the test's key.
         self.jumps: list[Jump] = []
         self.agreed: set[str] = set()
+        self.breakpoint: tuple[str, str, int] | None = None  # Its point, and the test's key and visit.
         own = [point for point in points if point.startswith("branch.")]
         self.is_empty = not own
         for point in own:
@@ -47,6 +48,9 @@ class BranchPlan:
                     self.files.add(":".join(file))
                 case ["agree", key]:
                     self.agreed.add(key)
+                case ["debug", key, visit, *file]:
+                    self.breakpoint = point, key, int(visit)
+                    self.files.add(":".join(file))
                 case ["test", key, visit, change, ranks, path]:
                     turn = Turn(point, int(visit), "lr".index(change[0]), change[1:], ranks)
                     self.turns.setdefault(key, []).append(turn)

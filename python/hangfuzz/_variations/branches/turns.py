@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
-
 from ..._rank import Point, Rank
 from ..._source.conditions import Test
 from .operands import Number, is_distinctive, rounded
@@ -72,7 +70,7 @@ class Turns:
         has_risen |= value > last and passes > last_passes
         self._history[test.key, side] = value, passes, has_risen
         name = (test.left, test.right)[side]
-        return value == jump.real and (has_risen or f"{zlib.crc32(name.encode()):08x}" == jump.counter)
+        return value == jump.real and (has_risen or name.replace(":", " ") == jump.counter)
 
     def _jumps(self, jump: Jump, test: Test, side: int, operands: tuple[Number, Number]) -> bool:
         if test.ends_loop and abs(operands[1 - side] - jump.later) > 1:

@@ -8,7 +8,8 @@ from typing import Any
 
 from torch import Tensor
 
-from ..._rank import Rank
+from ..._base.ownership import jobs_frames
+from ..._rank import Point, Rank
 from ..._source.conditions import Test
 from .log import Log
 from .operands import Number, Remainder, count_in, digest_of_values, is_array, number_of, size_of
@@ -19,8 +20,9 @@ _REMEMBERED_MASKS = 16
 
 
 class Watcher:
-    def __init__(self, rank: Rank, plan: BranchPlan, log: Log | None) -> None:
+    def __init__(self, rank: Rank, plan: BranchPlan, log: Log) -> None:
         self._rank, self._log, self._agreed = rank, log, plan.agreed
+        self._breakpoint = plan.breakpoint
         self._turns = Turns(rank, plan) if plan.turns or plan.jumps else None
         self._visits: Counter[str] = Counter()
         # The latest results of comparing arrays, each with its operands. One that is false everywhere, as
@@ -84,9 +86,12 @@ class Watcher:
             if read is not operands and _holds(test, read, period) != _holds(test, operands, period):
                 result = ~result if isinstance(result, Tensor) or is_array(result) else not result
             operands = read
-        if test.key in self._agreed:
+        if (stop := self._breakpoint) and stop[1:] == (test.key, visit):
+            if self._rank.happens(Point(stop[0], "branch")):
+                self._rank.debugging.emit(next(jobs_frames()))
+        if test.key in self._agreed and test.decides:
             result = self._rank.driver.first(f"test {test.key} {visit}", f"{result:d}") == "1"
-        if self._log is not None and self._log.wants(test, visit, operands):
+        if self._log.wants(test, visit, operands):
             outcome = result if test.decides or operands is None else _holds(test, operands, period)
             self._log.add(test, visit, outcome, operands, period, digest_of_values(origin) if origin else 0)
         return result
