@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 namespace hangfuzz::fuzz {
 namespace {
@@ -11,6 +12,11 @@ std::string note_on(const HandledErrors& handled) {
   return fmt::format(
       "{} run{} stopped with an error after an injected fault, which counts as handling it: {}", handled.runs,
       handled.runs == 1 ? "" : "s", handled.example);
+}
+
+std::ptrdiff_t distance_from_a_hang(const WatchedLine& line) {
+  constexpr std::array<std::string_view, 3> nearest_first{"a collective", "a save", "an evaluation"};
+  return std::ranges::find(nearest_first, line.holds) - nearest_first.begin();
 }
 
 }  // namespace
@@ -75,6 +81,7 @@ void Totals::write_to(Result& result) const {
   for (const auto& entry : lines_) {
     if (entry.second) result.coverage.never_run.push_back(*entry.second);
   }
+  std::ranges::stable_sort(result.coverage.never_run, {}, distance_from_a_hang);
   result.notes.insert(result.notes.end(), notes.begin(), notes.end());
   if (handled.runs != 0) result.notes.push_back(note_on(handled));
 }

@@ -26,9 +26,9 @@ class Ending:
         assert self.status == 1, self.out + self.err
         return self.result["findings"][0]
 
-    def lines(self, file="train.py"):
+    def lines(self, file="train.py", fields=("cause", "stuck")):
         """The lines of the file that any finding names."""
-        calls = [call for found in self.result["findings"] for call in found["cause"] + found["stuck"]]
+        calls = [call for found in self.result["findings"] for name in fields for call in found.get(name, ())]
         places = [(call.get("site") or "").rpartition(":") for call in calls]
         return {int(line) for path, _, line in places if path.endswith(file)}
 

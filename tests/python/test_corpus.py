@@ -3,19 +3,17 @@
 import zlib
 
 import corpus
+import disguises
 import pytest
 
 CASES = corpus.cases()
 BUGS = [case for case in CASES if case.has_bug]
 # Strict: one that starts to pass fails until it is taken off this list.
 KNOWN_MISSES = {
-    "grpo_zero_advantage": "no variation gives all of one rank's groups equal rewards",
-    "host_memory_prefetch": "what a rank reads of its host is not varied",
     "local_rank_as_rank": "a rank that joins under another's number is inconclusive",
     "node_local_resume": "all nodes see one disk",
     "subgroup_timeout_late_save": "there are no warnings about work that may outlast a timeout",
     "swallowed_export_error": "no write to a file is made to fail",
-    "token_budget_batches": "the lengths of samples are not varied",
 }
 CANNOT_START = {"node_local_resume": "there is no --local-disk"}
 # Real ranks finish these, with wrong values.
@@ -64,6 +62,28 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
             return
     assert len(ending.finding["choices"]) <= 2
     assert ending.lines() & case.blame, ending.out
+    assert not case.decides or ending.lines(fields=["decided"]) & case.decides, ending.out
+
+
+@pytest.mark.parametrize("installed", [False, True], ids=["renamed", "installed"])
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param(case, id=case.name, marks=[pytest.mark.long] * (case.name != "ppo_kl_early_stop"))
+        for case in CASES
+        if case.name not in KNOWN_MISSES
+    ],
+)
+def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
+    for write, status in [(case.write_fix, 0), (case.write_bug, 1)][: 1 + case.has_bug]:
+        cli.folder = tmp_path_factory.mktemp(case.name)
+        script = write(cli.folder)
+        if installed:
+            cli.environment["PYTHONPATH"] = str(disguises.install_as_library(script))
+        else:
+            disguises.rename_variables(script)
+        ending = fuzz(cli, case, quick_backend(case), case.runs + 4 * status)
+        assert ending.status == status, ending.out + ending.err
 
 
 @pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))

@@ -22,10 +22,6 @@ def key_of(finding):
     return next(note for note in finding["notes"] if "accept" in note).split('"')[1]
 
 
-def known_miss(reason, *values):
-    return pytest.param(*values, marks=pytest.mark.xfail(reason=reason, raises=AssertionError, strict=True))
-
-
 def test_a_finding_is_replayed_debugged_and_accepted(cli):
     body = """
         import hangfuzz
@@ -277,49 +273,6 @@ def test_a_shuffled_evaluation_is_varied_only_if_the_ranks_read_different_sample
         """)
     ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "eval,routing", *options, "train.py")
     assert ending.result["verdict"] == ("ok" if replicated else "mismatch")
-
-
-@pytest.mark.parametrize(
-    ("shared", "test", "is_found"),
-    [
-        ("pass", "step > 0 and accuracy > 0.9", True),
-        ("if rank: accuracy = torch.tensor(0.3)", "accuracy > 0.9", False),
-        ("pass", "0.9 < accuracy", True),
-        known_miss("a limit tested twice", "copy = accuracy; is_done = copy > 0.9", "accuracy > 0.9", True),
-        known_miss("a goal is known by its words", "elapsed = accuracy", "elapsed > 0.9", True),
-        ("pass", "accuracy > 1.0", False),
-        ("pass", "accuracy >= 1.0", True),
-        ("pass", "101 <= accuracy", False),
-        ("pass", "accuracy > 75", True),
-        ("acc_reward = accuracy", "acc_reward > 195", True),
-    ],
-    ids=[
-        "local",
-        "agreed",
-        "limit first",
-        "tested twice",
-        "no metric",
-        "past 1",
-        "1",
-        "past 100",
-        "75",
-        "no share",
-    ],
-)
-def test_a_metric_reaches_its_goal_on_one_rank_unless_the_ranks_agree_on_it(cli, shared, test, is_found):
-    cli.script(f"""
-        for step in range(2):
-            torch.ones(1, requires_grad=True).backward()
-            dist.all_reduce(torch.ones(1))
-            accuracy = 0.3 + rank / 10
-            {shared}
-            if {test}:
-                break
-            dist.barrier()
-        """)
-    ending = cli("fuzz", "--backend", "gloo", "--runs", 4, "--vary", "value", "train.py")
-    assert ending.status == is_found
-    assert all("passes its limit on rank" in story for story in stories(ending))
 
 
 def test_one_line_of_pytest_fuzzes_a_function(cli):

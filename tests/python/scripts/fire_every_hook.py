@@ -23,6 +23,7 @@ import traceback
 import urllib.request
 
 import numpy
+import psutil
 import torch
 import torch.distributed as dist
 from torch import nn
@@ -55,6 +56,7 @@ def use_python():
         getattr(time, name)()
     time.strftime("%H"), time.sleep(0), datetime.datetime.now(), os.getpid(), os.getenv("RANK")
     random.seed(0), random.Random(), numpy.random.seed(0), numpy.random.default_rng(), torch.seed()
+    os.statvfs("."), psutil.virtual_memory()
     path = pathlib.Path(__file__)
     (
         path.read_text(),
@@ -141,6 +143,8 @@ def use_distributed():
 
 def use_torch():
     torch.manual_seed(0), torch.cuda.device_count(), torch.from_numpy(numpy.ones(1)).numpy().tolist()
+    torch.cuda.mem_get_info(), torch.cuda.memory_allocated(), torch.cuda.max_memory_allocated()
+    torch.cuda.memory_reserved(), torch.cuda.max_memory_reserved(), dist.broadcast_object_list([0])
     type("Own", (Dataset,), {}), nn.init.trunc_normal_(torch.ones(2)).tolist(), torch.compile(model)
     torch.save(model().state_dict(), path := f"model{dist.get_rank()}.pt")
     model().load_state_dict(torch.load(path))
