@@ -6,6 +6,8 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
 
@@ -23,11 +25,27 @@ inline std::string turn(std::string_view key, std::uint64_t visit, std::size_t s
                      file);
 }
 
-// Where the counter of this test is `real`, all its tests read it as `later`.
-inline std::string jump(std::string counter, std::int64_t real, std::int64_t later, std::string_view file) {
-  std::ranges::replace(counter, ':', ' ');
-  return fmt::format("branch.counter:{}:{}:{}::{}", counter, real, later, file);
-}
+// Where the counter is `real`, all its tests read it as `later`.
+struct Jump {
+  std::string counter{};
+  std::int64_t real = 0;
+  std::int64_t later = 0;
+
+  [[nodiscard]] std::string point(std::string_view file) const {
+    std::string name = counter;
+    std::ranges::replace(name, ':', ' ');
+    return fmt::format("branch.counter:{}:{}:{}::{}", name, real, later, file);
+  }
+
+  static std::optional<Jump> of(const Choice& choice) {
+    std::istringstream fields{choice.point};
+    Jump jump;
+    std::string prefix;
+    char colon = 0;
+    std::getline(std::getline(fields, prefix, ':'), jump.counter, ':') >> jump.real >> colon >> jump.later;
+    return prefix == "branch.counter" ? std::optional{jump} : std::nullopt;
+  }
+};
 
 inline bool is_turn(const Choice& choice) {
   return choice.point.starts_with("branch.test:") || choice.point.starts_with("branch.counter:");

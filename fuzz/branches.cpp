@@ -37,6 +37,23 @@ Space Branches::behind(const Plan& gate) {
 
 std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
   sim::Outcome base = logger_.discover(plan, branch::mode("survey", "base"));
+  if (plan.choices.empty() && base.finding &&
+      (base.finding->kind == Verdict::inconclusive || base.finding->kind == Verdict::crash)) {
+    failure_ = {.kind = Verdict::inconclusive,
+                .backend = base.finding->backend,
+                .world_size = plan.world_size,
+                .summary = "the run that logs the script's tests failed: " + base.finding->summary,
+                .detail = base.finding->detail,
+                .hint = "--no-vary branch searches without turning them"};
+  }
+  if (FILE* f = getenv("HFD") ? fopen(getenv("HFD"), "a") : nullptr) {
+    for (auto& [k, t] : base.tests.tests) {
+      fprintf(f, "%s %s %s %s %s %s\n", k.c_str(), to_string(t.site).c_str(), t.site.library,
+              t.names[0].c_str(), t.comparison.c_str(), t.names[1].c_str());
+    }
+    fprintf(f, "--\n");
+    fclose(f);
+  }  // DEBUG
   Surveys surveys{.world_size = plan.world_size, .base = std::move(base.tests)};
   std::set<std::string> new_tests;
   for (const auto& entry : surveys.base.tests) {
@@ -55,7 +72,8 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
     points = turns_of_moving_tests(surveys, new_tests);
     const auto is_local = [](const sim::PointVisits& point) { return point.scope == Scope::local; };
     const auto replicated = std::ranges::stable_partition(points, is_local);
-    const auto jumps = plan.choices.empty() ? jumps_of_counters(surveys) : decltype(points){};
+    const auto jumps = plan.choices.empty() ? jumps_of_counters(surveys)
+                                            : jumps_behind(plan.choices.front(), surveys.base, new_tests);
     points.insert(replicated.begin(), jumps.begin(), jumps.end());
     std::ranges::stable_partition(points, [](const auto& point) { return *point.site.library == '\0'; });
   }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -46,6 +47,8 @@ class Branches {
 
   // Those that the plain run does not show, the most promising first.
   [[nodiscard]] const std::vector<sim::PointVisits>& points() const { return points_; }
+  // Why the tests could not be logged, if so.
+  [[nodiscard]] const std::optional<Finding>& failure() const { return failure_; }
   // Those that only a run of this plan comes to.
   Space behind(const Plan& gate);
 
@@ -57,6 +60,7 @@ class Branches {
   std::set<std::string> plain_points_;
   std::set<std::string> plain_tests_;
   std::vector<sim::PointVisits> points_;
+  std::optional<Finding> failure_;
 };
 
 // A turned test is a forced state. An exception or a mismatch of sizes in it may be none of the script's own.

@@ -72,7 +72,7 @@ std::vector<Parting> partings_in(const TestLog& log, const Finding& finding) {
 }
 
 std::string operands_of(const LoggedTest& test, const TestVisit& visit) {
-  if (!visit.operands || visit.origin != 0) return "";
+  if (!visit.operands) return "";
   std::vector<std::string> parts;
   for (const std::size_t side : {0, 1}) {
     const std::string& name = test.names.at(side);

@@ -56,6 +56,7 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
   if (plan.choices.empty() && !plain_runs_.contains(plan.world_size)) {
     PlainRun& plain = plain_runs_[plan.world_size];
     plain.points = outcome.points;
+    plain.is_clean = !outcome.finding;
     plain.contributions = outcome.contributions;
     plain.behaviour = behaviour_of(outcome);
     for (const sim::Observation& observation : outcome.observations) {
@@ -162,6 +163,7 @@ void Explorer::survey_branches(int world_size) {
   Branches surveyed{{{.world_size = world_size}, plain_run(world_size).points},
                     target_->settings.silenced_kinds,
                     run_uncounted};
+  if (surveyed.failure() && plain_run(world_size).is_clean) listener_->on_finding(*surveyed.failure(), false);
   branches_.emplace(world_size, std::move(surveyed));
 }
 

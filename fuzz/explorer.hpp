@@ -48,6 +48,7 @@ class Explorer {
   struct PlainRun {
     std::vector<sim::PointVisits> points;
     std::uint64_t behaviour = 0;
+    bool is_clean = false;
     // What the ranks held alike in the end without declaring it, by name.
     std::map<std::string, sim::Observation> replicated;
     std::vector<detail::Contribution> contributions;

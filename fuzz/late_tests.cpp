@@ -11,6 +11,7 @@ namespace hangfuzz::fuzz {
 namespace {
 
 constexpr double max_counter = 1e15;
+constexpr std::int64_t max_periods = 100'000;
 
 struct CounterTest {
   const LoggedTest* test;
@@ -76,7 +77,6 @@ std::optional<std::int64_t> first_meeting(const CounterTest& one, const CounterT
   const std::int64_t period = one.visit->period;
   const std::int64_t other_period = other.visit->period;
   if (one.name() != other.name() || period == 0 || other_period == 0) return std::nullopt;
-  constexpr std::int64_t max_periods = 100'000;
   for (std::int64_t count = 0; count <= std::min(other_period, max_periods); ++count) {
     const std::int64_t value = one.phase() + (count * period);
     if (value > 0 && value % other_period == other.phase())
@@ -85,7 +85,60 @@ std::optional<std::int64_t> first_meeting(const CounterTest& one, const CounterT
   return std::nullopt;
 }
 
+sim::PointVisits point_of_jump(const branch::Jump& jump, const LoggedTest& test) {
+  sim::PointVisits point;
+  point.name = jump.point(test.file);
+  point.kind = branch::kind;
+  point.scope = Scope::shared;
+  point.site = test.site;
+  point.occurrences = 1;
+  point.samples = {{.offer = {false, false, true}, .boundary = true}};
+  return point;
+}
+
+// The test's first visit that read the counter as the jump has it.
+std::optional<CounterTest> jumped_in(const LoggedTest& test, const branch::Jump& jump) {
+  for (const TestVisit& visit : test.visits.begin()->second) {
+    for (const std::size_t side : {0, 1}) {
+      const CounterTest counter{&test, &visit, side, jump.later};
+      if (visit.operands->at(side).number == static_cast<double>(jump.later) &&
+          std::fabs(counter.limit()) < max_counter && counter.name() == jump.counter)
+        return counter;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::vector<sim::PointVisits> jumps_behind(const Choice& jump, const TestLog& log,
+                                           const std::set<std::string>& keys) {
+  std::vector<sim::PointVisits> points;
+  const auto made = branch::Jump::of(jump);
+  if (!made) return points;
+  std::int64_t stride = 1;  // So that the period which opened the way fires again.
+  for (const auto& [key, test] : log.tests) {
+    const auto counter = keys.contains(key) ? std::nullopt : jumped_in(test, *made);
+    if (counter && counter->visit->period > stride &&
+        made->later % counter->visit->period == counter->phase())
+      stride = counter->visit->period;
+  }
+  for (const std::string& key : keys) {
+    const auto counter = jumped_in(log.tests.at(key), *made);
+    if (!counter) continue;
+    const std::int64_t period = counter->visit->period;
+    const std::int64_t first =
+        period != 0 ? 1 : std::max<std::int64_t>((counter->phase() - made->later) / stride, 1);
+    for (std::int64_t count = first; count <= first + std::clamp<std::int64_t>(period, 1, max_periods);
+         ++count) {
+      const std::int64_t later = made->later + (count * stride);
+      if (counter->holds_at(later) == counter->visit->outcome) continue;
+      points.push_back(point_of_jump({made->counter, made->real, later}, *counter->test));
+      break;
+    }
+  }
+  return points;
+}
 
 std::vector<sim::PointVisits> jumps_of_counters(const Surveys& surveys) {
   std::vector<CounterTest> counters;
@@ -100,13 +153,7 @@ std::vector<sim::PointVisits> jumps_of_counters(const Surveys& surveys) {
   std::set<std::pair<std::string, std::int64_t>> known;
   const auto add = [&](const CounterTest& counter, std::optional<std::int64_t> later) {
     if (!later || !known.emplace(counter.name(), *later).second) return;
-    sim::PointVisits& point = points.emplace_back();
-    point.name = branch::jump(counter.name(), counter.real(), *later, counter.test->file);
-    point.kind = branch::kind;
-    point.scope = Scope::shared;
-    point.site = counter.test->site;
-    point.occurrences = 1;
-    point.samples = {{.offer = {false, false, true}, .boundary = true}};
+    points.push_back(point_of_jump({counter.name(), counter.real(), *later}, *counter.test));
   };
   for (const CounterTest& counter : counters) add(counter, first_other_outcome(counter));
   for (auto one = counters.begin(); one != counters.end(); ++one) {

@@ -26,6 +26,7 @@ class Test(NamedTuple):
     decides: bool  # Whether the code branches on it here, and does not just keep the result.
     ends_loop: bool
     file: str
+    negated: bool  # It follows a `not`.
 
 
 def _is_remainder(node: ast.expr) -> bool:
@@ -51,6 +52,7 @@ class _Instrumenter(ast.NodeTransformer):
     def __init__(self, file: str) -> None:
         self._scope = [shown(file)]
         self._alike: Counter[str] = Counter()
+        self._negated: set[ast.expr] = set()
 
     def _call(self, method: str, node: ast.expr, *arguments: ast.expr) -> ast.expr:
         watcher = ast.copy_location(ast.Name(f"__hangfuzz_{WATCHER}__", ast.Load()), node)
@@ -62,7 +64,7 @@ class _Instrumenter(ast.NodeTransformer):
         text = f"{self._scope} {ast.unparse(node)}"
         self._alike[text] += 1
         key = zlib.crc32(f"{text} {self._alike[text]}".encode(errors="replace"))
-        constant: Any = (f"{key:08x}", *fields, self._scope[0])
+        constant: Any = (f"{key:08x}", *fields, self._scope[0], node in self._negated)
         return ast.copy_location(ast.Constant(constant), node)
 
     def _operand(self, node: ast.expr) -> ast.expr:
@@ -79,7 +81,7 @@ class _Instrumenter(ast.NodeTransformer):
 
     def _array_test(self, node: Any, decides: bool, ends_loop: bool) -> ast.expr:
         array = node.args[0] if node.args else node.func.value
-        test = self._describe(node, node.func.attr, _name(array), "", decides, ends_loop)
+        test = self._describe(node, node.func.attr, f"{name_of(array) or f'({_name(array)})'}.sum()", "", decides, ends_loop)
         return self._call("reduce", node, test, *map(self.visit, (node.func.value, *node.args)))
 
     def _condition(self, node: ast.expr, ends_loop: bool = False) -> Any:
@@ -87,6 +89,7 @@ class _Instrumenter(ast.NodeTransformer):
         if isinstance(node, ast.BoolOp):
             node.values = [self._condition(part, ends_loop) for part in node.values]
         elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            self._negated.add(node.operand)
             node.operand = self._condition(node.operand, ends_loop)
         elif _is_comparison(node):
             return self._comparison(node, True, ends_loop)

@@ -19,7 +19,7 @@ from ..._source.survey import survey
 from .library_files import LibraryFiles
 from .log import Log
 from .plan import BranchPlan
-from .survey import Survey
+from .surveys import Survey
 from .watcher import Watcher
 
 

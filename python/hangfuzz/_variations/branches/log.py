@@ -46,6 +46,7 @@ class Log:
             wire.test(test.key, wire.here(), test.file, test.operator, test.left, test.right, test.ends_loop)
         sides = ((float(number), type(number) is int, is_distinctive(number)) for number in operands or ())
         progress = self._rank.steps.passes, self._rank.driver.calls
+        outcome ^= test.negated and not self._for_survey  # A report gives it as the line reads.
         wire.test_visit(test.key, visit, outcome, *progress, period, origin, *itertools.chain(*sides))
 
     def _note_sent(self, values: Iterable[object], whole_only: bool) -> None:

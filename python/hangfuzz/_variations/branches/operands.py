@@ -19,6 +19,7 @@ from ..._shrink.digests import digest_of
 
 Number = int | float
 
+_OF_NUMPY = ("__array_interface__", "dtype")
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 
 
@@ -35,7 +36,7 @@ def _is_readable(tensor: Tensor) -> bool:
 
 
 def is_array(value: object) -> bool:
-    return isinstance(value, Tensor) or hasattr(type(value), "__array_ufunc__")
+    return isinstance(value, Tensor) or all(hasattr(type(value), name) for name in _OF_NUMPY)
 
 
 def number_of(value: Any) -> Number | None:
