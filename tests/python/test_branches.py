@@ -91,6 +91,11 @@ def test_tests_that_cannot_split_the_ranks_stay_clean(cli):
     assert "can differ by rank: each was turned" in ending.out
 
 
+def test_a_clock_reading_that_was_sent_stays_equal(cli):
+    write_loop(cli, "now = [time.time()]; dist.broadcast_object_list(now)\nif now[0] > 2e9: dist.barrier()")
+    fuzz(cli, 6, "--vary", "time,branch").assert_ok()
+
+
 def test_a_test_is_turned_on_the_ranks_that_share_its_value(cli):
     pairs = "pair = pair if step else [dist.new_group(g) for g in ([0, 1], [2, 3])][rank // 2]"
     share = "x = torch.rand(()); dist.all_reduce(x, group=pair)"

@@ -20,6 +20,10 @@ class _Clock:
         self.jumped = 0.0
         self._jump = jump
 
+    def hold(self) -> None:
+        """A copy of the reading may be on its way to other ranks, where it would not move."""
+        self._jump = lambda seconds: False
+
     def pass_limit(self, seconds_left: float) -> None:
         if not self.jumped and 0 <= seconds_left < float("inf") and self._jump(seconds_left):
             self.jumped = seconds_left + JUST_PAST
@@ -93,6 +97,7 @@ class Reading(float):
     __radd__, __rmul__ = __add__, __mul__
 
     def __reduce__(self) -> tuple[Any, ...]:
+        self.clock.hold()
         return float, (self._now(),)
 
     def as_datetime(self, moment: datetime.datetime) -> datetime.datetime:
@@ -120,6 +125,7 @@ class _OnClock:
         return self._now()
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        self.clock.hold()
         return self._now().__reduce_ex__(protocol)
 
 
