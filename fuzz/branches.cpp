@@ -46,14 +46,6 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
                 .detail = base.finding->detail,
                 .hint = "--no-vary branch searches without turning them"};
   }
-  if (FILE* f = getenv("HFD") ? fopen(getenv("HFD"), "a") : nullptr) {
-    for (auto& [k, t] : base.tests.tests) {
-      fprintf(f, "%s %s %s %s %s %s\n", k.c_str(), to_string(t.site).c_str(), t.site.library,
-              t.names[0].c_str(), t.comparison.c_str(), t.names[1].c_str());
-    }
-    fprintf(f, "--\n");
-    fclose(f);
-  }  // DEBUG
   Surveys surveys{.world_size = plan.world_size, .base = std::move(base.tests)};
   std::set<std::string> new_tests;
   for (const auto& entry : surveys.base.tests) {

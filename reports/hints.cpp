@@ -94,6 +94,14 @@ std::string uneven_resume(const Pattern& pattern) {
          "loaded (weights, step, position in the data, best metric)";
 }
 
+std::string late_signal(const Pattern& pattern) {
+  if (pattern.varied({"signal"}) == nullptr) return {};
+  return "a signal reaches the ranks at different calls: let its handler only set a flag, and all-reduce "
+         "that "
+         "flag in every step. If the handler is a library's and your job is never pre-empted, pass "
+         "--no-vary signal";
+}
+
 std::string hash_order(const Pattern& pattern) {
   if (pattern.varied({"hash"}) == nullptr) return {};
   return "the order of a set differs between processes: iterate over sorted(...) wherever the order decides "
@@ -385,15 +393,17 @@ std::string hint_for(const Finding& finding) {
   if (pattern.sides.empty()) return deciding_test(pattern);
   // The test is known, so only the rules that have a better fix than to agree on it are asked.
   if (!finding.decided.empty()) {
-    return first_of(pattern, {group_creation, wrong_device, long_absence, uneven_resume, call_inside_join,
-                              skipped_step, hash_order, model_parallel, sends_in_a_cycle, short_stream,
-                              library_call_on_some, forward_on_some, skipped_module, different_arguments,
-                              nothing_routed, groups_in_a_cycle, unseeded_generator, deciding_test});
+    return first_of(
+        pattern, {group_creation, wrong_device, long_absence, uneven_resume, late_signal, call_inside_join,
+                  skipped_step, hash_order, model_parallel, sends_in_a_cycle, short_stream,
+                  library_call_on_some, forward_on_some, skipped_module, different_arguments, nothing_routed,
+                  groups_in_a_cycle, unseeded_generator, deciding_test});
   }
   return first_of(pattern, {group_creation,
                             wrong_device,
                             long_absence,
                             uneven_resume,
+                            late_signal,
                             call_inside_join,
                             skipped_step,
                             hash_order,

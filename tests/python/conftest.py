@@ -1,12 +1,12 @@
 import json
 import os
 import subprocess
-import sys
 import textwrap
 from dataclasses import dataclass
 
 import pytest
 from checkout import PROGRAM
+from warm_python import warm_python
 
 JOIN = """\
 import os, sys, time, torch, torch.distributed as dist
@@ -39,9 +39,9 @@ class Ending:
 class Workspace:
     """A user's folder, and the command line in it."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, python):
         self.folder = folder
-        self.environment = {"HANGFUZZ_PYTHON": sys.executable, **os.environ}
+        self.environment = {"HANGFUZZ_PYTHON": python, **os.environ}
 
     def write(self, name, text):
         (self.folder / name).parent.mkdir(exist_ok=True)
@@ -65,6 +65,13 @@ class Workspace:
         return Ending(process.returncode, out, err, json.loads(result.read_text()) if result.exists() else {})
 
 
+@pytest.fixture(scope="session")
+def python(tmp_path_factory):
+    """A module whose tests are about the processes themselves overrides this with `sys.executable`."""
+    with warm_python(tmp_path_factory.mktemp("python")) as program:
+        yield program
+
+
 @pytest.fixture
-def cli(tmp_path):
-    return Workspace(tmp_path)
+def cli(tmp_path, python):
+    return Workspace(tmp_path, python)

@@ -46,6 +46,8 @@ def on_one_backend(cases, expected_failures):
 def fuzz(cli, case, backend, runs, *options):
     # A second job would import torch again.
     words = ["--runs", runs, "--jobs", 1, "--backend", backend, *case.cluster("fuzz"), *options]
+    # Its own SIGTERM handler can hang any job: see test_libraries.py.
+    words += ["--no-vary", "signal"] * ("import lightning" in case.source)
     return cli("fuzz", *words, corpus.SCRIPT)
 
 
@@ -96,7 +98,7 @@ def test_the_fix_is_clean(cli, case, backend):
 @pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES, CANNOT_START))
 def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
     case.write_fix(cli.folder)
-    cli("fuzz", "--runs", 300, "--backend", backend, *case.cluster("fuzz"), corpus.SCRIPT).assert_ok()
+    fuzz(cli, case, backend, 300).assert_ok()
 
 
 @pytest.mark.long

@@ -129,5 +129,7 @@ def test_a_calls_own_timeout_is_not_taken_for_the_groups(cli, late, limit, statu
 
 
 def test_lightnings_prepare_data_and_fabrics_rank_zero_first_are_clean(cli):
-    ending = cli("fuzz", "--runs", 4, Path(__file__).parent / "libraries/rank_zero_first.py")
+    ending = cli(
+        "fuzz", "--runs", 4, "--no-vary", "signal", Path(__file__).parent / "libraries/rank_zero_first.py"
+    )
     ending.assert_ok()

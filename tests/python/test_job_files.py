@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 
 import pytest
 from test_sandbox import snapshot
@@ -69,6 +70,11 @@ def files_in(folder):
         for path, time in snapshot(folder).items()
         if path not in own and ".hangfuzz" not in path.parts
     }
+
+
+@pytest.fixture
+def python():
+    return sys.executable
 
 
 def test_packages_that_write_as_they_load_or_at_exit_change_no_file(cli, elsewhere):

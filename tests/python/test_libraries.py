@@ -54,6 +54,13 @@ def test_torchs_wrappers_give_real_gloos_losses(cli):
         assert values == pytest.approx(real.get(name, real["ddp"]), rel=1e-5), name
 
 
+@pytest.mark.long
+def test_lightnings_sigterm_handler_broadcasts_and_hangs_real_gloo_too(cli):
+    ending = cli("fuzz", "--backend", "gloo", "--runs", 2, "--vary", "signal", SCRIPTS / "with_lightning.py")
+    assert any("signal_connector.py" in side["library_site"] for side in ending.finding["cause"])
+    assert cli("replay", "--real", "--timeout", 15, ending.finding["case"]).status == 1
+
+
 def test_what_only_gpus_can_run(cli):
     simulated(cli, "mixed_precision.py")
 

@@ -3,9 +3,15 @@
 import json
 import os
 import subprocess
+import sys
 
 import pytest
 from checkout import PROGRAM
+
+
+@pytest.fixture
+def python():
+    return sys.executable
 
 
 def test_a_closed_pipe_is_no_crash_and_loses_no_report(cli):

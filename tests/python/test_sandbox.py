@@ -61,7 +61,9 @@ def test_random_operations_behave_as_on_the_real_file_system(project, count):
     plant = runpy.run_path(str(RANDOM_OPERATIONS))["plant"]
     for seed in seeds:
         plant(project.files / seed)
-    inside = project.run(f"runpy.run_path({str(RANDOM_OPERATIONS)!r}, run_name='__main__')", *seeds)
+    inside = project.run(
+        f"import runpy; runpy.run_path({str(RANDOM_OPERATIONS)!r}, run_name='__main__')", *seeds
+    )
     outside = subprocess.check_output(
         [sys.executable, RANDOM_OPERATIONS, *seeds], cwd=project.files, text=True
     )

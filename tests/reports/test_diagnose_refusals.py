@@ -113,8 +113,7 @@ def test_a_newer_or_damaged_result(cli, tmp_path):
 
 
 def test_one_file_that_cannot_be_written_loses_no_other(cli, tmp_path):
-    (tmp_path / "file").touch()
-    outcome = cli("run", "rank0-eval-ddp", "--junit", "file/junit.xml", "--html", "page.html")
-    assert "file/junit.xml" in refusal(outcome)
+    outcome = cli("run", "rank0-eval-ddp", "--junit", "/dev/full", "--html", "page.html")
+    assert "/dev/full" in refusal(outcome)
     assert "error[mismatch]" in outcome.text
     assert (tmp_path / "page.html").exists()

@@ -29,13 +29,14 @@ from .devices import device_count, physical_device
 from .eager import run_compiled_code_eagerly
 from .generators import drawing_from_seed
 from .host import Listener, host
-from .modes import compute_with, suspended
+from .modes import active, compute_with, suspended
 from .pending import Arrival, expect, is_pending, settle, when_ready
 from .unsupported import reached_real_gpu
 
 __all__ = [
     "Arrival",
     "Listener",
+    "active",
     "compute_with",
     "current_stream",
     "device_count",

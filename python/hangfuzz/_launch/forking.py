@@ -19,7 +19,9 @@ def _read_spec(fields: list[str], descriptors: list[int]) -> RankSpec:
     rank, world_size, local_rank, local_size = map(int, fields[:4])
     is_launcher, may_snapshot, may_restart = (field == "1" for field in fields[4:7])
     place = rank, world_size, local_rank, local_size
-    return RankSpec(is_launcher, *place, may_snapshot, may_restart, float(fields[7]), tuple(fields[8:]), *descriptors)
+    return RankSpec(
+        is_launcher, *place, may_snapshot, may_restart, float(fields[7]), tuple(fields[8:]), *descriptors
+    )
 
 
 def serve(channel: Channel, fork: Callable[[], int] = os.fork) -> RankSpec | list[str]:

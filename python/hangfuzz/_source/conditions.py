@@ -45,7 +45,9 @@ def _is_comparison(node: ast.expr) -> bool:
 def _is_array_test(node: ast.expr) -> bool:
     """As `mask.any()` or `torch.any(mask)`."""
     is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.keywords
-    return is_method and called(node) in _ARRAY_TESTS and all(type(arg) is not ast.Starred for arg in node.args)  # type: ignore[attr-defined]
+    return (
+        is_method and called(node) in _ARRAY_TESTS and all(type(arg) is not ast.Starred for arg in node.args)
+    )  # type: ignore[attr-defined]
 
 
 class _Instrumenter(ast.NodeTransformer):
@@ -81,7 +83,9 @@ class _Instrumenter(ast.NodeTransformer):
 
     def _array_test(self, node: Any, decides: bool, ends_loop: bool) -> ast.expr:
         array = node.args[0] if node.args else node.func.value
-        test = self._describe(node, node.func.attr, f"{name_of(array) or f'({_name(array)})'}.sum()", "", decides, ends_loop)
+        test = self._describe(
+            node, node.func.attr, f"{name_of(array) or f'({_name(array)})'}.sum()", "", decides, ends_loop
+        )
         return self._call("reduce", node, test, *map(self.visit, (node.func.value, *node.args)))
 
     def _condition(self, node: ast.expr, ends_loop: bool = False) -> Any:

@@ -49,7 +49,11 @@ class Rewriter:
     def _get_code(self, proceed: Function, loader: SourceFileLoader, name: str) -> Any:
         file = loader.get_filename(name)
         # Rewritten code must neither come from the bytecode cache nor go into it.
-        return self.compile(file) if is_users[file] or shown(file) in self._library_files else proceed(loader, name)
+        return (
+            self.compile(file)
+            if is_users[file] or shown(file) in self._library_files
+            else proceed(loader, name)
+        )
 
     def _compile(self, first: tuple[Change, ...], file: str) -> CodeType:
         tree = parse(file)

@@ -17,7 +17,9 @@ def is_caught(error: type[BaseException], frame: FrameType) -> bool:
     return any(_catches(handler.type, error, frame) for handler in _handlers_at(frame))
 
 
-def point_if_survived(point: Point, error: type[BaseException], within: FrameType | None = None) -> Point | None:
+def point_if_survived(
+    point: Point, error: type[BaseException], within: FrameType | None = None
+) -> Point | None:
     """The point, named for whose code would carry on. `within` limits that to the frames that it has called."""
     survivors = [
         is_users[frame.f_code.co_filename]

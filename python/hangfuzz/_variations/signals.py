@@ -8,6 +8,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from .. import _cuda
 from .._base.events import Function
 from .._base.ownership import is_jobs, is_users
 from .._hooks.processes import SET_SIGNAL_HANDLER
@@ -46,7 +47,8 @@ class Signals:
 
     def _deliver(self, number: signal.Signals) -> None:
         try:
-            signal.raise_signal(number)
+            with _cuda.active():  # This is inside torch's `backward`.
+                signal.raise_signal(number)
         except BaseException:
             self._handler_raised = True
             raise

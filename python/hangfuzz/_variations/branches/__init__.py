@@ -38,7 +38,9 @@ class Branches:
             return
         installed = (os.path.join(folder, file) for file in plan.files for folder in sys.path)
         for path in (*survey(self._rank.job.file).files, *installed):
-            with contextlib.suppress(OSError, SyntaxError, ValueError):  # A rank that imports it reports that.
+            with contextlib.suppress(
+                OSError, SyntaxError, ValueError
+            ):  # A rank that imports it reports that.
                 self._compile(path)
         self._live_code.prepare(plan.files)
 

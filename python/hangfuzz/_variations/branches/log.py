@@ -39,7 +39,13 @@ class Log:
         return self._is_on and test.decides and visit < _MAX_EXPLAINED_VISITS
 
     def add(
-        self, test: Test, visit: int, outcome: bool, operands: Sequence[Number] | None, period: int, origin: int
+        self,
+        test: Test,
+        visit: int,
+        outcome: bool,
+        operands: Sequence[Number] | None,
+        period: int,
+        origin: int,
     ) -> None:
         if test.key not in self._described:
             self._described.add(test.key)

@@ -50,14 +50,18 @@ class Turns:
                     read[side] = jump.later
         return operands if tuple(read) == operands else (read[0], read[1])
 
-    def _turn(self, turn: Turn, test: Test, visit: int, identity: object, real: Number, other: Number) -> Number:
+    def _turn(
+        self, turn: Turn, test: Test, visit: int, identity: object, real: Number, other: Number
+    ) -> Number:
         # The name may hold an equal number by now, which is a new value.
         self._turned = {
             key: held for key, held in self._turned.items() if held[0] != test.key or type(key) is not tuple
         }
         changed = _changed(turn.change, real, other)
         if visit == turn.visit and (turn.ranks in ("", "*") or str(self._number) in turn.ranks.split(",")):
-            self._lengths[turn] = self._rank.choose(_point(turn, test, real, changed), 0, 0, MAX_TURNED_VISITS)
+            self._lengths[turn] = self._rank.choose(
+                _point(turn, test, real, changed), 0, 0, MAX_TURNED_VISITS
+            )
         if not 0 <= visit - turn.visit < self._lengths.get(turn, 0):
             return real
         self._turned[identity] = test.key, changed
@@ -79,7 +83,9 @@ class Turns:
             name = (test.left, test.right)[side]
             story = f"`{name}` is {jump.later}, as in a longer run, in the step where it is {jump.real} here"
             assumption = f"the job runs until `{name}` is {jump.later}"
-            self._jumped[jump] = self._rank.happens(Point(jump.point, "branch", story, assumption, shared=True))
+            self._jumped[jump] = self._rank.happens(
+                Point(jump.point, "branch", story, assumption, shared=True)
+            )
         return self._jumped[jump]
 
 
