@@ -8,5 +8,6 @@ MEMORY = Hook("psutil:virtual_memory", _PURPOSE, lazy=True)
 DISK = Hook("os:statvfs", _PURPOSE)
 GPU_MEMORY = [
     Hook(f"torch.cuda.memory:{name}", _PURPOSE, also_in=("torch.cuda",))
-    for name in "mem_get_info memory_allocated max_memory_allocated memory_reserved max_memory_reserved".split()
+    for name in """mem_get_info memory_allocated max_memory_allocated memory_reserved
+    max_memory_reserved""".split()
 ]

@@ -31,7 +31,7 @@ def try_statements(file: str) -> list[ast.Try]:
 
 @functools.cache
 def try_statements_in(code: CodeType) -> list[ast.Try]:
-    """Perhaps with others of its file. Of a library's file, which may be huge, only this function is parsed."""
+    """Perhaps with others of its file. A library's file may be huge, so only this function is parsed."""
     if is_users[code.co_filename]:
         return try_statements(code.co_filename)
     first, last = code.co_firstlineno, max(line or 0 for _, _, line in code.co_lines())

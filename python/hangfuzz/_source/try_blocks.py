@@ -20,7 +20,7 @@ def is_caught(error: type[BaseException], frame: FrameType) -> bool:
 def point_if_survived(
     point: Point, error: type[BaseException], within: FrameType | None = None
 ) -> Point | None:
-    """The point, named for whose code would carry on. `within` limits that to the frames that it has called."""
+    """The point, named for whose code would carry on. With `within`, only frames that it has called count."""
     survivors = [
         is_users[frame.f_code.co_filename]
         for frame in jobs_frames()

@@ -1,4 +1,4 @@
-"""Replays cases that were saved with the point `value.goal`. No search offers it: `branches` turns such tests.
+"""Replays cases saved with the point `value.goal`. No search offers it: `branches` turns such tests.
 
 A case counts the visits to the tests that these rules pick, so they cannot change.
 """

@@ -1,4 +1,4 @@
-"""Tests that can send the ranks different ways. fuzz/branches.hpp is the other end, and says how they are found.
+"""Tests that can send the ranks different ways. fuzz/branches.hpp says how they are found.
 
 Only a run whose plan has one of these points gets instrumented code, so the others pay nothing.
 """

@@ -1,6 +1,6 @@
 """Finds the library files whose tests matter.
 
-They are those that run, of the packages that lead to a distributed call, and those that the user's code calls.
+They are those that run, of the packages that lead to a distributed call, and those that the user calls.
 """
 
 from __future__ import annotations

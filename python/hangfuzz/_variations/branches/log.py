@@ -1,4 +1,4 @@
-"""Tells the engine of the rank's tests: their operands for a survey, and their outcomes to explain a finding."""
+"""Tells the engine of the rank's tests: operands for a survey, and outcomes to explain a finding."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a run is to do with its tests. The names of its points say it all, as fuzz/branch_points.hpp makes them."""
+"""What a run is to do with its tests. The names of its points say it all: see fuzz/branch_points.hpp."""
 
 from __future__ import annotations
 
