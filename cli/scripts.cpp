@@ -43,7 +43,7 @@ void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan
       throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
     announce_stop(settings.breakpoint->rank, settings.breakpoint->call.site);
   } else {
-    stopping.choices.push_back(reports::breakpoint_at(finding.decided.front()));
+    stopping.choices.push_back(reports::breakpoint_at(finding));
     announce_stop(stopping.choices.back().rank, finding.decided.front().site);
   }
   target.loop = script::script_loop(target.job, settings);

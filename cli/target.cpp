@@ -69,7 +69,15 @@ std::set<std::string, std::less<>> disabled_kinds(const Options& options) {
         std::ranges::find(options.vary, kind) == options.vary.end())
       disabled.insert(kind);
   }
+  // A value also varies by passing the limit that it is tested against.
+  if (!disabled.contains("value") && std::ranges::count(options.no_vary, "branch") == 0)
+    disabled.erase("branch");
   return disabled;
+}
+
+std::set<std::string, std::less<>> silenced_kinds(const Options& options) {
+  if (std::ranges::count(options.vary, "branch") == 0) return disabled_kinds(options);
+  return {options.no_vary.begin(), options.no_vary.end()};
 }
 
 Parameters parse_parameters(const std::vector<std::string>& assignments) {
@@ -159,7 +167,7 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                    .shard = parse_shard(options.shard),
                                    .resume = options.resume,
                                    .disabled_kinds = disabled_kinds(options),
-                                   .silenced_kinds = {options.no_vary.begin(), options.no_vary.end()}}};
+                                   .silenced_kinds = silenced_kinds(options)}};
   target.settings.may_run_again = !options.no_sandbox && !options.allow_network;
   target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes = parse_world_sizes(options, target.loop);

@@ -47,6 +47,7 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
                 .hint = "--no-vary branch searches without turning them"};
   }
   Surveys surveys{.world_size = plan.world_size, .base = std::move(base.tests)};
+  std::erase_if(surveys.base.tests, [](const auto& entry) { return entry.second.visits.empty(); });
   std::set<std::string> new_tests;
   for (const auto& entry : surveys.base.tests) {
     if (!plain_tests_.contains(entry.first)) new_tests.insert(entry.first);
@@ -56,11 +57,15 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
   std::vector<sim::PointVisits> points;
   if (!new_tests.empty() && (plan.choices.empty() || !base.finding)) {
     const auto log_of = [&](std::string_view name) {
-      return logger_.run(plan, {branch::mode("survey", name)}).tests;
+      sim::Outcome outcome = logger_.run(plan, {branch::mode("survey", name)});
+      surveys.is_partial |= outcome.finding && !base.finding;
+      return std::move(outcome.tests);
     };
     if (!silenced_kinds_->contains("value")) surveys.other_data = log_of("data");
     if (surveys.base.read_the_host)
       surveys.other_host = log_of(silenced_kinds_->contains("time") ? "host" : "clock and host");
+    surveys.is_partial &= !silenced_kinds_->contains("value");
+    is_partial_ |= surveys.is_partial && plan.choices.empty();
     points = turns_of_moving_tests(surveys, new_tests);
     const auto is_local = [](const sim::PointVisits& point) { return point.scope == Scope::local; };
     const auto replicated = std::ranges::stable_partition(points, is_local);
@@ -83,7 +88,8 @@ void forgive_forced_errors(sim::Outcome& outcome) {
   const auto is_like_first = [&](const RankCall& side) {
     const Call& first = finding.cause.front().call;
     return side.call.op == first.op && same_line(side.call.site, first.site) &&
-           side.call.peer == first.peer && std::string_view{side.call.site.frames} == first.site.frames;
+           side.call.peer == first.peer && std::string_view{side.call.site.frames} == first.site.frames &&
+           side.call.site.callers == first.site.callers;
   };
   const bool only_sizes = finding.kind == Verdict::mismatch && finding.slip.empty() &&
                           std::ranges::all_of(finding.cause, is_like_first);

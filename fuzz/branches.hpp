@@ -22,7 +22,8 @@ struct Surveys {
   int world_size = 0;
   TestLog base{};
   TestLog other_data{};
-  TestLog other_host{};  // Clocks, free memory and disk.
+  TestLog other_host{};     // Clocks, free memory and disk.
+  bool is_partial = false;  // One of those two runs went wrong, and so ended early.
 };
 
 // Makes the runs that log tests, with the libraries that have been seen to matter.
@@ -49,6 +50,7 @@ class Branches {
   [[nodiscard]] const std::vector<sim::PointVisits>& points() const { return points_; }
   // Why the tests could not be logged, if so.
   [[nodiscard]] const std::optional<Finding>& failure() const { return failure_; }
+  [[nodiscard]] bool is_partial() const { return is_partial_; }
   // Those that only a run of this plan comes to.
   Space behind(const Plan& gate);
 
@@ -61,6 +63,7 @@ class Branches {
   std::set<std::string> plain_tests_;
   std::vector<sim::PointVisits> points_;
   std::optional<Finding> failure_;
+  bool is_partial_ = false;
 };
 
 // A turned test is a forced state. An exception or a mismatch of sizes in it may be none of the script's own.

@@ -164,6 +164,11 @@ void Explorer::survey_branches(int world_size) {
                     target_->settings.silenced_kinds,
                     run_uncounted};
   if (surveyed.failure() && plain_run(world_size).is_clean) listener_->on_finding(*surveyed.failure(), false);
+  if (surveyed.is_partial()) {
+    listener_->on_note(
+        "the script did not get to its end with other seeds and clocks, so its later tests were turned only "
+        "where a fraction changes from step to step");
+  }
   branches_.emplace(world_size, std::move(surveyed));
 }
 

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <limits>
 #include <ranges>
+#include <tuple>
 
 #include "hangfuzz/fuzz/branch_points.hpp"
 
@@ -61,6 +63,34 @@ bool is_share(double number) {
   return false;
 }
 
+// Whether the ranks hold the same few whole numbers between them whatever the data, as their places in a
+// shared shuffle. Such a number is a role.
+bool are_dealt_out(const std::vector<Use>& before, const std::vector<Use>& after) {
+  const auto by_visit = [](const std::vector<Use>& uses) {
+    std::multiset<std::tuple<std::uint64_t, double, std::uint64_t>> numbers;
+    for (const Use& use : uses) numbers.emplace(use.visit->number, use.own().number, use.visit->origin);
+    return numbers;
+  };
+  return std::ranges::all_of(before, [](const Use& use) { return use.own().whole; }) &&
+         by_visit(before) == by_visit(after);
+}
+
+// The variables in an operand's text.
+std::set<std::string> variables_in(const std::string& text) {
+  std::set<std::string> names;
+  std::string name;
+  for (const char letter : text + ' ') {
+    if (std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_') {
+      name += letter;
+      continue;
+    }
+    if (!name.empty() && letter != '(' && std::isdigit(static_cast<unsigned char>(name.front())) == 0)
+      names.insert(name);
+    name.clear();
+  }
+  return names;
+}
+
 struct Range {
   double low = -no_bound;
   double high = no_bound;
@@ -110,7 +140,12 @@ class Turner {
   }
 
   [[nodiscard]] bool moves_with_data(const std::string& key, std::size_t side) const {
-    return operand_moves(surveys_, surveys_.other_data, key, side);
+    const std::vector<Use> uses = uses_in(surveys_.base, key, side);
+    if (surveys_.is_partial && !surveys_.other_data.tests.contains(key))
+      return std::ranges::any_of(
+          uses, [&](const Use& use) { return use.own().distinctive && use.value() != uses.front().value(); });
+    return operand_moves(surveys_, surveys_.other_data, key, side) &&
+           !are_dealt_out(uses, uses_in(surveys_.other_data, key, side));
   }
 
   // What the operand can come to, as far as its values show. It keeps its sign, and a share stays one.
@@ -230,11 +265,30 @@ class Turner {
     });
   }
 
+  // Another count of the same variable was tested in this step, and a call has followed, which may be a vote
+  // on it. The two counts could not be turned in step.
+  [[nodiscard]] bool may_follow_a_vote(const Use& use) const {
+    const std::string& name = use.test->names.at(use.side);
+    const std::set<std::string> variables = use.own().whole ? variables_in(name) : std::set<std::string>{};
+    return std::ranges::any_of(moving_, [&](const auto& moving) {
+      const LoggedTest& test = surveys_.base.tests.at(moving.first);
+      const std::string& other_name = test.names.at(moving.second);
+      const auto is_shared = [&](const std::string& variable) { return variables.contains(variable); };
+      const auto came_before = [&](const TestVisit& visit) {
+        return visit.operands->at(moving.second).whole && visit.passes == use.visit->passes &&
+               visit.calls < use.visit->calls;
+      };
+      return other_name != name && test.visits.contains(use.rank) &&
+             std::ranges::any_of(variables_in(other_name), is_shared) &&
+             std::ranges::any_of(test.visits.at(use.rank), came_before);
+    });
+  }
+
   [[nodiscard]] std::optional<RankSet> may_turn(const Use& use) const {
     auto holders = holders_of(use);
     if (!holders || faces_a_result(use, *holders)) return std::nullopt;
     const bool on_all = holders->size() == surveys_.world_size;
-    return on_all || !was_sent(use) ? holders : std::nullopt;
+    return on_all || !(was_sent(use) || may_follow_a_vote(use)) ? holders : std::nullopt;
   }
 
   [[nodiscard]] std::optional<Turn> turn_at(const Use& use, const Range& range) const {

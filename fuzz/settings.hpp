@@ -43,7 +43,7 @@ struct Settings {
   Shard shard{};
   bool resume = false;  // Go on from where the same campaign was interrupted, if it was.
   std::set<std::string, std::less<>> disabled_kinds{};
-  std::set<std::string, std::less<>> silenced_kinds{};  // Those of them that were switched off by name.
+  std::set<std::string, std::less<>> silenced_kinds{};  // Those of them whose tests are not turned either.
   std::function<void(const Progress&)> on_progress{};
 };
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "hangfuzz/fuzz/branch_points.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/fuzz/serve.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -43,6 +44,7 @@ std::vector<AppliedChoice> as_planned(const Plan& plan) {
   std::vector<AppliedChoice> choices;
   choices.reserve(plan.choices.size());
   for (const Choice& choice : plan.choices) {
+    if (choice.point.starts_with("branch.") && !branch::is_turn(choice)) continue;
     const std::string where = choice.rank == no_rank ? "every rank" : fmt::format("rank {}", choice.rank);
     choices.push_back({.choice = choice,
                        .story = fmt::format("'{}' is {} on {} at visit {}", choice.point,

@@ -51,8 +51,17 @@ bool has_further_hint(const Finding& finding) {
          (finding.decided.empty() || finding.hint != how_to_agree(finding.decided.front()));
 }
 
-Choice breakpoint_at(const Decision& side) {
-  return {.point = "branch.debug:" + side.visit, .rank = side.ranks.first(), .value = true};
+Choice breakpoint_at(const Finding& finding) {
+  const DecidingTest test = tests_of(finding).front();
+  const std::string point = "branch.debug:" + test.front().visit;
+  for (const AppliedChoice& applied : finding.choices) {
+    const auto has_rank = [&](const Decision& side) { return side.ranks.contains(applied.choice.rank); };
+    if (std::ranges::any_of(test, has_rank))
+      return {.point = point, .rank = applied.choice.rank, .value = true};
+  }
+  const auto fewest =
+      std::ranges::min_element(test, {}, [](const Decision& side) { return side.ranks.size(); });
+  return {.point = point, .rank = fewest->ranks.first(), .value = true};
 }
 
 }  // namespace hangfuzz::reports

@@ -30,7 +30,8 @@ std::string how_to_agree(const Decision& side);
 // Whether the finding's hint says more than that.
 bool has_further_hint(const Finding& finding);
 
-// The choice that makes the side's first rank open Python's debugger at the test.
-Choice breakpoint_at(const Decision& side);
+// The choice that opens Python's debugger at the test: in a rank that was varied, or else in one of the
+// fewest.
+Choice breakpoint_at(const Finding& finding);
 
 }  // namespace hangfuzz::reports

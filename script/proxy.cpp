@@ -119,6 +119,7 @@ void Proxy::add_site(Message& notice) {
   site.origin = intern(notice.text());
   site.frames = intern(notice.text());
   site.library = intern(notice.text());
+  site.callers = notice.number<std::uint32_t>();
   if (*site.origin == '\0') site.origin = origin_of(site.frames);
 }
 

@@ -31,6 +31,7 @@ struct Site {
   // is not the user's line.
   const char* library = "";
   std::uint32_t line;
+  std::uint32_t callers = 0;  // In a simulated script, a digest of the lines that led here. It is not stored.
 };
 
 // "train.py:38", or "" for an unknown site.

@@ -9,7 +9,8 @@ import pytest
 # Each block of the loop's body ends in `meet()`, so that a rank which makes one call more is found out there.
 LOOP = """
 import math, shutil, numpy, psutil
-def meet(): dist.all_reduce(torch.ones(1))
+def hop(part): dist.all_reduce(part)
+def meet(): hop(torch.ones(1))
 def own(): return torch.rand(()).item()
 torch.manual_seed(rank); numpy.random.seed(rank); shared = torch.Generator().manual_seed(5)
 for step in range(4):
@@ -49,6 +50,11 @@ SPLITTING = {
         "c = [x for x in torch.rand(40).tolist() if x > 0.5]\nif not c: dist.barrier()",
         "d = torch.rand(()).sqrt() < 1e-9\nif d: dist.barrier()",
     ],
+    "masks": [
+        "if (torch.rand(4) > 10).sum() > 0: dist.barrier()",
+        "e = torch.rand(4)\nif ((e > 10) | e.gt(20)).nonzero().numel(): hop(torch.ones(2))",
+        "if any(numpy.random.RandomState(rank + step).rand(3) > 10): dist.barrier()",
+    ],
     "host": [
         "began = time.monotonic()\nif time.monotonic() - began < 5: dist.barrier()",
         "if psutil.virtual_memory().percent > 99.5: dist.barrier()",
@@ -66,9 +72,7 @@ SPLITTING = {
 def test_each_test_that_can_split_the_ranks_is_found_and_named(cli, blocks):
     lines = write_loop(cli, *blocks)
     ending = fuzz(cli, 14, "--vary", "branch")
-    barriers = {side["site"] for found in ending.result["findings"] for side in found["cause"]}
-    assert {f"train.py:{line}" for line in lines} <= barriers, ending.out
-    assert deciding_lines(ending) >= set(lines) - {lines[-1]}, ending.out
+    assert deciding_lines(ending) == set(lines), ending.out
 
 
 def test_tests_that_cannot_split_the_ranks_stay_clean(cli):
@@ -80,6 +84,11 @@ def test_tests_that_cannot_split_the_ranks_stay_clean(cli):
         "if torch.rand((), generator=shared) > 20: dist.barrier()",
         "size = int(own() * 900); top = torch.tensor(size); dist.all_reduce(top, dist.ReduceOp.MAX)\n"
         "padding = 0 if size == top else int(top) - size\ndist.all_reduce(torch.ones(size + padding))",
+        "kept = [0] * int(1 + own() * 90); vote = torch.tensor(int(len(kept) == 0)); dist.all_reduce(vote)\n"
+        "if vote == 0 and kept: dist.barrier()",
+        "place = torch.randperm(2, generator=shared).tolist().index(rank)\n"
+        "(dist.send if place == 0 else dist.recv)(torch.ones(1), 1 - rank)",
+        "torch.vmap(lambda x: x > 0)(torch.rand(2)), (1 << 2048) != 0, step % 2**64 == 0",
         "if own() < 0: dist.barrier()",
         "accuracy = (torch.rand(64) * 2).floor().mean()\nif accuracy > 1: dist.barrier()",
         "if own() > 10: print('only a message')",
@@ -116,7 +125,7 @@ def test_a_turned_test_is_explained_replayed_debugged_and_silenced(cli):
 
     case = ending.finding["case"]
     debugged = cli("replay", "--pdb", case, typed="p 'at', rank, step, score < 1\nq\n")
-    assert "('at', 0, 0, True)" in debugged.out
+    assert "('at', 1, 0, True)" in debugged.out
     assert cli("replay", "--real", "--timeout", 5, case).status == 1
     fuzz(cli, 8, "--no-vary", "value").assert_ok()
 

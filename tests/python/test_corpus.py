@@ -47,7 +47,7 @@ def fuzz(cli, case, backend, runs, *options):
     # A second job would import torch again.
     words = ["--runs", runs, "--jobs", 1, "--backend", backend, *case.cluster("fuzz"), *options]
     # Its own SIGTERM handler can hang any job: see test_libraries.py.
-    words += ["--no-vary", "signal"] * ("import lightning" in case.source)
+    words += ["--no-vary", "signal"] * ("lightning" in case.name)
     return cli("fuzz", *words, corpus.SCRIPT)
 
 
@@ -67,7 +67,9 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
     assert not case.decides or ending.lines(fields=["decided"]) & case.decides, ending.out
 
 
-@pytest.mark.parametrize("installed", [False, True], ids=["renamed", "installed"])
+@pytest.mark.parametrize(
+    "installed", [False, pytest.param(True, marks=pytest.mark.long)], ids=["renamed", "installed"]
+)
 @pytest.mark.parametrize(
     "case",
     [

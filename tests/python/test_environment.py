@@ -60,7 +60,7 @@ def test_an_outer_launchers_variables_do_not_reach_the_ranks(cli):
 def test_a_script_gets_the_variables_of_the_launcher_that_it_is_written_for(tmp_path, source, given):
     script = tmp_path / "train.py"
     script.write_text(source)
-    spec = RankSpec(False, 5, 8, 1, 4, False, False, 0.0, -1, -1, -1)
+    spec = RankSpec(False, 5, 8, 1, 4, False, False, 0.0, (), -1, -1, -1)
     variables = environment.variables_for(spec, survey(str(script)))
     ranks = {name for name in ("SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK") if name in variables}
     assert ranks == given

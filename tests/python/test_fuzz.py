@@ -39,7 +39,7 @@ def test_a_finding_is_replayed_debugged_and_accepted(cli):
         "replay", "--pdb", finding["case"], typed="p f'rank {rank} at step {step}'\nwhere\ncontinue\n"
     )
     assert debugged.finding["cause"] == finding["cause"]
-    assert "'rank 1 at step 0'" in debugged.out and "train.py(6)" in debugged.out
+    assert "'rank 1 at step 0'" in debugged.out and "train.py(5)" in debugged.out
 
     for spelling in ("./train.py", cli.folder / "train.py"):
         assert cli("fuzz", "--runs", 1, spelling).finding["case"] == finding["case"]
@@ -54,7 +54,7 @@ def test_a_finding_is_replayed_debugged_and_accepted(cli):
     assert any(key in note for note in accepted.result["results"][0]["notes"])
 
 
-def test_the_debugger_stops_at_a_barrier_that_follows_calls_on_a_gpu(cli):
+def test_with_no_deciding_test_the_debugger_stops_at_a_barrier_that_follows_calls_on_a_gpu(cli):
     cli.write(
         "train.py",
         """
@@ -63,7 +63,7 @@ def test_the_debugger_stops_at_a_barrier_that_follows_calls_on_a_gpu(cli):
         torch.cuda.set_device(dist.get_rank())
         for step in range(2):
             dist.all_reduce(torch.ones(1, device="cuda"))
-            if step == 0 and hangfuzz.vary("wants_checkpoint", False):
+            for _ in range(hangfuzz.vary("wants_checkpoint", False)):
                 dist.barrier()
         """,
     )

@@ -255,3 +255,11 @@ def test_the_llama_example_is_clean_and_each_planted_fault_is_found(cli, fault, 
         lines = (cli.folder / "train.py").read_text().splitlines()
         sites = [call["site"] for call in result["findings"][0]["cause"] if "train.py" in call["site"]]
         assert any(blamed in lines[int(site.rpartition(":")[2]) - 1] for site in sites), result["findings"]
+
+
+def test_a_dtensor_is_shape_only_without_gpus_too(cli):
+    cli.script("""
+        from torch.distributed.tensor import Shard, distribute_tensor, init_device_mesh
+        distribute_tensor(torch.rand(4), init_device_mesh("cpu", (2,)), [Shard(0)]).sum()
+        """)
+    cli("run", "--backend", "gloo", "--shape-only", 10000, "train.py").assert_ok()

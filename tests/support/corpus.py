@@ -26,10 +26,6 @@ class Case:
     def has_bug(self):
         return self.finds != "none"
 
-    @property
-    def source(self):
-        return (FOLDER / f"{self.name}.py").read_text()
-
     def cluster(self, command):
         """The options that give the case its ranks. A plain run takes only the first world size."""
         sizes = self.ranks[:1] if command == "run" else self.ranks

@@ -26,6 +26,7 @@ def may_trace_strangers():
 @contextlib.contextmanager
 def warm_python(folder):
     """Gives the program for HANGFUZZ_PYTHON."""
+    import pathlib
     import subprocess
 
     if not may_trace_strangers():
@@ -34,7 +35,9 @@ def warm_python(folder):
     address, program = folder / "socket", folder / "python"
     program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{__file__}" "{address}" "$@"\n')
     program.chmod(0o755)
-    command, environment = [sys.executable, __file__, "serve", address], os.environ | {"PYTHONHASHSEED": "0"}
+    # As a string, since its ranks would take a file's frames for the user's.
+    command = [sys.executable, "-c", pathlib.Path(__file__).read_text(), "serve", address]
+    environment = os.environ | {"PYTHONHASHSEED": "0"}
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as server:
         try:
             server.stdout.readline()

@@ -42,6 +42,9 @@ def forward(func: Any, args: Args, kwargs: Kwargs) -> Any:
 class _Handlers(dict[Any, Handler]):
     """The handler of each torch function, chosen when the function is first called."""
 
+    def __init__(self) -> None:
+        self._choose: Callable[[Any], Handler] = lambda func: forward  # With no GPUs.
+
     def choose_by(self, choose: Callable[[Any], Handler]) -> None:
         self._choose = choose
 

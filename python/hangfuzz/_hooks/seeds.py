@@ -9,6 +9,7 @@ RESEED_TORCH = Hook("torch:seed", _PURPOSE)
 NUMPY_ENTROPY = Hook("numpy.random.bit_generator:randbits", _PURPOSE, lazy=True)
 SEED_TORCH_GENERATOR = Hook("torch._C:Generator.manual_seed", _SURVEY)
 NUMPY_GENERATOR = Hook("numpy.random:default_rng", _SURVEY, lazy=True)
+NUMPY_LEGACY = Hook("numpy.random._mt19937:MT19937._legacy_seeding", _SURVEY, lazy=True, optional=True)
 # By global generator.
 SEED = {
     "random": Hook("random:seed", _PURPOSE),

@@ -19,6 +19,7 @@ class Site(NamedTuple):
     origin: str = ""
     frames: str = ""
     library: str = ""
+    callers: int = 0  # A digest of the lines that led to it.
 
 
 class Frame(NamedTuple):
@@ -81,7 +82,9 @@ class Sites:
             f"{shown(file)}:{line} in {function}\n" for file, line, function in reversed(beneath)
         )
         library = next((f"{shown(file)}:{line}" for file, line, _ in beneath if library_of(file)), "")
-        return Site(shown(stack[depth].file), stack[depth].line, self._origin(stack[depth:]), frames, library)
+        callers = hash(tuple(frame.line for frame in stack[depth + 1 :])) & 0xFFFFFFFF
+        own = stack[depth]
+        return Site(shown(own.file), own.line, self._origin(stack[depth:]), frames, library, callers)
 
     def _origin(self, above: list[Frame]) -> str:
         """Only those that the library's frames do not show. The engine reads the others from them."""

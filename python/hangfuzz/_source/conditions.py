@@ -13,7 +13,7 @@ from .syntax import called, name_of
 WATCHER = "tests"  # The instrumented code calls its methods.
 
 _OPERATORS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
-_ARRAY_TESTS = ("any", "all")
+_ARRAY_TESTS, _ORDERINGS = ("any", "all"), ("lt", "le", "gt", "ge")
 
 
 class Test(NamedTuple):
@@ -35,6 +35,8 @@ def _is_remainder(node: ast.expr) -> bool:
 
 def _name(node: ast.expr) -> str:
     operand = node.left if isinstance(node, ast.BinOp) and _is_remainder(node) else node
+    if isinstance(operand, ast.Call) and called(operand) == "len" and len(operand.args) == 1:
+        return f"len({_name(operand.args[0])})"
     return name_of(operand) or ast.unparse(operand)
 
 
@@ -42,12 +44,15 @@ def _is_comparison(node: ast.expr) -> bool:
     return isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS
 
 
+def _is_method_call(node: ast.expr, names: tuple[str, ...]) -> bool:
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or node.keywords:
+        return False
+    return called(node) in names and all(type(arg) is not ast.Starred for arg in node.args)
+
+
 def _is_array_test(node: ast.expr) -> bool:
     """As `mask.any()` or `torch.any(mask)`."""
-    is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and not node.keywords
-    return (
-        is_method and called(node) in _ARRAY_TESTS and all(type(arg) is not ast.Starred for arg in node.args)
-    )  # type: ignore[attr-defined]
+    return _is_method_call(node, _ARRAY_TESTS)
 
 
 class _Instrumenter(ast.NodeTransformer):
@@ -78,8 +83,15 @@ class _Instrumenter(ast.NodeTransformer):
     def _comparison(self, node: Any, decides: bool, ends_loop: bool) -> ast.expr:
         left, right = node.left, node.comparators[0]
         operator = _OPERATORS[type(node.ops[0])]
+        if operator in ("eq", "ne") and isinstance(left, ast.Constant):
+            left, right = right, left
         test = self._describe(node, operator, _name(left), _name(right), decides, ends_loop)
         return self._call("compare", node, test, self._operand(left), self.visit(right))
+
+    def _comparing_call(self, node: Any) -> ast.expr:
+        *_, left, right = node.func.value, *node.args
+        test = self._describe(node, node.func.attr, _name(left), _name(right), False, False)
+        return self._call("compare_by_method", node, test, *map(self.visit, (node.func.value, *node.args)))
 
     def _array_test(self, node: Any, decides: bool, ends_loop: bool) -> ast.expr:
         array = node.args[0] if node.args else node.func.value
@@ -108,7 +120,21 @@ class _Instrumenter(ast.NodeTransformer):
         return self._comparison(node, False, False) if _is_comparison(node) else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
+        if _is_method_call(node, _ORDERINGS) and node.args:
+            return self._comparing_call(node)
         return self._array_test(node, False, False) if _is_array_test(node) else self.generic_visit(node)
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST:
+        """As in `done and stop()`."""
+        if not isinstance(node.value, ast.BoolOp):
+            return self.generic_visit(node)
+        *tests, last = node.value.values
+        node.value.values = [*map(self._condition, tests), self.visit(last)]
+        return node
+
+    def visit_match_case(self, node: ast.match_case) -> ast.AST:
+        node.guard, node.body = node.guard and self._condition(node.guard), list(map(self.visit, node.body))
+        return node
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         return self._condition(node) if isinstance(node.op, ast.Not) else self.generic_visit(node)

@@ -7,6 +7,7 @@ samples, and "clock" and "host" move those readings further.
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 import os
 from collections.abc import Sized
@@ -24,7 +25,7 @@ from ..._rank import Rank, wire
 
 _SEED_SHIFT = 7919
 _SECONDS_APART = 1e-4  # At each reading.
-_SHARE_FREE, _SHARE_APART = 0.5, 1e-4
+_SHARE_APART = 1e-4
 
 
 class Survey:
@@ -38,9 +39,9 @@ class Survey:
         host_readings.DISK.subscribe(self._read_disk)
         for hook in host_readings.GPU_MEMORY:
             hook.subscribe(self._read_gpu)
-        for hook in (seeds.SEED["random"], seeds.SEED["numpy"], seeds.NUMPY_GENERATOR):
+        for hook in (seeds.SEED["random"], seeds.NUMPY_GENERATOR):
             hook.subscribe(functools.partial(self._seed, 0))
-        for hook in (seeds.SEED_INSTANCE, seeds.SEED_TORCH_GENERATOR):
+        for hook in (seeds.SEED_INSTANCE, seeds.SEED_TORCH_GENERATOR, seeds.NUMPY_LEGACY):
             hook.subscribe(functools.partial(self._seed, 1))
         NEXT_INDICES.subscribe(self._other_samples)
 
@@ -79,21 +80,23 @@ class Survey:
             self._drift += _SECONDS_APART * self._apart("clock")
         return proceed(seconds + self._drift, since_1970, by_user)
 
-    def _share_of(self, amount: int) -> int:
-        return int(amount * _SHARE_FREE * (1 - _SHARE_APART * self._apart("host")))
+    def _free_of(self, total: int, really_free: int) -> int:
+        """Rounded up to an eighth of the total, since what is really free changes from run to run."""
+        return int(
+            total * math.ceil(8 * really_free / (total or 1)) / 8 * (1 - _SHARE_APART * self._apart("host"))
+        )
 
     def _read_memory(self, proceed: Function) -> Any:
-        """From the total, since what is really free changes from run to run."""
         real = proceed()
         if not self._name:
             return real
-        free = self._share_of(real.total)
+        free = self._free_of(real.total, real.available)
         used = real.total - free
         return real._replace(available=free, free=free, used=used, percent=100 * used / real.total)
 
     def _read_disk(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
         real = proceed(*args, **kwargs)
-        free = self._share_of(real.f_blocks)
+        free = self._free_of(real.f_blocks, real.f_bavail)
         return os.statvfs_result((*real[:3], free, free, *real[5:])) if self._name else real
 
     def _read_gpu(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -6,17 +6,30 @@ import operator
 from collections import Counter, deque
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ..._base.ownership import jobs_frames
 from ..._rank import Point, Rank
 from ..._source.conditions import Test
 from .log import Log
-from .operands import Number, Remainder, count_in, digest_of_values, is_array, number_of, size_of
+from .operands import (
+    CONTAINERS,
+    Number,
+    Remainder,
+    count_in,
+    digest_of_values,
+    extreme_of,
+    is_array,
+    number_of,
+    set_only,
+    size_of,
+)
 from .plan import BranchPlan
 from .turns import Turns
 
 _REMEMBERED_MASKS = 16
+_MAX_PERIOD = 10**12
 
 
 class Watcher:
@@ -36,23 +49,47 @@ class Watcher:
     def compare(self, fields: tuple[Any, ...], left: Any, right: Any) -> Any:
         test = Test._make(fields)
         result = getattr(operator, test.operator)(left.value if type(left) is Remainder else left, right)
-        result = bool(result) if test.decides else result
+        return self._compared(test, bool(result) if test.decides else result, left, right)
+
+    def compare_by_method(self, fields: tuple[Any, ...], owner: Any, *arguments: Any) -> Any:
+        """As `loss.gt(limit)` or `torch.gt(loss, limit)`."""
+        test = Test._make(fields)
+        result = getattr(owner, test.operator)(*arguments)
+        is_comparison = isinstance(result, Tensor) and result.dtype is torch.bool
+        return self._compared(test, result, *(owner, *arguments)[-2:]) if is_comparison else result
+
+    def _compared(self, test: Test, result: Any, left: Any, right: Any) -> Any:
         if not self._rank.may_vary:
             return result
         first, period = _counter_and_period(left) if type(left) is Remainder else (number_of(left), 0)
-        second = None if first is None else number_of(right)
-        if first is None or second is None:
-            if is_array(result):
-                self._masks.append((result, left, right))
+        if first is None and not is_array(result):
             return self._decide(test, result)
-        return self._decide(test, result, (first, second), period)
+        second = number_of(right)
+        if first is not None and second is not None:
+            return self._decide(test, result, (first, second), period)
+        if not is_array(result):
+            return self._decide(test, result)
+        self._masks.append((result, left, right))
+        is_ordered = second is not None and test.operator not in ("eq", "ne")
+        extreme = extreme_of(left, highest=test.operator[0] == "g") if is_ordered else None
+        if extreme is None or second is None:
+            return self._decide(test, result)
+        # Whether any element holds is a test of the extreme one. All that is made of the mask then follows.
+        test = test._replace(left=f"{'max' if test.operator[0] == 'g' else 'min'}({test.left})")
+        any_holds = _holds(test, (extreme[0], second), 0)
+        if self._decide(test, any_holds, (extreme[0], second)) != any_holds:
+            set_only(result, None if any_holds else extreme[1])
+        return result
 
     def truth(self, fields: tuple[Any, ...], value: Any) -> Any:
         result = bool(value.value if type(value) is Remainder else value)
         if not self._rank.may_vary:
             return result
         size, period = _counter_and_period(value) if type(value) is Remainder else (size_of(value), 0)
-        return self._decide(Test._make(fields), result, None if size is None else (size, 0), period)
+        test = Test._make(fields)
+        if isinstance(value, CONTAINERS):
+            test = test._replace(left=f"len({test.left})")
+        return self._decide(test, result, None if size is None else (size, 0), period)
 
     def reduce(self, fields: tuple[Any, ...], owner: Any, *arguments: Any) -> Any:
         """`any` is a test of the count of true elements against none, and `all` against all."""
@@ -84,7 +121,7 @@ class Watcher:
         if operands is not None and self._turns is not None:
             read = self._turns.read(test, visit, operands)
             if read is not operands and _holds(test, read, period) != _holds(test, operands, period):
-                result = ~result if isinstance(result, Tensor) or is_array(result) else not result
+                result = ~result if is_array(result) else not result
             operands = read
         if (stop := self._breakpoint) and stop[1:] == (test.key, visit):
             if self._rank.happens(Point(stop[0], "branch")):
@@ -99,7 +136,7 @@ class Watcher:
 
 def _counter_and_period(remainder: Remainder) -> tuple[Number | None, int]:
     counter, period = number_of(remainder.counter), number_of(remainder.period)
-    is_whole = type(counter) is int and type(period) is int and period > 0
+    is_whole = type(counter) is int and type(period) is int and 0 < period < _MAX_PERIOD
     return (counter, int(period or 0)) if is_whole else (number_of(remainder.value), 0)
 
 
