@@ -56,7 +56,7 @@ SPLITTING = {
         "if any(numpy.random.RandomState(rank + step).rand(3) > 10): dist.barrier()",
     ],
     "host": [
-        "began = time.monotonic()\nif time.monotonic() - began < 5: dist.barrier()",
+        "began = time.monotonic()\nown()\nif time.monotonic() - began < 5: dist.barrier()",
         "if psutil.virtual_memory().percent > 99.5: dist.barrier()",
         "if shutil.disk_usage('.').free < 1000: dist.barrier()",
     ],

@@ -210,11 +210,11 @@ if time.time() - began < 60:
 """
     )
     ending = cli(
-        "fuzz", "--backend", "gloo", "--runs", 14, "--vary", "nan,value,eval,stream,time", "train.py"
+        "fuzz", "--backend", "gloo", "--runs", 18, "--vary", "nan,value,eval,stream,time", "train.py"
     )
     ending.assert_ok()
-    varied = {point["point"] for point in ending.result["coverage"]["points"] if point["varied"]}
-    assert varied == {
+    points = ending.result["coverage"]["points"]
+    assert {point["point"] for point in points if point["varied"] and point["kind"] != "branch"} == {
         "loss.nan",
         "loss.spike",
         "eval.worse",

@@ -59,9 +59,9 @@ for number in range(1, 10**9):
     assert printed(ending)["steps"] == [1, 2, 3] * 2
     assert ending.result["cut"] == ["the job was stopped after 3 steps (--steps)"]
     assert [(line["site"], line["holds"]) for line in ending.result["coverage"]["never_run"]] == [
-        ("train.py:29", "a test of the rank"),
         ("train.py:30", "a save"),
         ("train.py:31", "an evaluation"),
+        ("train.py:29", "a test of the rank"),
     ]
 
 

@@ -34,6 +34,7 @@ class Survey:
         self._name = ""
         self._number = 0
         self._drift = 0.0
+        self._last_reading: object = None
         self._has_told = False
         host_readings.MEMORY.subscribe(self._read_memory)
         host_readings.DISK.subscribe(self._read_disk)
@@ -75,9 +76,11 @@ class Survey:
         return (self._number + 1) * (1.5 if self._name in (survey, "clock and host") else 1)
 
     def _read_clock(self, proceed: Function, seconds: float, since_1970: bool, by_user: bool) -> Any:
-        caller = None if by_user else calling_frame()
-        if self._rank.may_vary and (by_user or (caller and is_jobs(caller.f_code.co_filename))):
-            self._drift += _SECONDS_APART * self._apart("clock")
+        caller = calling_frame()
+        if self._rank.may_vary and caller is not None and is_jobs(caller.f_code.co_filename):
+            last, self._last_reading = self._last_reading, (caller.f_code, caller.f_lineno)
+            if last != (caller.f_code, caller.f_lineno - 1):  # Or no work lies between the two.
+                self._drift += _SECONDS_APART * self._apart("clock")
         return proceed(seconds + self._drift, since_1970, by_user)
 
     def _free_of(self, total: int, really_free: int) -> int:
