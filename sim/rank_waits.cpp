@@ -94,6 +94,7 @@ void SimulatedRank::drain() {
 }
 
 bool SimulatedRank::block(Ticket ticket, Op op, std::optional<double> patience, const Site& site) {
+  if (patience) engine_->groups.note_own_timeout(*patience);
   return await({.op = op, .site = &site, .ticket = ticket}, patience);
 }
 

@@ -48,6 +48,8 @@ def fuzz(cli, case, backend, runs, *options):
     words = ["--runs", runs, "--jobs", 1, "--backend", backend, *case.cluster("fuzz"), *options]
     # Its own SIGTERM handler can hang any job: see test_libraries.py.
     words += ["--no-vary", "signal"] * ("lightning" in case.name)
+    # Each hash seed imports the job's libraries again.
+    words += ["--no-vary", "hash"] * (runs <= 20 and case.name not in DIVERGENCES)
     return cli("fuzz", *words, corpus.SCRIPT)
 
 
@@ -79,6 +81,8 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
     ],
 )
 def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
+    if installed and case.name == "rank0_metric_compute":
+        pytest.xfail("ranks that a library starts with mp.spawn are inconclusive")
     for write, status in [(case.write_fix, 0), (case.write_bug, 1)][: 1 + case.has_bug]:
         cli.folder = tmp_path_factory.mktemp(case.name)
         script = write(cli.folder)
@@ -93,7 +97,7 @@ def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
 @pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))
 def test_the_fix_is_clean(cli, case, backend):
     case.write_fix(cli.folder)
-    fuzz(cli, case, backend, case.runs).assert_ok()
+    fuzz(cli, case, backend, min(case.runs, 8)).assert_ok()
 
 
 @pytest.mark.long

@@ -128,6 +128,16 @@ def test_a_calls_own_timeout_is_not_taken_for_the_groups(cli, late, limit, statu
     assert (ending.status, message in ending.out + ending.err) == (status, True), ending.out + ending.err
 
 
+def test_no_injected_delay_trips_a_calls_own_timeout(cli):
+    cli.script("""
+        import datetime
+        work = dist.all_reduce(torch.ones(1), async_op=True)
+        dist.monitored_barrier(timeout=datetime.timedelta(seconds=5))
+        work.wait()
+        """)
+    cli("fuzz", "--backend", "gloo", "--runs", 8, "--vary", "slow", "train.py").assert_ok()
+
+
 def test_lightnings_prepare_data_and_fabrics_rank_zero_first_are_clean(cli):
     ending = cli(
         "fuzz", "--runs", 4, "--no-vary", "signal", Path(__file__).parent / "libraries/rank_zero_first.py"

@@ -46,6 +46,7 @@ def on_real_gloo(folder, script, *arguments):
     return losses_in(subprocess.check_output(command, cwd=folder, env=environment, text=True))
 
 
+@pytest.mark.long
 def test_torchs_wrappers_give_real_gloos_losses(cli):
     losses = simulated(cli, "wrappers.py")
     real = on_real_gloo(cli.folder, "wrappers.py", "ddp", "fsdp2")
@@ -59,6 +60,23 @@ def test_lightnings_sigterm_handler_broadcasts_and_hangs_real_gloo_too(cli):
     ending = cli("fuzz", "--backend", "gloo", "--runs", 2, "--vary", "signal", SCRIPTS / "with_lightning.py")
     assert any("signal_connector.py" in side["library_site"] for side in ending.finding["cause"])
     assert cli("replay", "--real", "--timeout", 15, ending.finding["case"]).status == 1
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "words",
+    [
+        "-n 2 --no-vary signal with_lightning.py",
+        "-n 2 with_trainer.py",
+        "-n 2 with_accelerate.py",
+        "-n 2 mesh_training.py 1",
+        "-n 4 mesh_training.py 2",
+    ],
+)
+def test_a_correct_job_is_clean_in_100_runs(cli, words):
+    cli(
+        "fuzz", "--runs", 100, *(SCRIPTS / word if ".py" in word else word for word in words.split())
+    ).assert_ok()
 
 
 def test_what_only_gpus_can_run(cli):
