@@ -69,7 +69,9 @@ class Groups {
   [[nodiscard]] bool names_collide() const { return names_collide_; }
   [[nodiscard]] double shortest_timeout() const { return shortest_timeout_; }
   // An injected delay must not trip a call's own timeout either.
-  void note_own_timeout(double seconds) { shortest_timeout_ = std::min(shortest_timeout_, seconds); }
+  void note_own_timeout(double seconds) {
+    if (seconds > 0) shortest_timeout_ = std::min(shortest_timeout_, seconds);
+  }
 
  private:
   using Name = std::pair<std::string, Backend>;

@@ -74,6 +74,7 @@ void SimulatedRank::store_wait(std::string_view key, const Site& site) {
 }
 
 bool SimulatedRank::store_wait_for(std::string_view key, double patience, const Site& site) {
+  engine_->groups.note_own_timeout(patience);
   return await_key(key, patience, site);
 }
 
