@@ -94,7 +94,7 @@ void add_simulation_options(CLI::App& command, Options& options) {
               "CPU time that a C++ rank may use between calls (default: 10)");
   add_seconds(command, "--patience", options.patience,
               "Time that a script's rank may take between calls (default: 600)");
-  command.add_flag("--no-sandbox", options.no_sandbox, "Let a script change your files");
+  command.add_flag("--no-sandbox", options.no_sandbox, "Let the job change your files");
   command.add_flag("--allow-network", options.allow_network, "Let a script connect to other machines");
 }
 

@@ -19,6 +19,7 @@ struct CheckOptions {
   std::uint64_t runs = 0;
   std::uint64_t seed = 1;
   Parameters parameters{};
+  bool sandbox = true;  // Without it the loop's runs change the real files, and see each other's.
 };
 
 namespace detail {

@@ -157,6 +157,7 @@ fuzz::Target make_target(const Options& options, const Job& job) {
                                   : find_loop(job),
                       .job = job,
                       .settings = {.cases = options.cases,
+                                   .sandbox = !options.no_sandbox,
                                    .max_calls = options.max_calls,
                                    .stall_seconds = options.stall_seconds,
                                    .seed = options.seed,

@@ -26,6 +26,7 @@ struct Settings {
   // For every run.
   std::filesystem::path cases = ".hangfuzz/cases";  // Empty: cases are neither saved nor tried.
   bool show_output = false;                         // Let through what the ranks print.
+  bool sandbox = true;                              // Keep a C++ loop from the user's files.
   bool keep_trace = false;                          // Keep the record of a run even if it is large.
   std::size_t window = 0;                           // Calls per rank in that record. 0: as many as is cheap.
   std::uint64_t max_calls = 0;                      // See sim::RunOptions.

@@ -68,8 +68,10 @@ void Worker::send(const std::string& request) {
   if (!child_) {
     journal_ = Journal::create();
     point_names_.clear();
-    child_ = std::make_unique<Child>([this](Channel& channel) { serve(*target_, *journal_, channel); },
-                                     target_->settings.show_output);
+    sandbox_.open();
+    child_ =
+        std::make_unique<Child>([this](Channel& channel) { serve(sandbox_.enter(), *journal_, channel); },
+                                target_->settings.show_output);
   }
   last_beat_ = {0, no_rank};
   child_->channel().send(request);
@@ -106,6 +108,7 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
 
 // Call it only while the child is idle or dead.
 void Worker::harvest() {
+  sandbox_.add_notes(totals_->notes);
   totals_->runs += journal_->runs.exchange(0);
   totals_->calls += journal_->calls.exchange(0);
   totals_->trace_hash += std::exchange(journal_->trace_hash, 0);

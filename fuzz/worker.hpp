@@ -12,6 +12,7 @@
 #include "hangfuzz/fuzz/blocks.hpp"
 #include "hangfuzz/fuzz/child.hpp"
 #include "hangfuzz/fuzz/journal.hpp"
+#include "hangfuzz/fuzz/loop_sandbox.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/totals.hpp"
 
@@ -75,6 +76,7 @@ class Worker {
   const Target* target_;
   Totals* totals_;
   std::unique_ptr<Journal, Journal::Unmap> journal_;
+  LoopSandbox sandbox_{*target_};
   std::unique_ptr<Child> child_;
   std::vector<std::string> point_names_;
   std::optional<Block> block_;

@@ -2,12 +2,17 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "hangfuzz/loop/rank.hpp"
 
 namespace hangfuzz {
+
+namespace detail {
+class RunFiles;
+}
 
 // Public: what a loop declares about itself. Name the fields in this order.
 struct LoopOptions {
@@ -31,6 +36,8 @@ struct Loop {
   bool external = false;
   // Not public. Set if the body shortens the job's epochs: the same job, not cut at all.
   std::function<void(Rank&)> uncut_body{};
+  // Not public. Set in a process that is inside the sandbox.
+  std::shared_ptr<detail::RunFiles> files{};
 };
 
 // Every HANGFUZZ_LOOP of the program, by name. Throws BadInput if two have the same.

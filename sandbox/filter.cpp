@@ -78,18 +78,13 @@ std::vector<sock_filter> build_program() {
   return program.code;
 }
 
-// Runs after fork, so it makes system calls only. Returns an errno.
-int try_filter(std::span<const sock_filter> code) {
-  const sock_fprog program{
-      static_cast<unsigned short>(code.size()),
-      const_cast<sock_filter*>(code.data())};  // NOLINT(cppcoreguidelines-pro-type-const-cast)
-  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) return errno;
-  const long listener =
-      syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
+// Returns an errno.
+int try_filter() {
+  const int listener = install_filter();
   if (listener < 0) return errno;
   seccomp_notif_addfd for_nobody{};
   for_nobody.srcfd = static_cast<std::uint32_t>(listener);
-  ioctl(static_cast<int>(listener), SECCOMP_IOCTL_NOTIF_ADDFD, &for_nobody);
+  ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &for_nobody);
   return errno == ENOENT ? 0 : errno;
 }
 
@@ -100,8 +95,19 @@ std::span<const sock_filter> filter_program() {
   return code;
 }
 
-void check_kernel_support() {
+int install_filter() {
   const auto code = filter_program();
+  const sock_fprog program{
+      static_cast<unsigned short>(code.size()),
+      const_cast<sock_filter*>(code.data())};  // NOLINT(cppcoreguidelines-pro-type-const-cast)
+  if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0) return -1;
+  // Before Linux 5.16 a filter also switches off some of the CPU's speculation, unless it is told not to.
+  constexpr unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+  return static_cast<int>(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program));
+}
+
+void check_kernel_support() {
+  std::ignore = filter_program();  // Built before the fork.
   std::array<int, 2> ends{};
   checked(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()));
   const Descriptor ours{ends[0]};
@@ -110,7 +116,7 @@ void check_kernel_support() {
   const pid_t child = checked(fork());
   if (child == 0) {
     close(ours.get());
-    error = try_filter(code);
+    error = try_filter();
     send(childs.get(), &error, sizeof error, MSG_NOSIGNAL);
     recv(childs.get(), &error, sizeof error, 0);
     _exit(0);

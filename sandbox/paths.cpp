@@ -22,8 +22,12 @@ bool only_the_kernel_can_follow(const std::string& link, const std::string& targ
 
 class Walk {
  public:
-  Walk(Overlay& overlay, const Caller& caller, std::string path)
-      : overlay_{overlay}, caller_{caller}, rest_{std::move(path)}, trail_{overlay.root()} {}
+  Walk(Overlay& overlay, const Caller& caller, std::string path, std::string& reached)
+      : overlay_{overlay},
+        caller_{caller},
+        reached_{reached},
+        rest_{std::move(path)},
+        trail_{overlay.root()} {}
 
   Found to_the_end(LastLink last_link) && {
     for (std::string name = next_name(); !name.empty(); name = next_name()) {
@@ -35,12 +39,14 @@ class Walk {
       if (found_.ends_in_dots) continue;
 
       trail_.push_back(overlay_.child(trail_.back(), name));
+      reached_ = trail_.back().path;
       const bool is_last = rest_.find_first_not_of('/', position_) == std::string::npos;
       found_.names_directory = is_last && position_ < rest_.size();
       const bool follow = !is_last || found_.names_directory || last_link == LastLink::follow;
       if (trail_.back().type == S_IFLNK && follow) follow_link();
     }
     found_.entry = trail_.back();
+    reached_ = found_.entry.path;
     found_.parent = trail_[trail_.size() > 1 ? trail_.size() - 2 : 0];
     if (found_.names_directory && found_.entry.exists() && !found_.entry.is_directory()) fail(ENOTDIR);
     return std::move(found_);
@@ -70,6 +76,7 @@ class Walk {
 
   Overlay& overlay_;
   const Caller& caller_;
+  std::string& reached_;
   std::string rest_;
   std::size_t position_ = 0;
   std::vector<Entry> trail_;
@@ -85,8 +92,9 @@ const Entry& Found::existing() const {
 }
 
 Found Paths::find(const Caller& caller, int directory_fd, const std::string& path, LastLink last_link) {
+  reached_.clear();
   if (path.empty()) fail(ENOENT);
-  if (path.starts_with('/')) return Walk{overlay_, caller, path}.to_the_end(last_link);
+  if (path.starts_with('/')) return Walk{overlay_, caller, path, reached_}.to_the_end(last_link);
 
   const bool from_cwd = directory_fd == AT_FDCWD;
   const Remembered remembered = from_cwd ? remembered_directory(caller) : std::nullopt;
@@ -94,7 +102,7 @@ Found Paths::find(const Caller& caller, int directory_fd, const std::string& pat
   const std::string real = remembered ? *remembered : link_target(link);
   if (!real.starts_with('/')) fail(ENOTDIR);
   const std::string start = overlay_.path_of(real);
-  Found found = Walk{overlay_, caller, joined(start, path)}.to_the_end(last_link);
+  Found found = Walk{overlay_, caller, joined(start, path), reached_}.to_the_end(last_link);
   if (remembered || start != real) found.same_route = false;
   return found;
 }

@@ -32,6 +32,9 @@ class Paths {
   [[nodiscard]] Found find(const Caller& caller, int directory_fd, const std::string& path,
                            LastLink last_link);
 
+  // Where the latest `find` ended, or the part of its path at which it failed.
+  [[nodiscard]] const std::string& reached() const { return reached_; }
+
   // The kernel cannot enter a directory that only the run has, so we remember who is in one.
   void enter_directory(const Caller& caller, const Found& found);
   [[nodiscard]] std::optional<std::string> remembered_directory(const Caller& caller);
@@ -41,6 +44,7 @@ class Paths {
   [[nodiscard]] Remembered remembered_for(pid_t process);
 
   Overlay& overlay_;
+  std::string reached_;
   std::unordered_map<pid_t, Remembered> working_directories_;
 };
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "hangfuzz/sandbox/history.hpp"
 #include "hangfuzz/sandbox/overlay.hpp"
 #include "hangfuzz/sandbox/paths.hpp"
 
@@ -28,7 +29,23 @@ struct Run {
     if (!unsupported && overlay.is_full()) note_no_room();
   }
 
+  void note_write(pid_t thread, const Entry& entry) {
+    if (!history) {
+      written[thread].insert(entry.path);
+    } else if (entry.type != S_IFCHR) {
+      history->note_write(entry.path);
+    }
+  }
+  void count_call() {
+    if (!history) return;
+    Activity& activity = history->activity();
+    ++activity.calls;
+    activity.changed_files = !overlay.is_untouched();
+    activity.was_refused = unsupported.has_value();
+  }
+
   Overlay overlay;
+  std::optional<History> history;  // Of a Guest's run.
   Paths paths{overlay};
   std::optional<std::string> unsupported;
   std::map<pid_t, std::set<std::string>> written;       // By thread: see Supervisor::take_written.

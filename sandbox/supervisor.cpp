@@ -4,13 +4,13 @@
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <future>
 #include <mutex>
 #include <sstream>
 #include <thread>
@@ -20,6 +20,7 @@
 #include "hangfuzz/sandbox/image.hpp"
 #include "hangfuzz/sandbox/network.hpp"
 #include "hangfuzz/sandbox/scratch.hpp"
+#include "hangfuzz/sandbox/sockets.hpp"
 #include "hangfuzz/sandbox/syscalls.hpp"
 
 namespace hangfuzz::sandbox {
@@ -29,13 +30,10 @@ namespace {
 constexpr unsigned long set_listener_flags = SECCOMP_IOW(4, std::uint64_t);
 constexpr unsigned long wake_up_synchronously = 1;
 
-// The name is abstract, so no file is left behind.
 Descriptor listen_at(const std::string& name) {
   Descriptor door{socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-  sockaddr_un address{};
-  address.sun_family = AF_UNIX;
-  const auto size = offsetof(sockaddr_un, sun_path) + 1 + name.copy(&address.sun_path[1], name.size());
-  checked(bind(door.get(), reinterpret_cast<const sockaddr*>(&address), static_cast<socklen_t>(size)));
+  const AbstractAddress address{name};
+  checked(bind(door.get(), address.get(), address.size()));
   checked(listen(door.get(), SOMAXCONN));
   return door;
 }
@@ -83,6 +81,7 @@ void serve_one_call(Run& run, const Perimeter& perimeter, int listener) {
     response.error = -error.code().value();
     if (means_no_room(error.code().value())) run.note_no_room();
   }
+  run.count_call();
   ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
 
@@ -115,8 +114,13 @@ class Supervisor::Server {
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);  // Signals are for the program's own threads.
-    thread_ = std::thread{[this] { serve(); }};
+    thread_ = std::thread{[this] {
+      started_.set_value();
+      serve();
+    }};
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    started_.get_future()
+        .wait();  // A fork may follow, and must not copy a lock that the thread's start holds.
   }
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
@@ -127,11 +131,12 @@ class Supervisor::Server {
 
   [[nodiscard]] std::string address() const { return name_ + " " + clock_.path(); }
 
+  [[nodiscard]] const std::string& door() const { return name_; }
+  [[nodiscard]] const Activity& activity() const { return *activity_; }
+
   void begin_run() {
     const std::scoped_lock lock{mutex_};
-    run_.reset();
-    clock_.reset();
-    run_ = std::make_unique<Run>(joined(scratch_.path(), "run"), libraries_, &clock_);
+    replace_run();
   }
 
   void set_time(double seconds) {
@@ -155,6 +160,12 @@ class Supervisor::Server {
     Perimeter perimeter;
     std::unique_ptr<Run> imports{};  // Its view while the founder imports libraries.
   };
+
+  void replace_run() {
+    run_.reset();
+    clock_.reset();
+    run_ = std::make_unique<Run>(joined(scratch_.path(), "run"), libraries_, &clock_);
+  }
 
   void serve() {
     for (;;) {
@@ -204,6 +215,12 @@ class Supervisor::Server {
       families_.emplace(fd, Family{*std::move(listener), process, Perimeter{words}});
     } else if (words == "destinations") {
       for (const std::string& line : std::exchange(run_->destinations[process], {})) reply += line + '\n';
+    } else if (words == "begin_run") {
+      replace_run();
+      run_->history.emplace(*activity_);
+    } else if (words == "unsupported") {
+      run_->check_room();
+      reply += run_->unsupported.value_or("");
     } else if (words == "date_writes") {
       run_->overlay.times().catch_up();
     } else {
@@ -263,12 +280,14 @@ class Supervisor::Server {
   Descriptor door_ = listen_at(name_);
 
   JobClock clock_;
+  std::shared_ptr<Activity> activity_ = Activity::create();
 
   std::mutex mutex_;  // Guards the next four.
   LibraryFiles libraries_{joined(scratch_.path(), "libraries")};
   std::unique_ptr<Run> run_;
   std::unordered_map<int, Descriptor> guests_;
   std::unordered_map<int, Family> families_;  // By listener.
+  std::promise<void> started_;
   std::thread thread_;
 };
 
@@ -284,6 +303,10 @@ Supervisor::Supervisor() {
 Supervisor::~Supervisor() = default;
 
 std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->address(); }
+
+const std::string& Supervisor::door() const { return server_->door(); }
+
+const Activity& Supervisor::activity() const { return server_->activity(); }
 
 void Supervisor::begin_run() { server_->begin_run(); }
 

@@ -12,6 +12,7 @@
 namespace hangfuzz::sandbox {
 
 class Image;
+struct Activity;
 
 // This machine cannot keep a run from changing the user's files.
 class Unavailable : public std::runtime_error {
@@ -22,8 +23,8 @@ class Unavailable : public std::runtime_error {
 // Gives each run a private view of the file system, in which it may change anything, and keeps it
 // from the network (see Perimeter).
 //
-// A process joins the current run by calling `hangfuzz._sandbox.enter()`. From then on the kernel
-// stops it, and its descendants, at every system call that names a file, and a thread of this
+// A process joins the current run by calling `hangfuzz._sandbox.enter()`, or as a Guest. From then on
+// the kernel stops it, and its descendants, at every system call that names a file, and a thread of this
 // object serves the call. That takes no privilege and no namespace, and covers code that bypasses
 // libc. The processes must descend from this one, or we may not read their memory. Once the
 // supervisor is gone, all those calls fail. It guards against accidents, not against an attacker.
@@ -39,6 +40,9 @@ class Supervisor {
 
   // "NAME=value", by which `enter()` finds this supervisor.
   [[nodiscard]] std::string environment() const;
+  // For a Guest, whose runs alone are counted.
+  [[nodiscard]] const std::string& door() const;
+  [[nodiscard]] const Activity& activity() const;
   // Forgets every change so far. The processes that are left join the new run.
   void begin_run();
   // The engine's virtual time, by which files are dated from here on.

@@ -53,6 +53,19 @@ Found find(Run& run, const Caller& caller, const Name& name) {
   return find(run, caller, name, path_in(caller, name));
 }
 
+// Call it for a call that changes nothing. A path that leads nowhere has been looked for all the same.
+void note_look(Run& run, const Caller& caller, const Name& name) {
+  if (!run.history) return;
+  const std::string path = path_in(caller, name);
+  if (path.empty()) return;
+  try {
+    std::ignore = run.paths.find(caller, name.directory, path, LastLink::follow);
+  } catch (const std::system_error& error) {
+    if (error.code().value() != ENOENT) return;
+  }
+  run.history->note_look(run.paths.reached());
+}
+
 bool belongs_to_kernel(const Entry& entry) {
   return is_below(entry.real, "/proc") || is_below(entry.real, "/sys");
 }
@@ -68,6 +81,7 @@ bool needs_listing(const Entry& entry) { return entry.is_directory() && entry.re
 // Serves a call that changes nothing; `ask` is given the file's place on disk.
 template <typename Ask>
 Reply inspect(Run& run, const Caller& caller, const Name& name, Ask ask) {
+  note_look(run, caller, name);
   if (run.overlay.is_untouched()) return leave_to_kernel;
   const Found found = find(run, caller, name);
   if (found.is_plain()) return leave_to_kernel;
@@ -83,6 +97,7 @@ struct Described {
 
 // Nothing if the kernel's own answer is right.
 std::optional<Described> look_at(Run& run, const Caller& caller, const Name& name) {
+  note_look(run, caller, name);
   const bool is_dated = run.overlay.times().is_virtual();
   if (!is_dated && run.overlay.is_untouched()) return std::nullopt;
   const std::string path = path_in(caller, name);
@@ -188,6 +203,7 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
   if ((flags & O_TMPFILE) == O_TMPFILE) fail(EOPNOTSUPP);  // Its users all fall back on a named file.
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || (flags & O_TRUNC) != 0;
   const bool creates = (flags & O_CREAT) != 0;
+  if (!writes && !creates) note_look(run, caller, {directory, path});
   if (!writes && !creates && run.overlay.is_untouched()) return leave_to_kernel;
 
   const bool must_be_new = creates && (flags & O_EXCL) != 0;
@@ -195,7 +211,7 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
       find(run, caller, {directory, path, must_be_new || (flags & O_NOFOLLOW) != 0 ? no_follow : 0});
   const auto give = [&](const Descriptor& file) { return caller.give(file, (flags & O_CLOEXEC) != 0); };
   if (creates && found.names_directory) fail(EISDIR);
-  if (writes && (flags & O_APPEND) == 0) run.written[caller.thread()].insert(found.entry.path);
+  if (writes && (flags & O_APPEND) == 0) run.note_write(caller.thread(), found.entry);
   if (must_be_new || (creates && !found.entry.exists()))
     return give(create_file(run, caller, found, flags, mode));
 
@@ -209,6 +225,7 @@ Reply serve_open(Run& run, const Caller& caller, int directory, Address path, in
     return give(open_existing(own.real, flags));
   }
   if (found.is_plain()) return leave_to_kernel;
+  if (run.history && entry.type == S_IFREG) ++run.history->activity().own_reads;
   // A link cannot be opened for reading. libc's lchmod opens one only to give this very answer.
   if (is_path_alone && entry.type == S_IFLNK && (flags & O_DIRECTORY) == 0) fail(EOPNOTSUPP);
   return give(open_existing(needs_listing(entry) ? run.overlay.listing(entry) : entry.real, flags));
@@ -266,7 +283,7 @@ Reply serve_rename(Run& run, const Caller& caller, const Name& from, const Name&
   if (!source.existing().is_directory() && target.names_directory) fail(ENOTDIR);
   if (flags != 0 && target.entry.exists()) fail(EEXIST);
   run.overlay.rename(source.parent, source.entry, target.parent, target.entry);
-  run.written[caller.thread()].insert(target.entry.path);
+  run.note_write(caller.thread(), target.entry);
   return 0;
 }
 

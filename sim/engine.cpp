@@ -53,7 +53,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
   world_size = size;
   launch_queue = launch_queue_for(size);
-  calls = idle_steps = 0;
+  calls = idle_steps = next_review_ = 0;
   last_check_ = 0;
   earliest_deadline_ = never;
   store.clear();
@@ -76,6 +76,8 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   if (is_restart) {
     chooser.repeat_shared_points();
   } else {
+    if (loop.files) loop.files->begin_run();
+    restarts.begin_run();
     chooser.reset(plan, options.survey_points);
     options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
     notes.clear();
@@ -111,6 +113,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
 void Engine::run(const Plan& plan, const RunOptions& run_options) {
   reset(plan, run_options, false);
   drive();
+  if (loop.files) restarts.offer_to_rerun();
   while (start_again) {
     end();
     reset(plan, run_options, start_again->is_restart);
@@ -171,6 +174,19 @@ bool Engine::times_out_before(double time) {
   for (const auto& rank : ranks())
     earliest_deadline_ = std::min(earliest_deadline_, rank->store_deadline().value_or(never));
   return time > earliest_deadline_;
+}
+
+bool Engine::all_have_finished() const {
+  return std::ranges::all_of(ranks(), [](const auto& rank) { return rank->state() == HostState::finished; });
+}
+
+// What must be looked at now and then, but not at each call.
+void Engine::review(int rank, const Site& site) {
+  if (calls > options.max_calls) return never_ends(rank, site);
+  next_review_ = options.max_calls;
+  if (!loop.files) return;
+  next_review_ = std::min(next_review_, calls + Restarts::quiet_calls * world_size);
+  restarts.offer_to_kill(site);
 }
 
 void Engine::count_step(int rank, const Site& site) {

@@ -12,6 +12,7 @@
 #include "hangfuzz/sim/groups.hpp"
 #include "hangfuzz/sim/matcher.hpp"
 #include "hangfuzz/sim/races.hpp"
+#include "hangfuzz/sim/restarts.hpp"
 #include "hangfuzz/sim/simulated_rank.hpp"
 #include "hangfuzz/trace/divergence.hpp"
 
@@ -35,8 +36,8 @@ struct Engine {
   void count_call(int rank, const Site& site) {
     idle_steps = 0;
     options.heartbeat->beats.store(++beats, std::memory_order_relaxed);
-    if (++calls > options.max_calls) [[unlikely]]
-      never_ends(rank, site);
+    if (++calls > next_review_) [[unlikely]]
+      review(rank, site);
   }
   void count_step(int rank, const Site& site);
   // Ends the run as inconclusive. Only the first reason is kept.
@@ -46,6 +47,8 @@ struct Engine {
     return {all_ranks.data(), world_size};
   }
 
+  [[nodiscard]] bool all_have_finished() const;
+
   Loop loop;
   Job job;
   Parameters parameters;
@@ -53,6 +56,7 @@ struct Engine {
   Streams streams{scheduler};
   Matcher matcher{streams};
   Races races{scheduler};
+  Restarts restarts{*this};
   Groups groups;
   Chooser chooser;
   std::vector<std::unique_ptr<SimulatedRank>> all_ranks;  // Kept from run to run, so there may be spares.
@@ -90,12 +94,14 @@ struct Engine {
  private:
   void reset(const Plan& plan, const RunOptions& run_options, bool is_restart);
   void drive();
+  void review(int rank, const Site& site);
   void never_ends(int rank, const Site& site);
   bool let_a_host_run_ahead();
   bool go_past_cut();
   bool times_out_before(double time);
 
   Heartbeat own_heartbeat_;
+  std::uint64_t next_review_ = 0;  // In calls.
   double last_check_ = 0;
   double earliest_deadline_ = 0;
 };

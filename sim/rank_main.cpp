@@ -70,8 +70,8 @@ void SimulatedRank::crash(std::string error, const Site& site, RankError::About 
   state_ = HostState::crashed;
   error_ = std::move(error);
   if (site.known()) exit_site_ = site;
-  handled_a_fault_ = about == RankError::About::expected ||
-                     (about == RankError::About::other && engine_->chooser.applied_a_fault());
+  const bool has_reason = engine_->chooser.applied_a_fault() || engine_->restarts.may_be_refusing();
+  handled_a_fault_ = about == RankError::About::expected || (about == RankError::About::other && has_reason);
 }
 
 void SimulatedRank::set_exit(const Site& site, std::string detail) {
@@ -125,7 +125,8 @@ void SimulatedRank::report_replica(detail::Replica replica) {
 Value SimulatedRank::vary(const Point& point, const Offer& offer, const Site& site) {
   engine_->count_step(placement_.rank, site);
   const Value value = engine_->chooser.visit(point, placement_.rank, offer, site, call_sum_);
-  if (value != offer.real) engine_->options.heartbeat->fault_applied = engine_->chooser.applied_a_fault();
+  if (value != offer.real && engine_->chooser.applied_a_fault())
+    engine_->options.heartbeat->fault_applied = true;
   visits_hash_ = mix(visits_hash_ + site.line, std::bit_cast<std::uint64_t>(as_number(value)));
   return value;
 }

@@ -81,10 +81,8 @@ void judge(Engine& engine, Outcome& outcome) {
   // These are certain, whatever else kept the run from going on.
   const bool proven = engine.matcher.saw_disagreement() || engine.groups.names_collide() ||
                       any_rank(engine, HostState::crashed);
-  const auto has_finished = [](const auto& rank) { return rank->state() == HostState::finished; };
-  const bool finished =
-      !proven && !engine.matcher.has_open_meetings() &&
-      (engine.cut_ranks == engine.world_size || std::ranges::all_of(engine.ranks(), has_finished));
+  const bool finished = !proven && !engine.matcher.has_open_meetings() &&
+                        (engine.cut_ranks == engine.world_size || engine.all_have_finished());
   std::shared_ptr<const Trace> trace;
   if (!finished || engine.options.keep_trace) trace = std::make_shared<const Trace>(snapshot(engine));
   if (engine.options.keep_trace) outcome.trace = trace;
@@ -131,11 +129,14 @@ void sum_up(Engine& engine, Outcome& outcome) {
   outcome.lines = std::move(engine.lines);
   engine.chooser.enter_delays(max_calls);
   engine.chooser.report(outcome, detail::longest_delay(engine.groups.shortest_timeout()));
+  const bool wrote_files = engine.loop.files && engine.loop.files->counts().changed;
   for (PointVisits& point : outcome.points) {
     point.ends_at_cut = engine.cut_ranks != 0;
-    if (point.name == detail::points::slow_rank.name) point.unobserved = !engine.time_observed;
+    if (point.name == detail::points::slow_rank.name)
+      point.unobserved = !engine.time_observed && !wrote_files;
     // Where the engine sees all that ranks share, pauses stand for their order.
-    if (point.name == detail::points::run_order.name) point.unobserved = !engine.loop.external;
+    if (point.name == detail::points::run_order.name)
+      point.unobserved = !engine.loop.external && !wrote_files;
   }
   for (const std::string& point : engine.retracted) {
     std::erase_if(outcome.points, [&](const PointVisits& visits) { return visits.name == point; });
@@ -173,6 +174,8 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
   }
   engine.end();
   if (engine.bad_input) std::rethrow_exception(engine.bad_input);
+  if (outcome.finding && engine.loop.files && engine.instead_of_finding.empty())
+    engine.instead_of_finding = engine.loop.files->unsupported().value_or("");
   if (outcome.finding && !engine.instead_of_finding.empty()) {
     Finding& finding = *outcome.finding;
     finding.notes.push_back("what followed may be hangfuzz's doing: " + finding.summary);

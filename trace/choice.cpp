@@ -23,7 +23,7 @@ constexpr std::array kinds{
     VariationKind{"sample", "a sample that cannot be read, where the script catches that", true},
     VariationKind{"time", "how long a step takes, and where a time limit falls between the ranks", true},
     VariationKind{"signal", "SIGTERM reaches the ranks at different steps, where a script handles it", true},
-    VariationKind{"restart", "a script starts again from the files that its run wrote", false},
+    VariationKind{"restart", "a job starts again from the files that its run wrote", false},
     VariationKind{"random", "the state of generators that a script does not seed", false},
     VariationKind{"hash", "Python's hash seed, and so the order of sets", false},
     VariationKind{"user", "the loop's own variation points", true},

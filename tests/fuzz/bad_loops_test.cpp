@@ -24,6 +24,7 @@ Result search_with(const Body& misbehave, const TemporaryFolder& folder) {
   };
   fuzz::Target target = target_of(body, {2}, 20);
   target.settings.cases = folder.path();
+  target.settings.sandbox = false;  // One loop leaves word for its next run.
   target.settings.max_calls = 10'000;
   target.settings.stall_seconds = 1;
   return fuzz::run_campaign(target);

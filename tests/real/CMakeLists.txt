@@ -60,7 +60,7 @@ if(TARGET hangfuzz-train)
     COMMAND "${CMAKE_COMMAND}" -E rm -rf "${bundle}"
     COMMAND "${CMAKE_COMMAND}" -E copy_directory "${fmt_headers}/fmt" "${bundle}/include/fmt"
     COMMAND "${CMAKE_COMMAND}" -E copy_directory "${json_headers}/nlohmann" "${bundle}/include/nlohmann"
-    COMMAND hangfuzz-train run -n 2 --set "out=${bundle}/train" train
+    COMMAND hangfuzz-train run --no-sandbox -n 2 --set "out=${bundle}/train" train
     COMMAND gpu_predict "${bundle}/predictions.json")
   add_dependencies(gpu_bundle gpu_predict hangfuzz-train)
 endif()

@@ -105,7 +105,7 @@ def endless_training(launcher):
 
 def test_the_example_learns_alike_simulated_for_real_and_in_pytorch(tmp_path):
     for ranks in "24":
-        run(TRAIN, "run", "-n", ranks, "--set", f"out=simulated{ranks}", "train")
+        run(TRAIN, "run", "--no-sandbox", "-n", ranks, "--set", f"out=simulated{ranks}", "train")
         run(TRAIN, "real", "-n", ranks, "--backend", "gloo", "--set", f"out=real{ranks}", "train")
     run(
         sys.executable,
