@@ -91,7 +91,7 @@ void Buffer::check_source(const Buffer& source, const Site& site) const {
 
 void Buffer::copy_from(const Buffer& source, Site site) const {
   check_source(source, site);
-  if (!shape_only()) driver_->copy(source, *this);
+  if (!shape_only()) driver_->copy(source, *this, site);
 }
 
 void Buffer::blend(const detail::Blend& weights, const Buffer& other, const Site& site) const {

@@ -46,6 +46,7 @@ struct Request {
 };
 
 enum class Mode : std::uint8_t { blocking, async };
+enum class Access : std::uint8_t { read, write };
 
 // A place in one of the rank's queues, reached when all before it is done. The default is always reached.
 struct Ticket {
@@ -79,7 +80,8 @@ class Driver {
   virtual ~Driver() = default;
 
   [[nodiscard]] virtual const Placement& placement() const = 0;
-  // Null on real ranks.
+  [[nodiscard]] virtual bool is_simulated() const { return false; }
+  // Null unless this is the simulator's own driver.
   virtual Simulation* simulation() { return nullptr; }
 
   // Memberships live as long as the driver.
@@ -101,11 +103,23 @@ class Driver {
   virtual void synchronize_device(int device, const Site& site) = 0;
   virtual bool reached(Ticket ticket, const Site& site) = 0;
 
+  // The user's own streams. Stream 0 is each device's default.
+  virtual void select_stream(int device, std::int64_t stream) = 0;
+  // An event at the end of the device's current stream.
+  virtual Ticket record_event(int device) = 0;
+  // The current stream's cudaStream_t, where there are GPUs.
+  virtual void* native_stream(int /*device*/) { return nullptr; }
+  // Work that the driver does not see is queued on the current stream, and uses the buffer.
+  virtual void access(const Buffer& /*buffer*/, Access /*how*/, const Site& /*site*/) {}
+  // A simulated host waits where a real one runs on, so that code which computes at once has its values.
+  // Returns false if only this host's running on can move the job.
+  virtual bool settle(Ticket /*ticket*/, const Site& /*site*/) { return true; }
+
   // Zeroed. A back end without GPUs keeps the device as a label and uses host memory.
   virtual std::shared_ptr<Memory> allocate(std::size_t bytes, int device, bool shape_only) = 0;
   virtual void read(const Buffer& buffer, std::byte* values, const Site& site) = 0;
   virtual void write(const Buffer& buffer, const std::byte* values, const Site& site) = 0;
-  virtual void copy(const Buffer& source, const Buffer& destination) = 0;
+  virtual void copy(const Buffer& source, const Buffer& destination, const Site& site) = 0;
   // Queued like copy. The default goes through read and write, which is right wherever they do not block.
   virtual void blend(const Blend& weights, const Buffer& source, const Buffer& destination, const Site& site);
 
@@ -116,6 +130,12 @@ class Driver {
   virtual void elapse(double seconds, const Site& site) = 0;
 
   virtual Value vary(const Point& point, const Offer& offer, const Site& site) = 0;
+  // The plan's choices. No other point gets a value but its real one.
+  [[nodiscard]] virtual std::span<const Choice> planned() const = 0;
+  // What offer_pause does. The default suits real ranks.
+  virtual void race(const Site& site);
+  // Real ranks have no use for these.
+  virtual void report(Report /*report*/) {}
 
   // The job's key-value store. store_wait blocks until the key is set.
   virtual void store_set(std::string_view key, std::string_view value) = 0;
@@ -129,19 +149,12 @@ class Driver {
 };
 
 // What only the simulator can do. A front end whose ranks are outside processes needs it.
-class Simulation {
+class Simulation : public Driver {
  public:
-  virtual ~Simulation() = default;
+  [[nodiscard]] bool is_simulated() const final { return true; }
+  Simulation* simulation() final { return this; }
 
-  // The user's own streams. Stream 0 is each device's default.
-  virtual void select_stream(int device, std::int64_t stream) = 0;
-  // An event at the end of the device's current stream.
-  virtual Ticket record_event(int device) = 0;
   virtual void stream_wait(int device, Ticket ticket) = 0;
-
-  // Waits where a real host would run on, so that a front end which computes at once has its values. Returns
-  // false if only this host's running on can move the job.
-  virtual bool settle(Ticket ticket, const Site& site) = 0;
   // As Driver::reached, but it never lets another rank run.
   [[nodiscard]] virtual bool peek(Ticket ticket) const = 0;
   // Blocks the host at `op` (read, write, wait or synchronize). With `patience` it gives up after that many
@@ -153,12 +166,8 @@ class Simulation {
 
   // Lets every other rank run until it can go no further without this one, or sleeps.
   virtual void pause(const Site& site) = 0;
-  // What offer_pause does here.
-  virtual void race(const Site& site) = 0;
   // Where the rank's program ended, and text to show with its error if it fails.
   virtual void set_exit(const Site& site, std::string detail) = 0;
-  // The plan's choices. No other point gets a value but its real one.
-  [[nodiscard]] virtual std::span<const Choice> planned() const = 0;
   // Stops this rank for good, and with it the clock. Calls that wait only for such ranks are no finding.
   // `what`, unless it is empty, is reported as LeftOut.
   virtual void cut(std::string what, const Site& site) = 0;
@@ -170,8 +179,6 @@ class Simulation {
   // The rank tears down its groups because of an injected error. Unless it makes another call, it has stopped
   // with that error, whatever its exit status.
   virtual void leave_because_of(std::string error, const Site& site, std::string detail) = 0;
-
-  virtual void report(Report report) = 0;
 };
 
 }  // namespace hangfuzz::detail

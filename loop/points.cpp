@@ -2,11 +2,10 @@
 
 namespace hangfuzz::detail {
 
-void offer_pause(Driver& driver, const Site& site) {
-  if (Simulation* simulation = driver.simulation()) return simulation->race(site);
+void Driver::race(const Site& site) {
   // Real ranks cannot tell when the others have gone as far as they can, so they give them time.
   constexpr double seconds = 1;
-  if (std::get<bool>(driver.vary(points::pause, {false, false, true}, site))) driver.sleep(seconds, site);
+  if (std::get<bool>(vary(points::pause, {false, false, true}, site))) sleep(seconds, site);
 }
 
 void offer_delay(Driver& driver, const Site& site) {

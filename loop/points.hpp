@@ -39,7 +39,7 @@ inline constexpr Point serial_kernels{
 }  // namespace points
 
 // Call it before an access that ranks race on. The search may hold this rank back there.
-void offer_pause(Driver& driver, const Site& site);
+inline void offer_pause(Driver& driver, const Site& site) { driver.race(site); }
 
 // Call it before reading the clock. The search may make this rank late there.
 void offer_delay(Driver& driver, const Site& site);

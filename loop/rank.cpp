@@ -80,6 +80,45 @@ void Rank::set_device(Device device, Site site) {
 
 void Rank::synchronize(Site site) const { driver_->synchronize_device(current_device_.index, site); }
 
+bool Rank::has_gpus() const { return placement_.backend == Backend::nccl && !driver_->is_simulated(); }
+
+int Rank::current_gpu(const Site& site) const {
+  if (current_device_ == Device::host())
+    throw RankError{"the current device is the host, which has no streams", site};
+  return current_device_.index;
+}
+
+GpuStream Rank::new_stream(Site site) { return {Device::gpu(current_gpu(site)), ++streams_created_}; }
+
+void Rank::set_stream(GpuStream stream, Site site) {
+  check_device(stream.device, site);
+  if (stream.device == Device::host() || stream.id < 0 || stream.id > streams_created_)
+    throw RankError{"set_stream: it is neither a GPU's default stream nor one from new_stream", site};
+  driver_->select_stream(stream.device.index, stream.id);
+}
+
+Work Rank::record_event(Site site) const { return {*driver_, driver_->record_event(current_gpu(site))}; }
+
+void Rank::launch(const KernelBuffers& buffers, const std::function<void(void*)>& kernel, Site site) const {
+  const int gpu = current_gpu(site);
+  const auto declare = [&](const std::vector<Buffer>& used, detail::Access how) {
+    for (const Buffer& buffer : used) {
+      if (buffer.device() != current_device_)
+        throw RankError{"launch: a buffer is not on the current GPU", site};
+      driver_->access(buffer, how, site);
+    }
+  };
+  declare(buffers.reads, detail::Access::read);
+  declare(buffers.writes, detail::Access::write);
+  if (driver_->is_simulated() && !driver_->settle(driver_->record_event(gpu), site)) {
+    driver_->report(
+        detail::InconclusiveIfClean{fmt::format("the job finishes only if the host runs ahead of the kernel "
+                                                "at {}, which a simulated host runs itself",
+                                                to_string(site))});
+  }
+  kernel(driver_->native_stream(gpu));
+}
+
 Buffer Rank::allocate(std::int64_t count, DType dtype, std::optional<Device> device, bool shape_only,
                       const Site& site) const {
   if (count < 0 || count > std::numeric_limits<std::int64_t>::max() / 8) {

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <concepts>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -20,6 +21,18 @@ namespace hangfuzz {
 
 using Seconds = std::chrono::duration<double>;
 using Parameters = std::map<std::string, std::string>;
+
+// Public: one of a GPU's queues of work. GpuStream{device} is its default one.
+struct GpuStream {
+  Device device;
+  std::int64_t id = 0;
+};
+
+// Public: the memory that a kernel uses.
+struct KernelBuffers {
+  std::vector<Buffer> reads{};
+  std::vector<Buffer> writes{};
+};
 
 // Public: all that one rank of a job can do. A loop is a function of it.
 class Rank {
@@ -46,6 +59,19 @@ class Rank {
   void set_device(Device device, Site site = {});
   // Blocks the host until all streams of the current device are idle.
   void synchronize(Site site = {}) const;
+
+  // True on real NCCL alone. Elsewhere a GPU's memory is the host's.
+  [[nodiscard]] bool has_gpus() const;
+  // On the current device. Only events order it against other streams.
+  [[nodiscard]] GpuStream new_stream(Site site = {});
+  // Makes it the current stream of its device.
+  void set_stream(GpuStream stream, Site site = {});
+  // The end of the current stream, as it is now. Another stream waits for it as for a call.
+  [[nodiscard]] Work record_event(Site site = {}) const;
+  // Runs code of your own in the current stream's order. With GPUs, `kernel` gets the cudaStream_t on which
+  // to queue its work. Without, it gets null and does the work on the host.
+  void launch(const KernelBuffers& buffers, const std::function<void(void* stream)>& kernel,
+              Site site = {}) const;
 
   // Buffers are on the current device unless another is given.
   [[nodiscard]] Buffer zeros(std::int64_t count, DType dtype = DType::f32, std::optional<Device> device = {},
@@ -119,6 +145,7 @@ class Rank {
   [[nodiscard]] Buffer allocate(std::int64_t count, DType dtype, std::optional<Device> device,
                                 bool shape_only, const Site& site) const;
   void check_device(Device device, const Site& site) const;
+  [[nodiscard]] int current_gpu(const Site& site) const;
   [[nodiscard]] Value vary_offer(const Point& point, const Offer& offer, const Site& site) const;
 
   detail::Driver* driver_;
@@ -127,6 +154,7 @@ class Rank {
   Group world_;
   Device current_device_;
   int groups_created_ = 0;
+  std::int64_t streams_created_ = 0;
   std::vector<Replicated> replicated_;
   std::unique_ptr<std::mt19937_64> random_;
 };

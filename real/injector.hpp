@@ -17,6 +17,7 @@ class Injector {
   Injector(const detail::Placement& placement, std::vector<Choice> choices, std::optional<double> time_scale,
            Recorder& recorder);
 
+  [[nodiscard]] std::span<const Choice> choices() const { return choices_; }
   Value vary(const Point& point, Offer offer, const Site& site);
   void before_start();
   void before_call(const Site& site);

@@ -16,7 +16,8 @@ using detail::Mode;
 using detail::Request;
 using detail::Ticket;
 
-// A ticket stands for `queue` calls that end before the index `position`.
+// A ticket stands for `queue` calls that end before the index `position`. With none, it is the event of that
+// number.
 CallIndex first_of(Ticket ticket) { return ticket.position - static_cast<CallIndex>(ticket.queue); }
 
 std::byte* address_of(const Buffer& buffer) { return buffer.memory().data + buffer.byte_offset(); }
@@ -257,8 +258,27 @@ void RealDriver::block_on(CallIndex index, std::optional<Call> place, HostState 
       state);
 }
 
+Ticket RealDriver::record_event(int device) {
+  const auto stream = stream_of(device);
+  if (!stream) return {};
+  standing({.op = Op::wait, .device = device}, {}, unlimited, [&] {
+    std::erase_if(events_, [](const auto& entry) { return entry.second.end->done(); });
+    events_[++events_recorded_] = {transport_->record_event(device), device, order_.ahead_in(*stream)};
+  });
+  return {.position = events_recorded_};
+}
+
+const RealDriver::RecordedEvent* RealDriver::event_of(Ticket ticket) const {
+  const auto found = ticket.queue == 0 ? events_.find(ticket.position) : events_.end();
+  return found == events_.end() ? nullptr : &found->second;
+}
+
 void RealDriver::wait(Ticket ticket, const Site& site) {
   const Call place{.op = Op::wait, .site = site};
+  if (const RecordedEvent* event = event_of(ticket)) {
+    standing(place, {}, unlimited, [&] { event->end->wait(); });
+    for (const CallIndex index : event->behind) order_.wait(stream_of(event->device).value_or(0), index);
+  }
   for (CallIndex index = first_of(ticket); index < ticket.position; ++index) {
     const auto pending = recorder_->find_pending(index);
     if (!pending) continue;
@@ -272,6 +292,8 @@ void RealDriver::wait(Ticket ticket, const Site& site) {
 }
 
 void RealDriver::synchronize(Ticket ticket, const Site& site) {
+  if (const RecordedEvent* event = event_of(ticket))
+    standing({.op = Op::wait, .site = site}, event->behind, unlimited, [&] { event->end->synchronize(); });
   for (CallIndex index = first_of(ticket); index < ticket.position; ++index) {
     block_on(index, Call{.op = Op::wait, .site = site});
   }
@@ -291,6 +313,9 @@ void RealDriver::synchronize_device(int device, const Site& site) {
 
 bool RealDriver::reached(Ticket ticket, const Site& site) {
   bool all_done = true;
+  if (const RecordedEvent* event = event_of(ticket))
+    standing({.op = Op::wait, .site = site}, event->behind, unlimited,
+             [&] { all_done = event->end->done(); });
   for (CallIndex index = first_of(ticket); index < ticket.position && all_done; ++index) {
     const auto pending = recorder_->find_pending(index);
     if (!pending) continue;
@@ -339,7 +364,7 @@ void RealDriver::write(const Buffer& buffer, const std::byte* values, const Site
                  {.op = Op::write, .device = buffer.device().index, .site = site});
 }
 
-void RealDriver::copy(const Buffer& source, const Buffer& destination) {
+void RealDriver::copy(const Buffer& source, const Buffer& destination, const Site& /*site*/) {
   const int device = source.device().index;
   if (source.bytes() == 0 || address_of(source) == address_of(destination)) return;
   if (stream_of(device)) {

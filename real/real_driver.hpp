@@ -40,10 +40,14 @@ class RealDriver final : public detail::Driver {
   void synchronize_device(int device, const Site& site) override;
   bool reached(detail::Ticket ticket, const Site& site) override;
 
+  void select_stream(int device, std::int64_t stream) override { transport_->select_stream(device, stream); }
+  detail::Ticket record_event(int device) override;
+  void* native_stream(int device) override { return transport_->native_stream(device); }
+
   std::shared_ptr<detail::Memory> allocate(std::size_t bytes, int device, bool shape_only) override;
   void read(const Buffer& buffer, std::byte* values, const Site& site) override;
   void write(const Buffer& buffer, const std::byte* values, const Site& site) override;
-  void copy(const Buffer& source, const Buffer& destination) override;
+  void copy(const Buffer& source, const Buffer& destination, const Site& site) override;
   void blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
              const Site& site) override;
 
@@ -53,6 +57,7 @@ class RealDriver final : public detail::Driver {
   Value vary(const Point& point, const Offer& offer, const Site& site) override {
     return injector_->vary(point, offer, site);
   }
+  [[nodiscard]] std::span<const Choice> planned() const override { return injector_->choices(); }
 
   void store_set(std::string_view key, std::string_view value) override;
   std::optional<std::string> store_get(std::string_view key, const Site& site) override;
@@ -74,6 +79,14 @@ class RealDriver final : public detail::Driver {
     std::map<std::pair<int, int>, std::unique_ptr<Communicator>> communicators;
   };
 
+  struct RecordedEvent {
+    std::shared_ptr<Operation> end;
+    int device;
+    std::vector<CallIndex> behind;
+  };
+
+  // Null if the ticket is no event's, or its event has been reached.
+  [[nodiscard]] const RecordedEvent* event_of(detail::Ticket ticket) const;
   JoinedGroup& add_group(const detail::GroupSpec& spec, const Site& site);
   CallIndex begin(detail::Request& request, bool batched);
   void connect(JoinedGroup& group, const Call& call, CallIndex index);
@@ -95,6 +108,8 @@ class RealDriver final : public detail::Driver {
   std::optional<double> timeout_;
   std::deque<JoinedGroup> groups_;
   StreamOrder order_;
+  std::map<std::uint64_t, RecordedEvent> events_;
+  std::uint64_t events_recorded_ = 0;
 };
 
 }  // namespace hangfuzz::real

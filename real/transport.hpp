@@ -86,6 +86,10 @@ class Transport {
   virtual void blend(const detail::Blend& /*weights*/, DType /*dtype*/, Elements /*own*/,
                      const std::byte* /*other*/, int /*device*/) {}
   virtual void synchronize(int /*device*/) {}
+  // As detail::Driver's.
+  virtual void select_stream(int /*device*/, std::int64_t /*stream*/) {}
+  virtual std::shared_ptr<Operation> record_event(int /*device*/) { return nullptr; }
+  virtual void* native_stream(int /*device*/) { return nullptr; }
 
   // From the watchdog's threads. check() throws an error that no call has returned; abort() ends all
   // operations, after which nothing but the end of the process follows.
@@ -105,8 +109,8 @@ struct TransportSetup {
 
 // A module's one exported function. Throws Unsupported, naming what the machine lacks.
 using OpenTransport = Transport*(const TransportSetup&);
-inline constexpr const char* open_transport_symbol = "hangfuzz_open_transport_v1";
+inline constexpr const char* open_transport_symbol = "hangfuzz_open_transport_v2";
 
 }  // namespace hangfuzz::real
 
-extern "C" [[gnu::visibility("default")]] hangfuzz::real::OpenTransport hangfuzz_open_transport_v1;
+extern "C" [[gnu::visibility("default")]] hangfuzz::real::OpenTransport hangfuzz_open_transport_v2;

@@ -192,10 +192,10 @@ Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_cu
     const Ticket room{stream, streams.end_of(stream).position - engine_->launch_queue + 1};
     await({.op = call.op, .site = &call.site, .call = &call, .ticket = room});
   }
-  if (!on_current_stream) streams.push_wait(stream, streams.end_of(device.current_stream));
-  streams.push_wait(stream, link.last);
+  if (!on_current_stream) order_behind(stream, streams.end_of(device.current_stream));
+  order_behind(stream, link.last);
   const bool serial = engine_->serial_kernels && is_collective(call.op);
-  if (serial) streams.push_wait(stream, device.last_collective);
+  if (serial) order_behind(stream, device.last_collective);
   link.last = streams.push(stream, operation);
   if (serial) device.last_collective = link.last;
   return link.last;
@@ -207,7 +207,7 @@ Ticket SimulatedRank::launch_on_host(Operation& operation, Link& link) {
   const int stream =
       is_point_to_point(call.op) ? lane_for(operation, host_device) : own_stream(link, host_device);
   // Gloo copies a GPU's data to the host first, and so waits for its stream.
-  if (call.device != host_device) streams.push_wait(stream, streams.end_of(gpu(call.device).current_stream));
+  if (call.device != host_device) order_behind(stream, streams.end_of(gpu(call.device).current_stream));
   return streams.push(stream, operation);
 }
 
@@ -225,10 +225,10 @@ Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) 
   const bool on_streams = link->communicator->collectives.rules->runs_on_streams;
   const Ticket ticket = on_streams ? launch_on_gpu(operation, *link, blocking && is_collective(op))
                                    : launch_on_host(operation, *link);
-  if (blocking && on_streams && is_point_to_point(op)) {
-    engine_->streams.push_wait(gpu(operation.call.device).current_stream, ticket);
-  }
+  const int device = operation.call.device;
   engine_->matcher.advance();
+  if (!blocking || may_race()) note_call(request, ticket, !blocking || has_own_streams_);
+  if (blocking && on_streams && is_point_to_point(op)) stream_wait(device, ticket);
   // If the call is still pending, so is the operation, and the place can point into it.
   if (blocking && (!on_streams || op == Op::barrier)) {
     await({.op = op, .site = &request.call.site, .call = &operation.call, .ticket = ticket});
@@ -249,15 +249,20 @@ Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
   const int device = on_streams ? operations.front()->call.device : host_device;
   const int joined = on_streams ? own_stream(*link, device) : idle_batch_stream();
   if (on_streams) {
-    streams.push_wait(joined, streams.end_of(gpu(device).current_stream));
-    streams.push_wait(joined, link->last);
+    order_behind(joined, streams.end_of(gpu(device).current_stream));
+    order_behind(joined, link->last);
   }
   const Ticket start = on_streams ? streams.end_of(joined) : Ticket{};
+  std::vector<Ticket> ends;
+  ends.reserve(operations.size());
   for (Operation* operation : operations) {
     const int lane = lane_for(*operation, device);
-    streams.push_wait(lane, start);
-    streams.push_wait(joined, streams.push(lane, *operation));
+    order_behind(lane, start);
+    ends.push_back(streams.push(lane, *operation));
   }
+  engine_->matcher.advance();
+  for (std::size_t at = 0; at < ends.size(); ++at) note_call(requests[at], ends[at], true);
+  for (const Ticket done : ends) order_behind(joined, done);
   if (on_streams) link->last = streams.end_of(joined);
   const Ticket end = streams.end_of(joined);
   engine_->matcher.advance();

@@ -11,7 +11,8 @@ namespace hangfuzz::sim {
 void SimulatedRank::reset(const detail::Placement& placement) {
   placement_ = placement;
   state_ = HostState::running;
-  settling_ = handled_a_fault_ = false;
+  settling_ = handled_a_fault_ = has_own_streams_ = false;
+  accesses_.clear();
   place_ = {};
   calls_ = calls_this_turn_ = pattern_ = call_sum_ = visits_hash_ = 0;
   next_delay_ = engine_->chooser.next_delay(placement.rank, 0);

@@ -29,12 +29,21 @@ void SimulatedRank::select_stream(int device, std::int64_t stream) {
   int& queue = user_streams_[{device, stream}];
   if (queue == 0) queue = create_stream(device);
   selected.current_stream = queue;
+  // Under Gloo, work on a stream is done at once.
+  has_own_streams_ = placement_.backend == Backend::nccl;
 }
 
 Ticket SimulatedRank::record_event(int device) { return engine_->streams.end_of(gpu(device).current_stream); }
 
+void SimulatedRank::order_behind(int stream, Ticket ticket) {
+  engine_->streams.push_wait(stream, ticket);
+  if (!accesses_.empty()) accesses_.order(engine_->streams.end_of(stream), ticket);
+}
+
 void SimulatedRank::stream_wait(int device, Ticket ticket) {
-  engine_->streams.push_wait(gpu(device).current_stream, ticket);
+  // All later work on the device is behind its only stream.
+  if (!has_own_streams_) accesses_.close(ticket);
+  order_behind(gpu(device).current_stream, ticket);
   engine_->matcher.advance();
 }
 
@@ -57,6 +66,7 @@ void SimulatedRank::suspend_at(const Place& place, HostState state, std::optiona
 bool SimulatedRank::await(const Place& place, std::optional<double> patience) {
   Streams& streams = engine_->streams;
   just_made_.clear();
+  if (!accesses_.empty() && !settling_) accesses_.close(place.ticket);
   if (streams.reached(place.ticket)) return true;
   streams.wake_host_at(place.ticket);
   suspend_at(place, place.op == Op::exit ? HostState::exiting : HostState::blocked, patience);
@@ -133,7 +143,10 @@ bool SimulatedRank::reached(Ticket ticket, const Site& site) {
   };
   const bool may_lag = std::erase_if(just_made_, same) != 0 && peek(ticket);
   if (may_lag && std::get<bool>(vary(still_running, {false, false, true}, site))) return count_poll(false);
-  if (peek(ticket)) just_made_.clear();
+  if (peek(ticket)) {
+    just_made_.clear();
+    accesses_.close(ticket);
+  }
   return count_poll(peek(ticket));
 }
 
@@ -143,23 +156,27 @@ std::shared_ptr<detail::Memory> SimulatedRank::allocate(std::size_t bytes, int d
 
 void SimulatedRank::read(const Buffer& buffer, std::byte* values, const Site& site) {
   await_current_stream(buffer.memory().device, Op::read, site);
+  if (!accesses_.empty()) note_use({&buffer, detail::Access::read, Op::read, &site}, {}, false);
   move_bytes(values, readable(buffer.memory()) + buffer.byte_offset(), buffer.bytes());
 }
 
 void SimulatedRank::write(const Buffer& buffer, const std::byte* values, const Site& site) {
   await_current_stream(buffer.memory().device, Op::write, site);
+  if (!accesses_.empty()) note_use({&buffer, detail::Access::write, Op::write, &site}, {}, false);
   move_bytes(writable(buffer.memory()) + buffer.byte_offset(), values, buffer.bytes());
 }
 
-void SimulatedRank::copy(const Buffer& source, const Buffer& destination) {
+void SimulatedRank::copy(const Buffer& source, const Buffer& destination, const Site& site) {
   engine_->streams.push_copy(gpu(destination.memory().device).current_stream, source, destination);
   engine_->matcher.advance();
+  if (may_race()) note_queued(source, destination, site);
 }
 
 void SimulatedRank::blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
-                          const Site& /*site*/) {
+                          const Site& site) {
   engine_->streams.push_blend(gpu(destination.memory().device).current_stream, weights, source, destination);
   engine_->matcher.advance();
+  if (may_race()) note_queued(source, destination, site);
 }
 
 double SimulatedRank::now() {

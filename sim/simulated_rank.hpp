@@ -10,6 +10,7 @@
 
 #include "hangfuzz/loop/driver.hpp"
 #include "hangfuzz/sim/groups.hpp"
+#include "hangfuzz/sim/open_accesses.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/record.hpp"
 
@@ -18,7 +19,7 @@ namespace hangfuzz::sim {
 struct Engine;
 
 // One rank's host. It is defined in the files rank_*.cpp.
-class SimulatedRank final : public detail::Driver, public detail::Simulation {
+class SimulatedRank final : public detail::Simulation {
  public:
   using Ticket = detail::Ticket;
 
@@ -46,7 +47,6 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   [[nodiscard]] RankRecord record() const;
 
   [[nodiscard]] const detail::Placement& placement() const override { return placement_; }
-  Simulation* simulation() override { return this; }
   detail::Membership& world() override { return *members_.front(); }
   detail::Membership& join_group(const detail::GroupSpec& spec, const Site& site) override;
   detail::Membership* split(detail::Membership& parent, int color, int key, const Site& site) override;
@@ -59,7 +59,8 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   std::shared_ptr<detail::Memory> allocate(std::size_t bytes, int device, bool shape_only) override;
   void read(const Buffer& buffer, std::byte* values, const Site& site) override;
   void write(const Buffer& buffer, const std::byte* values, const Site& site) override;
-  void copy(const Buffer& source, const Buffer& destination) override;
+  void copy(const Buffer& source, const Buffer& destination, const Site& site) override;
+  void access(const Buffer& buffer, detail::Access how, const Site& site) override;
   void blend(const detail::Blend& weights, const Buffer& source, const Buffer& destination,
              const Site& site) override;
   double now() override;
@@ -139,6 +140,13 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   Ticket launch_on_host(Operation& operation, Link& link);
   void keep_pace(const Call& call);
 
+  // Whether a use that the current stream orders could meet an open one, now or later.
+  [[nodiscard]] bool may_race() const { return has_own_streams_ || !accesses_.empty(); }
+  void note_use(const OpenAccesses::Use& use, Ticket end, bool stays_open);
+  void note_call(const detail::Request& request, Ticket end, bool stays_open);
+  void note_queued(const Buffer& source, const Buffer& destination, const Site& site);
+
+  void order_behind(int stream, Ticket ticket);
   int create_stream(int device);
   Gpu& gpu(int device);
   bool await(const Place& place, std::optional<double> patience = {});
@@ -155,6 +163,8 @@ class SimulatedRank final : public detail::Driver, public detail::Simulation {
   HostState state_ = HostState::running;
   bool settling_ = false;
   bool handled_a_fault_ = false;
+  bool has_own_streams_ = false;
+  OpenAccesses accesses_;
   Place place_;
   std::uint64_t calls_ = 0;
   std::uint64_t calls_this_turn_ = 0;

@@ -34,6 +34,11 @@ class Streams {
   void push_wait(int stream, Ticket ticket) {
     if (ticket.queue != stream && !reached(ticket)) push_pending_wait(stream, ticket);
   }
+  // An entry that does nothing but take a place.
+  Ticket push_marker(int stream) {
+    push_pending_wait(stream, {});
+    return end_of(stream);
+  }
   void push_copy(int stream, const Buffer& source, const Buffer& destination);
   void push_blend(int stream, const detail::Blend& weights, const Buffer& source, const Buffer& destination);
 

@@ -24,10 +24,8 @@ bool Sgd::gradients_finite(const Site& site) {
       return std::ranges::all_of(parameter.gradient.read(site),
                                  [](double value) { return std::isfinite(value); });
     }
-    if (detail::Simulation* simulation = model_->rank().driver().simulation()) {
-      simulation->report(
-          detail::Note{"a shape-only gradient holds no values, so an overflow in it was not simulated"});
-    }
+    model_->rank().driver().report(
+        detail::Note{"a shape-only gradient holds no values, so an overflow in it was not simulated"});
     return true;
   });
 }

@@ -13,6 +13,7 @@ class ForwardingDriver : public Driver {
   explicit ForwardingDriver(Driver& inner) : inner_(&inner) {}
 
   [[nodiscard]] const Placement& placement() const override { return inner_->placement(); }
+  [[nodiscard]] bool is_simulated() const override { return inner_->is_simulated(); }
   Membership& world() override { return inner_->world(); }
   Membership& join_group(const GroupSpec& spec, const Site& site) override {
     Membership* joined = pass([&] { return &inner_->join_group(spec, site); });
@@ -39,6 +40,19 @@ class ForwardingDriver : public Driver {
   bool reached(Ticket ticket, const Site& site) override {
     return pass([&] { return inner_->reached(ticket, site); }, true);
   }
+  void select_stream(int device, std::int64_t stream) override {
+    deliver([&] { inner_->select_stream(device, stream); });
+  }
+  Ticket record_event(int device) override {
+    return pass([&] { return inner_->record_event(device); });
+  }
+  void* native_stream(int device) override { return inner_->native_stream(device); }
+  void access(const Buffer& buffer, Access how, const Site& site) override {
+    deliver([&] { inner_->access(buffer, how, site); });
+  }
+  bool settle(Ticket ticket, const Site& site) override {
+    return pass([&] { return inner_->settle(ticket, site); }, true);
+  }
   std::shared_ptr<Memory> allocate(std::size_t bytes, int device, bool shape_only) override {
     return inner_->allocate(bytes, device, shape_only);
   }
@@ -48,8 +62,8 @@ class ForwardingDriver : public Driver {
   void write(const Buffer& buffer, const std::byte* values, const Site& site) override {
     deliver([&] { inner_->write(buffer, values, site); });
   }
-  void copy(const Buffer& source, const Buffer& destination) override {
-    deliver([&] { inner_->copy(source, destination); });
+  void copy(const Buffer& source, const Buffer& destination, const Site& site) override {
+    deliver([&] { inner_->copy(source, destination, site); });
   }
   void blend(const Blend& weights, const Buffer& source, const Buffer& destination,
              const Site& site) override {
@@ -66,6 +80,10 @@ class ForwardingDriver : public Driver {
   }
   Value vary(const Point& point, const Offer& offer, const Site& site) override {
     return pass([&] { return inner_->vary(point, offer, site); }, offer.real);
+  }
+  [[nodiscard]] std::span<const Choice> planned() const override { return inner_->planned(); }
+  void report(Report report) override {
+    deliver([&] { inner_->report(std::move(report)); });
   }
   void store_set(std::string_view key, std::string_view value) override {
     deliver([&] { inner_->store_set(key, value); });

@@ -66,21 +66,25 @@ void Relay::deliver(const std::function<void()>& call) {
 
 // LibTorch computes on the CPU at once, where a GPU would queue the work behind the call. So the host waits
 // for the call, unless nothing can move without it.
-void Relay::settle(Ticket ticket, const Site& site) {
+void Relay::await_values(Ticket ticket, const Site& site) {
   if (placement().backend != Backend::nccl) return;
-  const bool settled = pass([&] { return inner().simulation()->settle(ticket, site); }, true);
-  if (!settled && !ran_ahead_at_) ran_ahead_at_ = site;
+  if (!settle(ticket, site) && !ran_ahead_at_) ran_ahead_at_ = site;
 }
 
 Ticket Relay::submit(const Request& request, Mode mode) {
   const Ticket ticket = ForwardingDriver::submit(request, mode);
-  if (mode == Mode::blocking) settle(ticket, request.call.site);
+  if (mode == Mode::blocking) await_values(ticket, request.call.site);
   return ticket;
 }
 
 void Relay::wait(Ticket ticket, const Site& site) {
   ForwardingDriver::wait(ticket, site);
-  settle(ticket, site);
+  await_values(ticket, site);
+}
+
+void Relay::select_stream(int /*device*/, std::int64_t /*stream*/) {
+  throw Unsupported{
+      "set_stream in a LibTorch loop: LibTorch's operators would stay on its own current stream"};
 }
 
 void Relay::drain() {

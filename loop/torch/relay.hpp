@@ -30,6 +30,7 @@ class Relay final : public ForwardingDriver {
 
   Ticket submit(const Request& request, Mode mode) override;
   void wait(Ticket ticket, const Site& site) override;
+  void select_stream(int device, std::int64_t stream) override;
   void drain() override;
 
  private:
@@ -38,7 +39,7 @@ class Relay final : public ForwardingDriver {
   void hand_to(Side side);
   void await_turn(Side side);
   void deliver(const std::function<void()>& call) override;
-  void settle(Ticket ticket, const Site& site);
+  void await_values(Ticket ticket, const Site& site);
 
   ProcessState* state_;
   std::mutex mutex_;

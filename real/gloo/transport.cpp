@@ -284,6 +284,6 @@ class GlooTransport final : public Transport {
 }  // namespace
 }  // namespace hangfuzz::real::gloo
 
-hangfuzz::real::Transport* hangfuzz_open_transport_v1(const hangfuzz::real::TransportSetup& setup) {
+hangfuzz::real::Transport* hangfuzz_open_transport_v2(const hangfuzz::real::TransportSetup& setup) {
   return new hangfuzz::real::gloo::GlooTransport{setup};  // NOLINT(cppcoreguidelines-owning-memory)
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <limits>
+#include <map>
 #include <string>
 
 #include "hangfuzz/trace/errors.hpp"
@@ -32,6 +33,11 @@ TorchStream* find_torch_stream() {
   void* library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
   return reinterpret_cast<TorchStream*>(
       dlsym(library != nullptr ? library : RTLD_DEFAULT, "aoti_torch_get_current_cuda_stream"));
+}
+
+std::map<int, Stream>& selected_streams() {
+  static std::map<int, Stream> by_gpu;
+  return by_gpu;
 }
 
 }  // namespace
@@ -63,7 +69,13 @@ OnGpu::~OnGpu() {
   if (before_ != gpu_) cudaSetDevice(before_);
 }
 
+void select_stream(int gpu, const Stream* stream) {
+  selected_streams().erase(gpu);
+  if (stream != nullptr) selected_streams().emplace(gpu, *stream);
+}
+
 Stream current_stream(int gpu) {
+  if (const auto own = selected_streams().find(gpu); own != selected_streams().end()) return own->second;
   static TorchStream* const ask_torch = find_torch_stream();
   void* handle = nullptr;
   if (ask_torch != nullptr && ask_torch(gpu, &handle) != 0) {

@@ -35,8 +35,10 @@ struct Stream {
   auto operator<=>(const Stream&) const = default;
 };
 
-// LibTorch's current stream if the program has LibTorch's CUDA library, and else the default stream.
+// The selected stream. With none, LibTorch's current one if the program has LibTorch's CUDA library, and else
+// the default one.
 Stream current_stream(int gpu);
+void select_stream(int gpu, const Stream* stream);
 // It does not wait for the default stream, nor that for it.
 std::shared_ptr<const Stream> create_stream(int gpu);
 

@@ -150,6 +150,17 @@ class NcclTransport final : public Transport {
 
   void synchronize(int device) override { cuda::synchronize_gpu(gpu_of(device)); }
 
+  void select_stream(int device, std::int64_t stream) override {
+    const int gpu = gpu_of(device);
+    std::shared_ptr<const cuda::Stream>& own = own_streams_[{gpu, stream}];
+    if (stream != 0 && !own) own = cuda::create_stream(gpu);
+    cuda::select_stream(gpu, own.get());
+  }
+  std::shared_ptr<Operation> record_event(int device) override {
+    return std::make_shared<NcclOperation>(stream_of(device));
+  }
+  void* native_stream(int device) override { return stream_of(device).handle; }
+
   void check() override {
     cuda::select_gpu(home_);  // Or this thread would make a context on GPU 0.
     library_.check();
@@ -174,12 +185,13 @@ class NcclTransport final : public Transport {
   int home_;
   Library library_;
   std::set<int> pooled_;
+  std::map<std::pair<int, std::int64_t>, std::shared_ptr<const cuda::Stream>> own_streams_;
   std::map<cuda::Stream, std::shared_ptr<void>> staging_;
 };
 
 }  // namespace
 }  // namespace hangfuzz::real::nccl
 
-hangfuzz::real::Transport* hangfuzz_open_transport_v1(const hangfuzz::real::TransportSetup& setup) {
+hangfuzz::real::Transport* hangfuzz_open_transport_v2(const hangfuzz::real::TransportSetup& setup) {
   return new hangfuzz::real::nccl::NcclTransport{setup};  // NOLINT(cppcoreguidelines-owning-memory)
 }

@@ -74,6 +74,42 @@ TEST(NcclDouble, TheHostRunsAheadOfItsCalls) {
   EXPECT_EQ(outcome_of(result), "ok");
 }
 
+TEST(NcclDouble, EventsOrderAKernelsStreamAgainstCalls) {
+  const auto body = [](bool waits) {
+    return [waits](Rank& rank) {
+      const Buffer value = rank.buffer({1});
+      const GpuStream side = rank.new_stream();
+      const auto stream_of_a_kernel = [&] {
+        void* given = nullptr;
+        rank.launch({.writes = {value}}, [&](void* stream) { given = stream; });
+        return given;
+      };
+      rank.set_stream(side);
+      const void* on_side = stream_of_a_kernel();
+      value.scale(3);
+      const Work scaled = rank.record_event();
+      rank.set_stream({rank.current_device()});
+      if (waits) scaled.wait();
+      if (!rank.has_gpus() || on_side == stream_of_a_kernel()) throw std::runtime_error{"wrong stream"};
+      rank.world().all_reduce(value);
+      const Work reduced = rank.record_event();
+      reduced.synchronize();
+      if (!reduced.is_completed() || value.item() != 6) throw std::runtime_error{"wrong value"};
+    };
+  };
+  EXPECT_EQ(outcome_of(run_real(Backend::nccl, 2, body(true))), "ok");
+  EXPECT_THAT(outcome_of(run_real(Backend::nccl, 2, body(false))), HasSubstr("killed by SIGABRT"));
+}
+
+TEST(NcclDouble, ARankSendsToItselfInABatch) {
+  const Result result = run_real(Backend::nccl, 2, [](Rank& rank) {
+    const Buffer got = rank.zeros(1);
+    rank.world().batch({P2POp::send(rank.buffer({7}), rank.id()), P2POp::recv(got, rank.id())});
+    if (got.item() != 7) throw std::runtime_error{"wrong value"};
+  });
+  EXPECT_EQ(outcome_of(result), "ok");
+}
+
 TEST(NcclDouble, ALoopThatReadsWithoutWaitingIsRejected) {
   const Result result = run_real(Backend::nccl, 1, [](Rank& rank) {
     const Buffer value = rank.zeros(1);
