@@ -9,6 +9,7 @@
 #include "hangfuzz/fuzz/case_store.hpp"
 #include "hangfuzz/fuzz/findings.hpp"
 #include "hangfuzz/fuzz/interrupt.hpp"
+#include "hangfuzz/fuzz/process_control.hpp"
 #include "hangfuzz/fuzz/refine.hpp"
 #include "hangfuzz/fuzz/space.hpp"
 #include "hangfuzz/fuzz/uncut_control.hpp"
@@ -107,6 +108,7 @@ class Campaign {
 
   // Every shard needs these, and the first counts them.
   void run_plainly() {
+    ProcessControl control{target_, result_.notes};
     for (std::uint64_t number = 1; number <= std::min<std::uint64_t>(sizes_.size(), budget_.runs); ++number) {
       if (interrupted() || (number > 1 && elapsed() > budget_.seconds)) break;
       const Plan plan{.world_size = sizes_[number - 1]};
@@ -120,6 +122,10 @@ class Campaign {
         take({.finding = not_deterministic(target_, {.world_size = plan.world_size, .first_run = number},
                                            "two plain runs made different calls")});
         return;
+      }
+      if (auto shared_state = judged ? control.check(plan, report) : std::nullopt) {
+        shared_state->first_run = number;
+        return take({.finding = std::move(shared_state)});
       }
       if (report.finding) report.finding->first_run = number;
       take(report);

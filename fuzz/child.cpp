@@ -55,10 +55,9 @@ void flush_output() {
   static_cast<void>(std::fflush(nullptr));
 }
 
-void Channel::send(std::string line) const {
-  line += '\n';
-  for (std::string_view left = line; !left.empty();) {
-    const ssize_t sent = ::send(descriptor(), left.data(), left.size(), MSG_NOSIGNAL);
+void send_all(int socket, std::string_view bytes) {
+  for (std::string_view left = bytes; !left.empty();) {
+    const ssize_t sent = ::send(socket, left.data(), left.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return;
     left.remove_prefix(std::max<ssize_t>(sent, 0));
   }

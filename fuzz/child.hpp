@@ -15,13 +15,15 @@ namespace hangfuzz::fuzz {
 // So that what this process has printed comes before what another prints next.
 void flush_output();
 
+// Does nothing if the other end is gone.
+void send_all(int socket, std::string_view bytes);
+
 // One end of a socket that carries lines of text.
 class Channel {
  public:
   explicit Channel(int descriptor) : socket_(descriptor) {}
 
-  // Does nothing if the other end is gone.
-  void send(std::string line) const;
+  void send(std::string line) const { send_all(descriptor(), line += '\n'); }
   // Empty if no whole line has come, which with `wait` means that the other end is gone.
   std::optional<std::string> receive(bool wait);
   [[nodiscard]] int descriptor() const { return socket_.get(); }

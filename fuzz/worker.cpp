@@ -148,10 +148,16 @@ std::optional<Report> Worker::check_health(const Plan* asked) {
                   .world_size = plan.world_size,
                   .first_run = journal_->current_run,
                   .choices = as_planned(plan)};
+  Site site = Site::unknown();
   if (!status) {
     finding.summary = fmt::format("the run never ends: rank {} has gone {:g} s without making a call", rank,
                                   target_->settings.stall_seconds);
     finding.hint = "if it is only busy, allow it more with --stall-limit SECONDS";
+  } else if (const sim::Heartbeat& last = journal_->heartbeat; last.other_thread) {
+    site = {intern(last.other_thread_file.data()), last.other_thread_line};
+    finding.summary =
+        fmt::format("rank {} makes a call from another thread, which cannot be simulated", rank);
+    finding.hint = "make the call on the loop's own thread; group.async() lets it overlap with other work";
   } else if (rank == no_rank || target_->loop.external ||
              (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL)) {
     finding.summary = "the simulator's process died: " + cause_of_death(*status, *journal_);
@@ -174,7 +180,8 @@ std::optional<Report> Worker::check_health(const Plan* asked) {
   if (status) finding.detail = child_->last_words().empty() ? last_words : child_->last_words();
   if (rank != no_rank) {
     finding.cause.push_back(
-        {.ranks = RankSet{rank}, .call = {.op = finding.kind == Verdict::crash ? Op::crash : Op::absent}});
+        {.ranks = RankSet{rank},
+         .call = {.op = finding.kind == Verdict::crash ? Op::crash : Op::absent, .site = site}});
   }
   return Report{.finding = finding, .endless = !status, .killed_worker = true, .applied = finding.choices};
 }

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <limits>
+#include <mutex>
 #include <utility>
 
 #include "hangfuzz/loop/points.hpp"
@@ -178,6 +180,19 @@ bool Engine::times_out_before(double time) {
 
 bool Engine::all_have_finished() const {
   return std::ranges::all_of(ranks(), [](const auto& rank) { return rank->state() == HostState::finished; });
+}
+
+// An exception would end it too, and the rank's fiber may be holding the simulator's thread in a join.
+void Engine::end_process_from_other_thread(int rank, const Site& site) const {
+  static std::mutex first_thread_only;
+  first_thread_only.lock();
+  Heartbeat& heartbeat = *options.heartbeat;
+  std::string_view{site.file}.copy(heartbeat.other_thread_file.data(),
+                                   heartbeat.other_thread_file.size() - 1);
+  heartbeat.other_thread_line = site.line;
+  heartbeat.rank = rank;
+  heartbeat.other_thread = true;
+  std::_Exit(EXIT_FAILURE);
 }
 
 // What must be looked at now and then, but not at each call.

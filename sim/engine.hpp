@@ -39,6 +39,11 @@ struct Engine {
     if (++calls > next_review_) [[unlikely]]
       review(rank, site);
   }
+  // Call it before a rank's call or wait. Only the thread that runs the fibers can switch between them.
+  void check_thread(int rank, const Site& site) const {
+    if (Fiber::running_stack() == nullptr) [[unlikely]]
+      end_process_from_other_thread(rank, site);
+  }
   void count_step(int rank, const Site& site);
   // Ends the run as inconclusive. Only the first reason is kept.
   void give_up(std::string reason, int rank, const Site& site);
@@ -94,6 +99,7 @@ struct Engine {
  private:
   void reset(const Plan& plan, const RunOptions& run_options, bool is_restart);
   void drive();
+  [[noreturn]] void end_process_from_other_thread(int rank, const Site& site) const;
   void review(int rank, const Site& site);
   void never_ends(int rank, const Site& site);
   bool let_a_host_run_ahead();

@@ -30,7 +30,7 @@ class Fiber {
   void prefetch_stack() const;
 
   [[nodiscard]] const Stack& stack() const { return stack_; }
-  // Null outside any rank. Safe in a signal handler.
+  // Null on a thread that runs no fibers. Safe in a signal handler.
   static const Stack* running_stack();
 
  private:

@@ -75,6 +75,7 @@ detail::Membership* SimulatedRank::split(detail::Membership& parent, int color, 
 
 // All that may let other ranks run before a call happens here, before anything of it is visible to them.
 void SimulatedRank::keep_pace(const Call& call) {
+  engine_->check_thread(placement_.rank, call.site);
   engine_->count_call(placement_.rank, call.site);
   if (calls_ == next_delay_) [[unlikely]] {
     next_delay_ = engine_->chooser.next_delay(placement_.rank, calls_ + 1);

@@ -48,6 +48,7 @@ void SimulatedRank::stream_wait(int device, Ticket ticket) {
 }
 
 void SimulatedRank::suspend_at(const Place& place, HostState state, std::optional<double> patience) {
+  engine_->check_thread(placement_.rank, place.site != nullptr ? *place.site : exit_site_);
   Scheduler& scheduler = engine_->scheduler;
   place_ = place;
   state_ = state;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -20,6 +21,10 @@ struct Heartbeat {
   std::atomic<int> rank{no_rank};  // The rank whose code is running, if any.
   std::atomic<bool> stack_overflow{false};
   std::atomic<bool> fault_applied{false};
+  // Set as the process ends, if a thread of the loop's own has made a call or waited.
+  std::atomic<bool> other_thread{false};
+  std::array<char, 1024> other_thread_file{};
+  std::uint32_t other_thread_line = 0;
 };
 
 struct RunOptions {

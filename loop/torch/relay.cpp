@@ -32,6 +32,7 @@ void Relay::await_turn(Side side) {
 
 void Relay::run(const std::function<void()>& body) {
   std::thread thread{[&] {
+    body_thread_ = std::this_thread::get_id();
     error_ = attempt([&] {
       state_->restore();
       body();
@@ -48,6 +49,10 @@ void Relay::run(const std::function<void()>& body) {
 }
 
 void Relay::deliver(const std::function<void()>& call) {
+  // The rank's threads may take turns. The simulator refuses a call that overlaps another, as not its own
+  // thread's.
+  const std::unique_lock turn{caller_, std::try_to_lock};
+  if (!turn) return call();
   state_->save();
   call_ = &call;
   hand_to(Side::fiber);
@@ -60,7 +65,8 @@ void Relay::deliver(const std::function<void()>& call) {
     throw;
   } catch (...) {
     // The run is over, and the rank is to be unwound. If it already is, this call is a destructor's.
-    if (std::uncaught_exceptions() == 0) throw;
+    // Another thread of the rank's would end the process by throwing.
+    if (std::uncaught_exceptions() == 0 && std::this_thread::get_id() == body_thread_) throw;
   }
 }
 

@@ -8,6 +8,7 @@
 #include <functional>
 #include <mutex>
 #include <optional>
+#include <thread>
 
 #include "hangfuzz/loop/torch/forwarding_driver.hpp"
 
@@ -42,6 +43,8 @@ class Relay final : public ForwardingDriver {
   void await_values(Ticket ticket, const Site& site);
 
   ProcessState* state_;
+  std::thread::id body_thread_;
+  std::mutex caller_;  // Held by the thread whose call is being made.
   std::mutex mutex_;
   std::condition_variable turn_changed_;
   Side turn_ = Side::thread;

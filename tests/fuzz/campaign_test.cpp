@@ -118,7 +118,7 @@ TEST(Campaign, KeepsTwoCrashesAtOneLineApartAndOneWithTwoNumbersTogether) {
 
 TEST(ShortEpochs, AreBlamedForACrashOnlyIfTheUncutJobDoesNotShowIt) {
   const auto fails = [](Rank& rank) {
-    rank.driver().simulation()->report(detail::FailedAfterShortEpoch{});
+    rank.driver().report(detail::FailedAfterShortEpoch{});
     throw RankError{"no batches", Site{}};
   };
   const auto with_uncut = [&](Body uncut) {

@@ -22,7 +22,7 @@ using ::testing::ThrowsMessage;
 
 void sound(Rank& rank) {
   const auto watch = [&](std::uint32_t line, bool ran) {
-    rank.driver().simulation()->report(detail::LineStatus{{"train.py", line}, "a save", ran});
+    rank.driver().report(detail::LineStatus{{"train.py", line}, "a save", ran});
   };
   watch(1, true);
   watch(2, rank.vary("rare", 0, 0, 1000) == 1000);
@@ -33,7 +33,8 @@ void sound(Rank& rank) {
 // Two errors at one line. One of them comes with many numbers.
 void stops_loudly(Rank& rank) {
   const auto stop_if = [&](bool failed, const std::string& error) {
-    rank.driver().simulation()->set_exit(Site::unknown(), "the traceback of " + error);
+    if (detail::Simulation* simulation = rank.driver().simulation())
+      simulation->set_exit(Site::unknown(), "the traceback of " + error);
     if (failed) throw RankError{error, Site{}, RankError::About::other};
   };
   const auto size = rank.vary("size", 0, 0, 1000);
