@@ -5,7 +5,7 @@ if(NOT TARGET hangfuzz::main)
   add_subdirectory(../.. hangfuzz)
 endif()
 
-add_library(train_loop OBJECT train.cpp)
+add_library(train_loop OBJECT five_bugs.cpp train.cpp)
 target_link_libraries(train_loop PUBLIC hangfuzz::torch)
 
 add_executable(hangfuzz-train)

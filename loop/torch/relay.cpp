@@ -1,5 +1,6 @@
 #include "hangfuzz/loop/torch/relay.hpp"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -80,11 +81,46 @@ void Relay::await_values(Ticket ticket, const Site& site) {
 Ticket Relay::submit(const Request& request, Mode mode) {
   const Ticket ticket = ForwardingDriver::submit(request, mode);
   if (mode == Mode::blocking) await_values(ticket, request.call.site);
+  if (mode == Mode::async) lend(request, ticket);
   return ticket;
+}
+
+Ticket Relay::submit_batch(std::span<const Request> requests) {
+  const Ticket ticket = ForwardingDriver::submit_batch(requests);
+  for (const Request& request : requests) lend(request, ticket);
+  return ticket;
+}
+
+void Relay::lend(const Request& request, Ticket ticket) {
+  constexpr std::size_t max_kept = 64;
+  for (const Buffer* buffer : {request.input, request.output}) {
+    if (buffer == nullptr || !buffer->memory().borrowed) continue;
+    if (lent_.size() == max_kept) lent_.erase(lent_.begin());
+    const std::byte* begin = buffer->memory().data + buffer->byte_offset();
+    lent_.push_back({ticket, begin, begin + buffer->bytes()});
+  }
+}
+
+void Relay::take_back(Ticket ticket) {
+  std::erase_if(lent_, [&](const Lent& lent) {
+    return lent.ticket.queue == ticket.queue && lent.ticket.position <= ticket.position;
+  });
+}
+
+bool Relay::may_be_in_use(const Buffer& view) const {
+  const std::byte* begin = view.memory().data;
+  return std::ranges::any_of(
+      lent_, [&](const Lent& lent) { return lent.begin < begin + view.bytes() && begin < lent.end; });
+}
+
+void Relay::synchronize(Ticket ticket, const Site& site) {
+  ForwardingDriver::synchronize(ticket, site);
+  take_back(ticket);
 }
 
 void Relay::wait(Ticket ticket, const Site& site) {
   ForwardingDriver::wait(ticket, site);
+  take_back(ticket);
   await_values(ticket, site);
 }
 

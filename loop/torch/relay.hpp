@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <vector>
 
 #include "hangfuzz/loop/torch/forwarding_driver.hpp"
 
@@ -30,13 +31,30 @@ class Relay final : public ForwardingDriver {
   void run(const std::function<void()>& body);
 
   Ticket submit(const Request& request, Mode mode) override;
+  Ticket submit_batch(std::span<const Request> requests) override;
   void wait(Ticket ticket, const Site& site) override;
   void select_stream(int device, std::int64_t stream) override;
+  void synchronize(Ticket ticket, const Site& site) override;
   void drain() override;
+
+  // Whether the host has gone on past a call that it could not wait for.
+  [[nodiscard]] bool has_run_ahead() const { return ran_ahead_at_.has_value(); }
+  // These spare most operators a trip to the simulator, which has the last word.
+  [[nodiscard]] bool has_open_calls() const { return !lent_.empty(); }
+  [[nodiscard]] bool may_be_in_use(const Buffer& view) const;
 
  private:
   enum class Side : std::uint8_t { fiber, thread };
 
+  // A tensor's memory in an asynchronous call that has not been waited for.
+  struct Lent {
+    Ticket ticket;
+    const std::byte* begin;
+    const std::byte* end;
+  };
+
+  void lend(const Request& request, Ticket ticket);
+  void take_back(Ticket ticket);
   void hand_to(Side side);
   void await_turn(Side side);
   void deliver(const std::function<void()>& call) override;
@@ -51,6 +69,7 @@ class Relay final : public ForwardingDriver {
   const std::function<void()>* call_ = nullptr;  // Null once the thread is done.
   std::exception_ptr error_;
   std::optional<Site> ran_ahead_at_;
+  std::vector<Lent> lent_;
 };
 
 }  // namespace hangfuzz::detail

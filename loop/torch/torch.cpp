@@ -10,7 +10,7 @@
 #include <map>
 
 #include "hangfuzz/loop/blocks/buckets.hpp"
-#include "hangfuzz/loop/torch/relay.hpp"
+#include "hangfuzz/loop/torch/operators.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/origins.hpp"
 
@@ -20,11 +20,10 @@ namespace {
 using hangfuzz::detail::Relay;
 
 bool is_on_gpus(const Rank& rank) {
-  hangfuzz::detail::Driver& driver = rank.driver();
-  if (driver.simulation() != nullptr) {
+  if (rank.driver().is_simulated() && dynamic_cast<Relay*>(&rank.driver()) == nullptr) {
     throw BadInput{"a loop that uses LibTorch must be defined with HANGFUZZ_TORCH_LOOP"};
   }
-  return driver.placement().backend == Backend::nccl && dynamic_cast<Relay*>(&driver) == nullptr;
+  return rank.has_gpus();
 }
 
 DType dtype_of(const torch::Tensor& tensor, const Site& site) {
@@ -88,6 +87,7 @@ Buffer view(const Rank& rank, const torch::Tensor& tensor, Site site) {
   if (!tensor.is_contiguous() && !tensor.is_contiguous(tensor.suggest_memory_format())) {
     throw RankError{"view: the tensor is not contiguous", site};
   }
+  if (auto* watch = detail::OperatorWatch::current()) watch->forwards().end_effect();
   const Device place = device_of(rank, tensor, site);
   return rank.view(tensor.data_ptr(), tensor.numel(), dtype_of(tensor, site), place,
                    std::make_shared<c10::Storage>(tensor.storage()));
@@ -124,11 +124,16 @@ void run(Rank& rank, void (*body)(Rank&)) {
   if (rank.local_size() > 1 && std::getenv("OMP_NUM_THREADS") == nullptr && at::get_num_threads() > 1) {
     at::set_num_threads(1);
   }
-  if (driver.simulation() == nullptr) return body(rank);
+  const auto watched = [body](Rank& own) {
+    OperatorWatch watch{own, dynamic_cast<Relay*>(&own.driver())};
+    body(own);
+  };
+  if (!driver.is_simulated()) return driver.planned().empty() ? body(rank) : watched(rank);
 
   OwnGenerator generator{rank.id()};
   Relay relay{driver, generator};
-  const Loop loop{.options = {.selects_device = rank.current_device() != rank.local_device()}, .body = body};
+  const Loop loop{.options = {.selects_device = rank.current_device() != rank.local_device()},
+                  .body = watched};
   relay.run([&] {
     at::init_num_threads();
     hangfuzz::detail::run_rank(loop, relay, rank.parameters());

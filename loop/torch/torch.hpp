@@ -11,6 +11,7 @@
 #include "hangfuzz/loop/blocks/ddp.hpp"
 #include "hangfuzz/loop/blocks/optimizer.hpp"
 #include "hangfuzz/loop/loop.hpp"
+#include "hangfuzz/loop/torch/data.hpp"
 
 namespace hangfuzz::libtorch {
 
@@ -18,7 +19,7 @@ namespace hangfuzz::libtorch {
 torch::Device device(const Rank& rank);
 
 // The tensor's own memory, without a copy. It must be contiguous. Use view(rank, t).item() in place of
-// t.item(), and the simulator and the watchdog know that the host blocks there.
+// t.item(), and a real job's watchdog knows that the host blocks there.
 Buffer view(const Rank& rank, const torch::Tensor& tensor, Site site = {});
 
 // Lets hangfuzz::GradScaler unscale, check and step a LibTorch optimizer.

@@ -51,6 +51,10 @@ def losses(path):
     return [float(line.split()[1]) for line in Path(path).read_text().splitlines()]
 
 
+def printed_losses(output):
+    return [float(line.split()[1]) for line in output.splitlines() if line.startswith("loss ")]
+
+
 def is_gone(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -125,6 +129,40 @@ def test_the_example_learns_alike_simulated_for_real_and_in_pytorch(tmp_path):
 
 def test_the_example_fuzzes_clean():
     assert "ok: nothing found in 8 runs" in run(TRAIN, "fuzz", "--runs", "8", "--set", "epochs=1", "train")
+
+
+@pytest.mark.parametrize(
+    ("bug", "kinds"),
+    [
+        ("stops-alone", {"eval", "nan", "value"}),
+        ("skips-alone", {"nan"}),
+        ("uneven-stream", {"stream"}),
+        ("evaluates-through-ddp", set()),
+        ("resumes-on-rank0", {"restart"}),
+    ],
+)
+def test_a_job_without_vary_has_its_bug_found(bug, kinds):
+    run(TRAIN, "fuzz", "--runs", "12", "--json", "found.json", f"classify-{bug}", status=1)
+    finding = json.loads(Path("found.json").read_text())["findings"][0]
+    assert {choice["kind"] for choice in finding["choices"]} <= kinds
+    assert bool(finding["choices"]) == bool(kinds)
+    assert not Path("ckpt").exists()
+
+
+@pytest.mark.parametrize("runs", ["20", pytest.param("1000", marks=pytest.mark.long)])
+def test_its_fix_is_clean_and_trains_as_simulated(runs):
+    assert f"ok: nothing found in {runs}" in run(TRAIN, "fuzz", "--runs", runs, "classify").replace(",", "")
+    simulated = printed_losses(run(TRAIN, "run", "classify"))
+    assert not Path("ckpt").exists()
+    real = printed_losses(run(TRAIN, "real", "--backend", "gloo", "classify"))
+    assert real == pytest.approx(simulated, rel=1e-5)
+    assert real[-1] < real[0] * 0.7
+
+
+def test_an_injected_loss_hangs_real_ranks_too():
+    run(TRAIN, "fuzz", "--runs", "2", "--vary", "nan", "--json", "found.json", "classify-skips-alone", status=1)
+    case = json.loads(Path("found.json").read_text())["findings"][0]["case"]
+    assert "error[mismatch]" in run(TRAIN, "replay", "--real", "--backend", "gloo", case, status=1)
 
 
 @pytest.mark.parametrize("launcher", ["torchrun", "mpirun"])

@@ -1,9 +1,13 @@
 // The LibTorch adapter, on simulated GPUs. test_real_commands.py takes it to real ranks.
 #include "hangfuzz/loop/torch/torch.hpp"
 
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <torch/optim/sgd.h>
 #include <torch/utils.h>
+
+#include <array>
+#include <thread>
 
 #include "hangfuzz/loop/blocks/grad_scaler.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -121,6 +125,99 @@ TEST(Torch, AHostThatMustRunAheadIsInconclusive) {
     rank.store().set("rank 0 went on", "");
   });
   EXPECT_EQ(verdict_of(outcome), Verdict::inconclusive);
+}
+
+TEST(Torch, ItemWaitsForTheStreamAtItsOwnLine) {
+  static constexpr std::uint32_t line = Site{}.line + 6;
+  const Finding finding = finding_of(simulate_torch([](Rank& rank) {
+    const torch::Tensor value = torch::ones({1});
+    rank.world().barrier();
+    if (rank.id() == 1) rank.store().get("rank 0 has read it");
+    rank.world().all_reduce(libtorch::view(rank, value));
+    rank.store().set("rank 0 has read it", std::to_string(value.item<float>()));
+  }));
+  EXPECT_EQ(ops_of(finding.stuck), "0 read, 1 store_wait");
+  EXPECT_EQ(finding.stuck.at(0).call.site.line, line);
+}
+
+TEST(Torch, AnOperatorMayNotUseATensorThatACallStillHas) {
+  using Use = void (*)(const torch::Tensor&);
+  const auto verdict = [](Use given) {
+    static Use use;
+    use = given;
+    return verdict_of(simulate_torch([](Rank& rank) {
+      const torch::Tensor whole = torch::ones({2, 2});
+      const Work work = rank.world().async().all_reduce(libtorch::view(rank, whole[0]));
+      use(whole);
+      work.wait();
+      whole.sum();
+    }));
+  };
+  EXPECT_EQ(verdict([](const torch::Tensor& whole) { whole.sum(); }), Verdict::crash);
+  EXPECT_EQ(verdict([](const torch::Tensor& whole) { whole.clone(); }), Verdict::crash);
+  EXPECT_EQ(verdict([](const torch::Tensor& whole) { whole[0].zero_(); }), Verdict::crash);
+  EXPECT_EQ(verdict([](const torch::Tensor& whole) { whole[0][1].item<float>(); }), Verdict::crash);
+  EXPECT_EQ(verdict([](const torch::Tensor& whole) {
+              torch::zeros_like(whole).type_as(whole).view_as(whole);
+              whole.new_ones({2});
+              whole.t().detach();
+              whole.reshape({4}).contiguous().to(torch::kFloat);
+              whole[1].zero_();
+            }),
+            Verdict::ok);
+}
+
+// What each rank's passes gave: two of training, each followed by an evaluation.
+std::array<std::vector<float>, 2> outputs_with(std::vector<Choice> choices, bool same_data = false) {
+  static std::array<std::vector<float>, 2> outputs;
+  static bool shares_data;
+  outputs = {};
+  shares_data = same_data;
+  const auto body = [](Rank& rank) {
+    const Chain chain{rank};
+    const torch::Tensor input = torch::full({1}, shares_data ? 2.0 : 2.0 + rank.id());
+    for (const bool trains : {true, false, true, false}) {
+      const torch::AutoGradMode mode{trains};
+      try {
+        const torch::Tensor output = chain.forward(input);
+        outputs.at(rank.id()).push_back(output.item<float>());
+        if (trains) output.backward();
+      } catch (const c10::OutOfMemoryError&) {
+        outputs.at(rank.id()).push_back(0);
+      }
+      const torch::NoGradGuard no_grad;
+      EXPECT_EQ((chain.first + input).item<float>(), 1 + rank.id() + input.item<float>());
+    }
+  };
+  EXPECT_FALSE(simulate_torch(body, std::move(choices)).finding);
+  return outputs;
+}
+
+TEST(Torch, EachVariationChangesOnlyItsOwnPasses) {
+  using ::testing::_;
+  using ::testing::ElementsAre;
+  const auto far_off = ::testing::Not(::testing::NanSensitiveFloatNear(6, 6));
+  EXPECT_THAT(outputs_with({}), ElementsAre(ElementsAre(2, 2, 2, 2), ElementsAre(6, 6, 6, 6)));
+  EXPECT_THAT(outputs_with({{"loss.nan", 1, 1, true}}),
+              ElementsAre(ElementsAre(2, 2, 2, 2), ElementsAre(6, 6, ::testing::IsNan(), 6)));
+  EXPECT_THAT(outputs_with({{"loss.spike", 1, 0, true}}), ElementsAre(_, ElementsAre(far_off, 6, 6, 6)));
+  EXPECT_THAT(outputs_with({{"eval.worse", 1, 0, true}}),
+              ElementsAre(_, ElementsAre(6, far_off, 6, far_off)));
+  EXPECT_THAT(outputs_with({{"forward.oom", 1, 1, true}}), ElementsAre(_, ElementsAre(6, 0, 6, 6)));
+}
+
+TEST(Torch, RanksWithTheSameDataAreVariedAlike) {
+  EXPECT_EQ(outputs_with({{"loss.nan", 1, 0, true}}, true), outputs_with({}, true));
+  for (const auto& outputs : outputs_with({{"loss.nan", 0, 0, true}}, true))
+    EXPECT_TRUE(std::isnan(outputs[0]));
+}
+
+TEST(Torch, ARanksThreadMayMakeACall) {
+  const auto body = [](Rank& rank) {
+    if (!rank.vary("skips", false)) std::thread{[&] { rank.world().barrier(); }}.join();
+  };
+  EXPECT_EQ(verdict_of(simulate_torch(body)), Verdict::ok);
+  EXPECT_EQ(verdict_of(simulate_torch(body, {{"skips", 1, 0, true}})), Verdict::hang);
 }
 
 TEST(Torch, APlainLoopIsToldOfTheRightMacro) {
