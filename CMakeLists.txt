@@ -62,6 +62,8 @@ endif()
 if(HANGFUZZ_BUILD_TESTS)
   if(TARGET hangfuzz::torch)
     add_subdirectory(examples/libtorch)
+    # In the same unit, since each one that includes LibTorch takes a minute.
+    target_sources(train_loop PRIVATE examples/c10d/regression.cpp)
   endif()
   enable_testing()
   add_subdirectory(tests)

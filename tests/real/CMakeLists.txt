@@ -44,7 +44,7 @@ if(TARGET hangfuzz_gloo)
 endif()
 
 if(TARGET hangfuzz::torch)
-  hangfuzz_test(torch_test torch_test.cpp LINKS hangfuzz::torch hangfuzz::sim GTest::gmock)
+  hangfuzz_test(torch_test c10d_test.cpp torch_test.cpp LINKS hangfuzz::torch hangfuzz::sim GTest::gmock)
 endif()
 
 # For `make gpu-bundle`. The check itself is a project of its own, in tests/gpu_check.

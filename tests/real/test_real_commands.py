@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from checkout import BIN
+from checkout import BIN, ROOT
 
 HANGFUZZ, TRAIN = BIN / "hangfuzz", BIN / "hangfuzz-train"
 PATIENCE = 300
@@ -159,8 +159,35 @@ def test_its_fix_is_clean_and_trains_as_simulated(runs):
     assert real[-1] < real[0] * 0.7
 
 
+def test_a_c10d_program_has_its_bug_found_at_its_own_line_and_its_fix_trains():
+    source = (ROOT / "examples/c10d/regression.cpp").read_text().splitlines()
+    run(TRAIN, "fuzz", "--runs", "10", "--json", "found.json", "c10d-regression", status=1)
+    cause = json.loads(Path("found.json").read_text())["findings"][0]["cause"]
+    sites = [side["site"].rpartition("regression.cpp:")[2] for side in cause]
+    lines = sorted(source[int(site) - 1].strip() for site in sites)
+    assert lines[0].startswith("group->allreduce(worst")
+    assert lines[1] == "loss.backward();"
+
+    run(TRAIN, "fuzz", "--runs", "20", "c10d-regression-fixed")
+    simulated = printed_losses(run(TRAIN, "run", "c10d-regression-fixed"))
+    real = printed_losses(run(TRAIN, "real", "--backend", "gloo", "c10d-regression-fixed"))
+    assert real == pytest.approx(simulated, rel=1e-5)
+    assert real[-1] < real[0] * 0.7
+
+
 def test_an_injected_loss_hangs_real_ranks_too():
-    run(TRAIN, "fuzz", "--runs", "2", "--vary", "nan", "--json", "found.json", "classify-skips-alone", status=1)
+    run(
+        TRAIN,
+        "fuzz",
+        "--runs",
+        "2",
+        "--vary",
+        "nan",
+        "--json",
+        "found.json",
+        "classify-skips-alone",
+        status=1,
+    )
     case = json.loads(Path("found.json").read_text())["findings"][0]["case"]
     assert "error[mismatch]" in run(TRAIN, "replay", "--real", "--backend", "gloo", case, status=1)
 
