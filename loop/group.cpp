@@ -81,12 +81,30 @@ void set_reduction(Request& request, Reduction reduction) {
 void set_transfer(Request& request, const Buffer& buffer, int peer, int tag, bool batched) {
   describe(request, buffer);
   set_peer(request, peer);
-  if (is_self(request) && (!batched || request.membership->group().spec().backend == Backend::gloo)) {
+  if (is_self(request) && !batched) {
     reject(request, fmt::format("the peer {} is this rank itself", peer));
   }
   if (tag < 0) reject(request, "a tag cannot be negative");
   request.call.tag = tag;
   (request.call.op == Op::send ? request.input : request.output) = &buffer;
+}
+
+// Gloo has no connection from a rank to itself. So that a loop runs on either back end, those transfers are
+// made as copies, and taken out of the batch.
+void copy_own_transfers(std::vector<Request>& calls) {
+  for (auto own = std::ranges::find_if(calls, is_self); own != calls.end();
+       own = std::ranges::find_if(calls, is_self)) {
+    const auto other = std::find_if(own, calls.end(), [&](const Request& call) {
+      return is_self(call) && call.call.op != own->call.op && call.call.tag == own->call.tag;
+    });
+    if (other == calls.end())
+      reject(*own, "a transfer with this rank itself needs its other half in the batch");
+    const Request& send = own->call.op == Op::send ? *own : *other;
+    const Request& recv = own->call.op == Op::send ? *other : *own;
+    recv.output->copy_from(*send.input, recv.call.site);
+    calls.erase(other);
+    calls.erase(own);
+  }
 }
 
 void check_splits(const Request& request, std::span<const std::int64_t> splits, const Buffer& buffer,
@@ -246,6 +264,8 @@ Returned Operations<Returned>::batch(const std::vector<P2POp>& transfers, Site s
     set_transfer(call, transfer.buffer, transfer.peer, transfer.tag, true);
     if (call.call.device != calls.front().call.device) reject(call, "a batch must be on one device");
   }
+  if (membership_->group().spec().backend == Backend::gloo) copy_own_transfers(calls);
+  if (calls.empty()) return Returned();
   const Work work{*driver_, driver_->submit_batch(calls)};
   if constexpr (std::is_void_v<Returned>) {
     work.wait(site);

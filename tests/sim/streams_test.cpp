@@ -100,8 +100,8 @@ TEST(OwnStreams, AKernelThatTheHostMustRunAheadOfIsInconclusive) {
   EXPECT_EQ(verdict_of(outcome), Verdict::inconclusive);
 }
 
-TEST(Nccl, ARankSendsToItselfInABatch) {
-  const auto outcome = simulate(Backend::nccl, 3, [](Rank& rank) {
+TEST(Batch, ARankSendsToItself) {
+  const auto body = [](Rank& rank) {
     const Buffer got = rank.zeros(3);
     std::vector<P2POp> transfers;
     for (int peer = 0; peer < 3; ++peer) {
@@ -110,8 +110,11 @@ TEST(Nccl, ARankSendsToItselfInABatch) {
     }
     rank.world().batch(transfers);
     EXPECT_THAT(got.read(), ::testing::ElementsAre(1, 2, 3));
-  });
-  EXPECT_EQ(verdict_of(outcome), Verdict::ok);
+  };
+  EXPECT_EQ(verdict_of(simulate(Backend::nccl, 3, body)), Verdict::ok);
+  EXPECT_EQ(verdict_of(simulate(Backend::gloo, 3, body)), Verdict::ok);
+  const auto half = [](Rank& rank) { rank.world().batch({P2POp::send(rank.zeros(1), rank.id())}); };
+  EXPECT_THAT(finding_of(simulate(Backend::gloo, 1, half)).summary, ::testing::HasSubstr("its other half"));
 }
 
 }  // namespace
