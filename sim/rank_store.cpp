@@ -7,6 +7,12 @@
 #include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz::sim {
+namespace {
+
+// An adapter's own use of the store is no progress of a loop that polls.
+bool is_own_key(std::string_view key) { return key.starts_with("hangfuzz/"); }
+
+}  // namespace
 
 void SimulatedRank::race(const Site& site) {
   // Holding back one more look at what is not there yet would change nothing, and there are thousands.
@@ -38,14 +44,15 @@ void SimulatedRank::store_set(std::string_view key, std::string_view value) {
 std::optional<std::string> SimulatedRank::store_get(std::string_view key, const Site& site) {
   pace_polling(site);
   const auto found = engine_->store.find(key);
-  if (count_poll(found != engine_->store.end())) return found->second;
+  const bool is_set = found != engine_->store.end();
+  if (is_own_key(key) ? is_set : count_poll(is_set)) return found->second;
   return std::nullopt;
 }
 
 std::int64_t SimulatedRank::store_add(std::string_view key, std::int64_t amount) {
   // Adding 0 is how a counter is polled.
   if (amount == 0) pace_polling(Site::unknown());
-  count_poll(amount != 0);
+  if (!is_own_key(key)) count_poll(amount != 0);
   const auto found = engine_->store.find(key);
   const auto before = found == engine_->store.end() ? 0 : parse_counter(found->second);
   if (!before)

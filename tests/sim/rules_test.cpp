@@ -250,6 +250,17 @@ TEST(Time, PollingLetsTheOthersRun) {
   EXPECT_EQ(verdict_of(outcome), Verdict::ok);
 }
 
+TEST(Time, AnAdaptersUseOfTheStoreDoesNotHidePolling) {
+  const auto outcome = simulate(Backend::gloo, 2, [](Rank& rank) {
+    const Work work = rank.world().async().barrier();
+    int polls = 0;
+    while (!work.is_completed() && ++polls < 100) rank.driver().store_add("hangfuzz/batch", 1);
+    EXPECT_LT(polls, 100);
+    work.wait();
+  });
+  EXPECT_EQ(verdict_of(outcome), Verdict::ok);
+}
+
 TEST(Store, WaitingForAKeyThatNobodySetsIsAHang) {
   const auto outcome = simulate(Backend::nccl, 2, [](Rank& rank) {
     if (rank.id() == 1) rank.store().get("never");
