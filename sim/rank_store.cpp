@@ -10,7 +10,7 @@ namespace hangfuzz::sim {
 namespace {
 
 // An adapter's own use of the store is no progress of a loop that polls.
-bool is_own_key(std::string_view key) { return key.starts_with("hangfuzz/"); }
+bool is_own_key(std::string_view key) { return key.starts_with("hangfuzz/batch"); }
 
 }  // namespace
 

@@ -89,7 +89,7 @@ class _Instrumenter(ast.NodeTransformer):
         return self._call("compare", node, test, self._operand(left), self.visit(right))
 
     def _comparing_call(self, node: Any) -> ast.expr:
-        *_, left, right = node.func.value, *node.args
+        left, right = [node.func.value, *node.args][-2:]
         test = self._describe(node, node.func.attr, _name(left), _name(right), False, False)
         return self._call("compare_by_method", node, test, *map(self.visit, (node.func.value, *node.args)))
 
