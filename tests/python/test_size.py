@@ -5,6 +5,7 @@ import pickle
 import re
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -220,6 +221,7 @@ def test_a_job_is_stopped_before_memory_runs_out(cli, limited):
     mounts = 'mount --bind meminfo /proc/meminfo && mount --bind cgroup /sys/fs/cgroup && exec "$@"'
     command = [*namespace, "sh", "-c", mounts, "-", PROGRAM, "run", "-n1", "--patience=60", "train.py"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    cli.environment["HANGFUZZ_PYTHON"] = sys.executable  # A warm one would be outside the namespace.
     process = subprocess.Popen(command, cwd=cli.folder, env=cli.environment, **pipes)
     assert "building" in process.stdout.readline()
     leave(100)
