@@ -113,7 +113,9 @@ bool Matcher::finish_early(Meeting& meeting) {
       operation->buffered = true;
       series.buffered_slots += needed - std::exchange(meeting.buffered_slots, needed);
     }
-    if (operation->call.op != Op::broadcast || member == root_of(meeting)) Mover::detach_input(*operation);
+    // The rank may free its buffers now.
+    if (operation->call.op == Op::broadcast && member != root_of(meeting)) operation->input = {};
+    Mover::detach_input(*operation);
     if (operation->output) mover_.deliver(meeting, member);
     streams_->finish(*operation);
     any = true;

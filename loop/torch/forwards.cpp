@@ -93,7 +93,7 @@ void Forwards::begin_pass(std::span<const at::Tensor> data) {
   const Site site = lines.empty() ? Site::unknown() : lines.front();
   if (at::GradMode::is_enabled()) {
     ++training_passes_;
-    const unsigned chosen = choose_for(data, {loss_not_finite, hard_batch}, site);
+    const unsigned chosen = choose_for(digest_of(data), {loss_not_finite, hard_batch}, site);
     effect_ = {.noise = (chosen & 2U) != 0 ? spike_noise : 0, .not_finite = (chosen & 1U) != 0};
   } else {
     // One choice covers all the batches of an evaluation, and later ones from the same lines.
@@ -101,7 +101,8 @@ void Forwards::begin_pass(std::span<const at::Tensor> data) {
     for (const Site& line : lines) stack = mix(stack, line.line);
     Evaluation& evaluation = evaluations_[stack];
     if (std::exchange(evaluation.after_passes, training_passes_) != training_passes_ &&
-        (choose_for(data, {worse_evaluation}, site) != 0 || evaluation.times_worse != 0)) {
+        (choose_for(mix(digest_of(data), stack), {worse_evaluation}, site) != 0 ||
+         evaluation.times_worse != 0)) {
       ++evaluation.times_worse;
     }
     effect_ = {.noise = worsening_noise(evaluation.times_worse)};
@@ -113,10 +114,8 @@ void Forwards::begin_pass(std::span<const at::Tensor> data) {
 }
 
 // The first rank to come with some data chooses, and leaves word in the store for the others.
-unsigned Forwards::choose_for(std::span<const at::Tensor> data, std::initializer_list<Point> points,
-                              const Site& site) {
+unsigned Forwards::choose_for(std::uint64_t digest, std::initializer_list<Point> points, const Site& site) {
   hangfuzz::detail::Driver& driver = rank_->driver();
-  const std::uint64_t digest = mix(digest_of(data), points.size());
   const std::string key = c10::str("hangfuzz/batch/", digest, "/", times_seen_[digest]++);
   const bool is_first = driver.store_add(key + "/holders", 1) == 1;
   int owner = rank_->id();

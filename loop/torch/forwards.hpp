@@ -42,8 +42,7 @@ class Forwards {
 
   void begin_pass(std::span<const at::Tensor> data);
   // A bit for each point. Ranks with the same data, such as a tensor-parallel group, get the same.
-  unsigned choose_for(std::span<const at::Tensor> data, std::initializer_list<Point> points,
-                      const Site& site);
+  unsigned choose_for(std::uint64_t digest, std::initializer_list<Point> points, const Site& site);
 
   Rank* rank_;
   std::set<Layer> layers_;        // As seen in training. Without autograd nothing else tells them apart

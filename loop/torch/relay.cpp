@@ -34,10 +34,12 @@ void Relay::await_turn(Side side) {
 void Relay::run(const std::function<void()>& body) {
   std::thread thread{[&] {
     body_thread_ = std::this_thread::get_id();
-    error_ = attempt([&] {
+    const std::exception_ptr error = attempt([&] {
       state_->restore();
       body();
     });
+    const std::scoped_lock last_turn{caller_};  // A detached thread may be in a call.
+    error_ = error;
     call_ = nullptr;
     hand_to(Side::fiber);
   }};
