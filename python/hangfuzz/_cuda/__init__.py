@@ -24,12 +24,12 @@ from . import (
     unsupported,
 )
 from .cpp_calls import may_run_ahead
-from .cuda_streams import current_stream
+from .cuda_streams import current_stream, has_own_streams, is_current_stream
 from .devices import device_count, physical_device
 from .eager import run_compiled_code_eagerly
 from .generators import drawing_from_seed
 from .host import Listener, host
-from .modes import active, compute_with, suspended
+from .modes import active, compute_with, suspended, watch_uses
 from .pending import Arrival, expect, is_pending, settle, when_ready
 from .unsupported import reached_real_gpu
 
@@ -43,7 +43,9 @@ __all__ = [
     "device_index",
     "drawing_from_seed",
     "expect",
+    "has_own_streams",
     "install",
+    "is_current_stream",
     "is_pending",
     "may_run_ahead",
     "physical_device",
@@ -51,6 +53,7 @@ __all__ = [
     "settle",
     "start",
     "suspended",
+    "watch_uses",
     "when_ready",
 ]
 

@@ -30,6 +30,15 @@ def current_stream(device: int) -> int:
     return _current.by_device.get(device, 0)
 
 
+def is_current_stream(stream: tuple[int, int]) -> bool:
+    """It is given as a device and a number."""
+    return current_stream(stream[0]) == stream[1]
+
+
+def has_own_streams() -> bool:
+    return host.streams_made > 0
+
+
 def block_on_current_stream(device: int) -> None:
     host.listener.block_on_stream(device, current_stream(device))
 

@@ -6,8 +6,8 @@ It is the process's and not a `Rank`'s, as torch's modes are, and every operator
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
 
 Runner = Callable[[Any, Any, dict[str, Any]], Any]  # Takes an operator and its arguments.
 
@@ -42,6 +42,14 @@ class Listener:
         """The host needs the values of an `Arrival`. Must deliver them before it returns."""
 
 
+class UseWatcher(Protocol):
+    def may_object(self) -> bool:
+        """False if no use on the current stream is worth showing."""
+
+    def see(self, reads: Sequence[Any], writes: Sequence[Any]) -> None:
+        """An operator is about to use these tensors."""
+
+
 class Host:
     def __init__(self) -> None:
         self.listener = Listener()
@@ -58,6 +66,7 @@ class Host:
         self.readers: Counter[int] = Counter()
         self.writers: Counter[int] = Counter()
         self.is_replaying = False
+        self.use_watcher: UseWatcher | None = None
         # By address: a reducer takes no attributes or weak references.
         self.reducer_places: dict[int, int] = {}
 

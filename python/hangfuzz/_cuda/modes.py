@@ -3,7 +3,7 @@
 The function mode sees what Python calls, and is always on. Torch turns it off inside each call, so
 there every tensor is a plain CPU tensor. The operator mode sees what C++ calls too, and costs
 several times more; it is on only where C++ acts alone (backward, DDP's reducer, tensor
-subclasses), while values are pending, and when other code does the arithmetic.
+subclasses), while values are pending or in use, and when other code does the arithmetic.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .._base.events import Function
 from .._hooks import threads
 from . import pending, placement
-from .host import Runner, host
+from .host import Runner, UseWatcher, host
 from .placement import MIXED, NO_TENSORS, UNKNOWN, call
 
 Args = tuple[Any, ...]
@@ -31,6 +31,7 @@ Handler = Callable[[Any, Args, Kwargs], Any]
 _COLLECTIVE_NAMESPACES = frozenset(
     {"c10d", "_c10d_functional", "_c10d_functional_autograd", "c10d_functional", "_dtensor"}
 )
+_READ_WITH_NO_OPERATOR = ("tolist", "__repr__")
 _Operator = torch._ops.OpOverload
 _CPU_KERNEL = _C.DispatchKeySet(_C.DispatchKey.CPU)
 
@@ -59,7 +60,10 @@ handlers = _Handlers()
 class _FunctionMode(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Args = (), kwargs: Kwargs | None = None) -> Any:
         kwargs = kwargs or {}
-        if host.jobs:
+        watcher = host.use_watcher if host.use_watcher and host.use_watcher.may_object() else None
+        if watcher and getattr(func, "__name__", "") in _READ_WITH_NO_OPERATOR:
+            watcher.see(args[:1], ())
+        if host.jobs or watcher:
             with seeing_operators():
                 return handlers[func](func, args, kwargs)
         return handlers[func](func, args, kwargs)
@@ -84,6 +88,13 @@ class _OperatorMode(TorchDispatchMode):
             return NotImplemented
         in_charge = function_mode_is_on()  # Or a handler is, and will say where the results are.
         with _C.DisableTorchFunction():
+            if (
+                host.use_watcher
+                and type(func) is _Operator
+                and func.namespace == "aten"
+                and not host.out_of_turn
+            ):
+                host.use_watcher.see(*pending.uses_of(func, args, kwargs))
             if not types and type(func) is _Operator and (func.is_view or not (in_charge or host.jobs)):
                 return host.run_operator(func, args, kwargs)  # Most calls, and they need no more.
             place = placement.common_place(args)
@@ -195,6 +206,12 @@ def turn_on() -> None:
     """Turns the function mode on for good, in this thread and those started later."""
     host.shows_gpus = True
     if not function_mode_is_on():
+        _C._push_on_torch_function_stack(_function_mode)
+
+
+def watch_uses(watcher: UseWatcher | None) -> None:
+    host.use_watcher = watcher
+    if watcher and not host.shows_gpus and _C._len_torch_function_stack() == 0:
         _C._push_on_torch_function_stack(_function_mode)
 
 

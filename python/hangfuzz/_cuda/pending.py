@@ -24,7 +24,8 @@ _LAUNCH_QUEUE_DEPTH = 10_000
 
 _READ_ONLY_THE_SHAPE = frozenset(
     """empty_like zeros_like ones_like full_like rand_like randn_like randint_like new_empty
-    new_empty_strided new_zeros new_ones new_full _unsafe_view is_same_size""".split()
+    new_empty_strided new_zeros new_ones new_full _unsafe_view is_same_size is_pinned is_set_to
+    record_stream _has_compatible_shallow_copy_type""".split()
 )
 # Their schemas do not say so.
 _UPDATE_RUNNING_STATISTICS = ("native_batch_norm", "batch_norm_gather_stats_with_counts")
@@ -185,12 +186,16 @@ def _result_depends_on_values(op: Any, args: Sequence[Any]) -> bool:
     return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
 
 
+def uses_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Tensor], list[Tensor]]:
+    """The tensors whose values an ATen operator touches, and those of them that it writes."""
+    if op.is_view or torch.Tag.inplace_view in op.tags or op._opname in _READ_ONLY_THE_SHAPE:
+        return [], []
+    return list(tensors_in((*args, *kwargs.values()))), _written_by(op, args, kwargs)
+
+
 def run_or_defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """Runs an ATen operator now, or later if it touches a pending storage."""
-    if op.is_view or torch.Tag.inplace_view in op.tags or op._opname in _READ_ONLY_THE_SHAPE:
-        return host.run_operator(op, args, kwargs)
-    tensors = list(tensors_in((*args, *kwargs.values())))
-    written = _written_by(op, args, kwargs)
+    tensors, written = uses_of(op, args, kwargs)
     reads, writes = _keys(tensors), _keys(written)
     if not _clash(reads, writes, host.readers, host.writers):
         return host.run_operator(op, args, kwargs)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from typing import cast
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -18,6 +18,7 @@ from .._rank import Rank, current, wire
 from .._rank.payloads import Call
 from .._shrink import shape_only_payloads
 from .._shrink.shape_only_payloads import Carrier
+from .open_uses import OpenUse, OpenUses
 
 HOST = -1
 FOR_EVER = -1.0
@@ -44,6 +45,13 @@ _BY_WIDTH = {1: "u8", 2: "i16", 4: "i32", 8: "i64"}
 Ticket = tuple[str, str]
 
 
+class _Mark(NamedTuple):
+    """What an event stands for."""
+
+    ticket: Ticket | None  # None if no call was in flight.
+    uses: list[OpenUse]
+
+
 def holds_host(calls: Sequence[Call], device: int) -> bool:
     """Whether to wait for these blocks the host, and not only a stream."""
     return device == HOST or calls[0].op == "barrier"
@@ -54,7 +62,8 @@ class Operation:
 
     def __init__(self, calls: Sequence[Call], device: int) -> None:
         self._gpus = current().part(GpuListener)
-        self.device = device
+        self.number, self.device = next(self._gpus.numbers), device
+        self._group = calls[0].group
         self.done = False
         self.holds_host = holds_host(calls, device)
         self.ticket: Ticket
@@ -134,6 +143,7 @@ class Operation:
 
     def wait(self) -> None:
         """As Work.wait: under NCCL only the current stream waits."""
+        self.order_uses()
         if self.done:
             return
         if self.holds_host:
@@ -142,14 +152,27 @@ class Operation:
             wire.wait(*_stream(self.device), *self.ticket)
             self.run_ahead()
 
+    def order_uses(self, on_host: bool = False) -> None:
+        """What the current stream does from now on, or the whole rank, comes after this call."""
+        uses = self._gpus.uses
+        if on_host or self.holds_host:
+            uses.close(uses.up_to(self._group, self.number))
+        else:
+            uses.order(uses.up_to(self._group, self.number), (self.device, _cuda.current_stream(self.device)))
+
     def block(self, op: str, patience: float = FOR_EVER) -> bool:
         if not self.done:
             wire.block(*self.ticket, op, patience)
-        return self.done
+        return self._seen_done()
 
     def poll(self) -> bool:
         if not self.done:
             wire.poll(*self.ticket)
+        return self._seen_done()
+
+    def _seen_done(self) -> bool:
+        if self.done:
+            self.order_uses(on_host=True)
         return self.done
 
 
@@ -188,8 +211,9 @@ def submit(calls: Sequence[Call], device: int, mode: str, is_nccl: bool) -> Oper
             _cuda.settle(tensor for call in calls for tensor in (*call.inputs, *call.outputs))
         current().submitting.emit(calls)
         operation = Operation(calls, device)
-    gpus = current().part(GpuListener)
-    number = str(next(gpus.numbers))
+        gpus = current().part(GpuListener)
+        gpus.uses.begin(calls, operation.number, stays_open=mode != "blocking")
+    number = str(operation.number)
     gpus.in_flight[number] = operation
     late = operation.unfilled > 0
     answer = wire.submit(*_stream(device), number, mode, late, *operation.fields)
@@ -204,6 +228,7 @@ class GpuListener(_cuda.Listener):
 
     def __init__(self, rank: Rank) -> None:
         self.numbers = itertools.count()
+        self.uses = rank.part(OpenUses)
         self.in_flight: dict[str, Operation] = {}
         self.ahead: dict[object, Operation] = {}  # By arrival: those that the host has run ahead of.
         rank.engine.listeners.update(completed=self._complete, fill=self._check_filled)
@@ -222,28 +247,38 @@ class GpuListener(_cuda.Listener):
             wire.doubt("a call's input came from a collective on another stream, which it did not wait for")
 
     def block_on_stream(self, device: int, stream: int) -> None:
+        self.uses.close(self.uses.behind((device, stream)))
         if self.in_flight and current().engine.on_main_thread_of_rank:
             wire.block_on_stream(*_stream(device, stream))
 
     def block_on_device(self, device: int) -> None:
+        self.uses.close_all()
         if self.in_flight and current().engine.on_main_thread_of_rank:
             wire.block_on_device(_cuda.physical_device(device))
 
     def record_event(self, device: int, stream: int) -> object:
-        if not self.in_flight or not current().engine.on_main_thread_of_rank:
-            return None
-        return tuple(wire.record_event(*_stream(device, stream)))
+        ticket = None
+        if self.in_flight and current().engine.on_main_thread_of_rank:
+            ticket = cast(Ticket, tuple(wire.record_event(*_stream(device, stream))))
+        return _Mark(ticket, self.uses.behind((device, stream)))
 
     def wait_event(self, device: int, stream: int, mark: object) -> None:
-        if mark and self.in_flight and current().engine.on_main_thread_of_rank:
-            wire.wait_event(*_stream(device, stream), *cast(Ticket, mark))
+        ticket, uses = cast(_Mark, mark)
+        self.uses.order(uses, (device, stream))
+        if ticket and self.in_flight and current().engine.on_main_thread_of_rank:
+            wire.wait_event(*_stream(device, stream), *ticket)
 
     def block_on_event(self, mark: object) -> None:
-        if mark and self.in_flight:
-            wire.block(*cast(Ticket, mark), "synchronize", FOR_EVER)
+        ticket, uses = cast(_Mark, mark)
+        self.uses.close(uses)
+        if ticket and self.in_flight:
+            wire.block(*ticket, "synchronize", FOR_EVER)
 
     def event_done(self, mark: object) -> bool:
-        return not (mark and self.in_flight) or wire.poll(*cast(Ticket, mark)) == ["1"]
+        ticket, uses = cast(_Mark, mark)
+        is_done = not (ticket and self.in_flight) or wire.poll(*ticket) == ["1"]
+        self.uses.close(uses if is_done else [])
+        return is_done
 
     def await_arrival(self, arrival: object) -> None:
         if arrival in self.ahead:

@@ -71,6 +71,8 @@ class Work(dist.Work):
                 self.deadline.enforce(operation)
             else:
                 operation.wait()
+            if self._future is not None:  # Other streams may wait for that, which is not seen here.
+                operation.order_uses(on_host=True)
         if self._afterwards is not None:
             afterwards, self._afterwards = self._afterwards, None
             afterwards()
