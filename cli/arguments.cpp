@@ -6,11 +6,12 @@
 #include <CLI/Formatter.hpp>
 #include <algorithm>
 #include <cmath>
+#include <sstream>
 
 #include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/options.hpp"
 #include "hangfuzz/cli/syntax.hpp"
-#include "hangfuzz/script/script.hpp"
+#include "hangfuzz/cli/target.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/number.hpp"
@@ -46,18 +47,42 @@ CLI::Option* add_seconds(CLI::App& command, const std::string& name, auto& field
 // The heading in --help of the options that are added next.
 void begin_group(CLI::App& command, const std::string& heading) { command.option_defaults()->group(heading); }
 
+// They say how ranks meet, and where their output goes, so they change nothing here.
+void add_other_torchrun_options(CLI::App& command) {
+  const auto both_spellings = [](std::string name) {
+    const std::string with_hyphens = "--" + name;
+    std::ranges::replace(name, '-', '_');
+    return with_hyphens.ends_with(name) ? with_hyphens : with_hyphens + ",--" + name;
+  };
+  for (const char* name : {"standalone", "no-python", "run-path", "virtual-local-rank", "use-env"})
+    command.add_flag(both_spellings(name))->group("");
+  std::istringstream with_values{
+      "rdzv-backend rdzv-endpoint rdzv-id rdzv-conf max-restarts monitor-interval start-method role log-dir "
+      "event-log-handler redirects tee log-line-prefix-template local-ranks-filter duplicate-stdout-filters "
+      "duplicate-stderr-filters node-rank master-addr master-port local-addr logs-specs numa-binding "
+      "signals-to-handle shutdown-timeout exit-barrier-timeout"};
+  for (std::string name; with_values >> name;) command.add_option(both_spellings(name))->group("");
+  for (const char* name : {"-r", "-t"}) command.add_option(name)->group("");
+}
+
 void add_job_options(CLI::App& command, Options& options, bool several_counts) {
   begin_group(command, "The job");
   const char* forms = several_counts ? "Rank counts: 4, 2,3,8 or 2-8" : "Ranks";
   auto* ranks =
       command.add_option("-n", options.ranks, fmt::format("{} (default: the loop's own, else 2)", forms))
           ->type_name("N");
+  const auto read_per_node = [&options](const std::string& text) {
+    const bool is_all_there_are = text == "auto" || text == "gpu" || text == "cpu";
+    options.ranks_per_node = is_all_there_are ? "" : text;
+  };
   command
-      .add_option("--nproc-per-node,--nproc_per_node", options.ranks_per_node,
-                  "Ranks on each node, as for torchrun")
+      .add_option_function<std::string>("--nproc-per-node,--nproc_per_node", read_per_node,
+                                        "Ranks on each node, as for torchrun")
       ->type_name("N")
       ->excludes(ranks);
-  add_number(command, "--nnodes", options.nodes, 1, 1 << 20, "Nodes that the ranks are spread over");
+  add_number(command, "--nnodes", options.nodes, 1, 1 << 20, "Nodes that the ranks are spread over")
+      ->transform([](const std::string& range) { return range.substr(0, range.find(':')); });
+  add_other_torchrun_options(command);
   command.add_option("--backend", options.backend, "Whose rules apply (default: the loop's own, else nccl)")
       ->type_name("nccl|gloo");
   command.add_option("--set", options.parameters, "A parameter of a C++ loop")
@@ -72,6 +97,9 @@ void add_cutting_options(CLI::App& command, Options& options) {
   begin_group(command, "Large or long scripts");
   add_count(command, "--steps", options.steps, "Stop a script after this many training steps");
   add_count(command, "--short-epochs", options.short_epochs, "Keep about this many batches of each epoch");
+  add_count(command, "--short-loops", options.short_loops,
+            "Keep this many turns of each long loop that runs the model");
+  command.add_flag("--whole", options.whole, "Neither shrink nor cut a job that does not fit the budget");
   command.add_flag("--shrink-model", options.shrink_model,
                    "Build Transformers models small, and keep only the shapes of other large tensors");
   add_count(command, "--shape-only", options.shape_only, "Keep only the shapes of tensors this large")
@@ -142,7 +170,7 @@ struct Operands {
 };
 
 constexpr Operands target_operands{
-    "TARGET", "A loop's name, `script.py ARGS...` or `-m module ARGS...`; options come before a script"};
+    "TARGET", "A loop's name, `script.py ARGS...`, `-m module ARGS...` or a launch line; options come first"};
 
 CLI::App& add_command(CLI::App& app, Options& options, const std::string& name, const std::string& about,
                       Operands operands, const std::string& examples) {
@@ -189,7 +217,8 @@ void add_commands(CLI::App& app, Options& options) {
 
   CLI::App& fuzz =
       add_command(app, options, "fuzz", "Search for a run in which the ranks disagree", target_operands,
-                  "  hangfuzz fuzz amp-skipped-step\n  hangfuzz fuzz -n 2-4 --time 300 --jobs 8 train.py");
+                  "  hangfuzz fuzz amp-skipped-step\n  hangfuzz fuzz -n 2-4 --time 300 --jobs 8 train.py\n"
+                  "  hangfuzz fuzz accelerate launch --config_file fsdp.yaml train.py");
   add_job_options(fuzz, options, true);
   add_search_options(fuzz, options);
 
@@ -242,8 +271,10 @@ std::size_t find_script(const CLI::App& command, const std::vector<std::string>&
   if (command.get_option_no_throw("TARGET") == nullptr) return words.size();
   for (std::size_t at = 1; at < words.size(); ++at) {
     const std::string& word = words[at];
-    if (word == "-m") return at;
-    if (!word.starts_with('-')) return script::is_script(word) ? at : words.size();
+    if (word == "-m" || word == "--module") return at;
+    if (word == "--")
+      return at + 1 < words.size() && is_python_target(words[at + 1], true) ? at : words.size();
+    if (!word.starts_with('-')) return is_python_target(word, false) ? at : words.size();
     const CLI::Option* option = command.get_option_no_throw(word);
     if (option != nullptr && option->get_items_expected_min() > 0) ++at;
   }
@@ -284,6 +315,7 @@ std::vector<CommandSyntax> describe_commands() {
         syntax.operand = option->get_name();
         continue;
       }
+      if (option->get_group().empty()) continue;
       OptionSyntax described{.value = option->get_items_expected_min() > 0 ? option->get_type_name() : "",
                              .about = option->get_description()};
       for (const std::string& name : option->get_snames()) described.names.push_back("-" + name);
@@ -315,8 +347,10 @@ std::optional<Options> parse_arguments(int argc, const char* const* argv) {
   if (words.empty()) throw BadInput{"a command is needed\n\n" + app.help()};
   const std::size_t script =
       words[0].starts_with('-') ? words.size() : find_script(find_command(app, words[0]), words);
-  const std::vector<std::string> script_words{words.begin() + static_cast<std::ptrdiff_t>(script),
-                                              words.end()};
+  std::vector<std::string> script_words{words.begin() + static_cast<std::ptrdiff_t>(script), words.end()};
+  options.after_dashes = !script_words.empty() && script_words.front() == "--";
+  if (options.after_dashes) script_words.erase(script_words.begin());
+  if (!script_words.empty() && script_words.front() == "--module") script_words.front() = "-m";
   words.resize(script);
   std::ranges::reverse(words);
   try {

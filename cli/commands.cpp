@@ -11,6 +11,7 @@
 #include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/completion.hpp"
 #include "hangfuzz/cli/doctor.hpp"
+#include "hangfuzz/cli/fitting.hpp"
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/progress.hpp"
 #include "hangfuzz/cli/project.hpp"
@@ -23,17 +24,42 @@
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/reports/accept.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 
 namespace hangfuzz::cli {
 namespace {
 
-Result search(fuzz::Target target) {
+// What is to be searched, before anything has been started for it.
+struct Search {
+  Options options;
+  std::vector<std::string> words;
+  std::optional<Verdict> expected{};  // By default, what a loop declares.
+};
+
+// With the verdict that is expected of it.
+std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
+  const Options& options = asked.options;
+  ProgressLine line;
+  script::Settings settings = script_settings(options);
+  settings.environment = {line.environment()};
+  settings.on_wait = [&] { line.show(asked.words.front(), {}); };
+  const Subject subject = make_subject(options, asked.words, settings);
   fuzz::stop_on_interrupt();
-  ProgressLine line{target.job.target};
-  target.settings.on_progress = [&](const fuzz::Progress& progress) { line.show(progress); };
-  return fuzz::run_campaign(target);
+  Verdict expected = Verdict::ok;
+  Result result = search_fitted(options, subject, [&](fuzz::Target target) {
+    if (options.command == "suite") expected = asked.expected.value_or(target.loop.options.expect);
+    // A finding that is expected must come from the whole search, and is not worth a file.
+    if (expected != Verdict::ok) {
+      target.settings.cases.clear();
+      target.settings.shard = {};
+    }
+    target.settings.on_progress = [&](const fuzz::Progress& done) { line.show(asked.words.front(), done); };
+    return fuzz::run_campaign(target);
+  });
+  if (script::runs_python(subject.job)) reports::accept_findings(result, project.accepted);
+  return {std::move(result), expected};
 }
 
 Result show_one_run(fuzz::Target target, const Plan& plan) {
@@ -56,39 +82,46 @@ int list_command(const Options& /*options*/) {
 }
 
 // A project's settings are for its scripts.
-Project project_for(const std::vector<std::string>& target) {
-  return !target.empty() && script::is_script(target.front()) ? read_project() : Project{};
+Project project_for(const Options& options) {
+  const bool is_python =
+      !options.operands.empty() && is_python_target(options.operands.front(), options.after_dashes);
+  return is_python ? read_project() : Project{};
 }
 
 int run_command(const Options& given) {
-  const Project project = project_for(given.operands);
+  constexpr double seconds_that_are_soon = 30;
+  const Project project = project_for(given);
   const Options options = with_settings(given, project.settings);
-  const fuzz::Target target = make_target(options, options.operands);
+  Subject subject = make_subject(options, options.operands, script_settings(options));
+  if (subject.script.launch) std::cerr << subject.script.launch->output;
+  if (!options.whole && !options.steps && !options.short_epochs && !options.short_loops)
+    subject.script.allowance = seconds_that_are_soon;
+  const fuzz::Target target = make_target(options, subject);
   Result result = show_one_run(target, {.world_size = single_world_size(options, target)});
   if (target.loop.external) reports::accept_findings(result, project.accepted);
   return deliver(std::move(result), options);
 }
 
 int fuzz_command(const Options& given) {
-  const Project project = project_for(given.operands);
+  const Project project = project_for(given);
   const Options options = with_settings(given, project.settings);
-  const fuzz::Target target = make_target(options, options.operands);
-  Result result = search(target);
-  if (target.loop.external) reports::accept_findings(result, project.accepted);
-  return deliver(std::move(result), options);
+  return deliver(search({options, options.operands}, project).first, options);
 }
 
 // The scripts that the project lists, or else the registered loops.
-std::vector<fuzz::Target> suite_targets(const Options& options, const Project& project) {
+std::vector<Search> suite_searches(const Options& options, const Project& project) {
   std::vector<std::string> names = options.operands;
-  const auto script_target = [&](const ListedScript& script) {
-    fuzz::Target target = make_target(with_settings(options, script.settings), script.command);
-    target.loop.options.expect = script.expect;
-    return target;
+  const auto of_script = [&](const ListedScript& script) {
+    Search listed{with_settings(options, script.settings), script.command, script.expect};
+    listed.options.after_dashes = true;
+    if (script::is_script(script.command.front()))
+      script::check_job({.target = script.command.front(),
+                         .arguments = {script.command.begin() + 1, script.command.end()}});
+    return listed;
   };
-  std::vector<fuzz::Target> targets;
-  if (names.empty()) std::ranges::transform(project.scripts, std::back_inserter(targets), script_target);
-  if (names.empty() && targets.empty()) {
+  std::vector<Search> searches;
+  if (names.empty()) std::ranges::transform(project.scripts, std::back_inserter(searches), of_script);
+  if (names.empty() && searches.empty()) {
     // To run the catalogue in their place would pass a project's CI with nothing of its own checked.
     if (project.has_table) {
       throw BadInput{
@@ -99,38 +132,32 @@ std::vector<fuzz::Target> suite_targets(const Options& options, const Project& p
   }
   for (const std::string& name : names) {
     const auto listed = std::ranges::find(project.scripts, name, &ListedScript::name);
-    if (listed != project.scripts.end() || script::is_script(name)) {
-      targets.push_back(script_target(
+    if (listed != project.scripts.end() || is_python_target(name, false)) {
+      searches.push_back(of_script(
           listed != project.scripts.end() ? *listed : ListedScript{name, {name}, project.settings}));
     } else {
-      targets.push_back(make_target(options, std::vector{name}));
+      find_loop({.target = name});
+      searches.push_back({options, {name}});
     }
   }
-  if (targets.empty()) throw BadInput{"there is no loop to run; define one with HANGFUZZ_LOOP"};
-  return targets;
+  if (searches.empty()) throw BadInput{"there is no loop to run; define one with HANGFUZZ_LOOP"};
+  return searches;
 }
 
 int suite_command(const Options& options) {
   const Project project = read_project();
   std::vector<SuiteEntry> suite;
-  std::vector<fuzz::Target> targets = suite_targets(options, project);
-  for (fuzz::Target& target : targets) {
+  const std::vector<Search> searches = suite_searches(options, project);
+  for (const Search& asked : searches) {
     const bool too_late = fuzz::interrupted();
-    const Verdict expected = target.loop.options.expect;
-    // A finding that is expected must come from the whole search, and is not worth a file.
-    if (expected != Verdict::ok) {
-      target.settings.cases.clear();
-      target.settings.shard = {};
-    }
     const auto started = std::chrono::steady_clock::now();
-    Result result = search(target);
-    if (target.loop.external) reports::accept_findings(result, project.accepted);
+    auto [result, expected] = search(asked, project);
     suite.push_back(
         {expected, std::move(result), Seconds{std::chrono::steady_clock::now() - started}.count()});
     // That entry keeps the suite from passing. One for each of the rest would bury what was found.
-    if (too_late && suite.size() < targets.size()) {
+    if (too_late && suite.size() < searches.size()) {
       suite.back().result.notes.push_back(
-          fmt::format("{} more of the suite were not started either", targets.size() - suite.size()));
+          fmt::format("{} more of the suite were not started either", searches.size() - suite.size()));
       break;
     }
   }
@@ -140,14 +167,14 @@ int suite_command(const Options& options) {
 int replay_command(const Options& options) {
   if (options.operands.size() != 1) throw BadInput{"'replay' takes one CASE file"};
   const Case saved = fuzz::load_case(options.operands.front());
-  fuzz::Target target = make_target(options, saved.job);
-  target.settings.cases.clear();
   std::string command = reports::shell_quote(saved.job.target);
   for (const std::string& argument : saved.job.arguments) command += " " + reports::shell_quote(argument);
   std::cerr << printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size)) << '\n';
 
   if (options.real) return replay_on_real_ranks(saved, options);
-
+  const Subject subject = make_subject(options, saved.job);
+  fuzz::Target target = make_target(options, subject);
+  target.settings.cases.clear();
   if (options.pdb && !target.loop.external) throw BadInput{"--pdb is for scripts; run a C++ loop under gdb"};
   Result result = show_one_run(target, saved.plan);
   result.command = "replay";
@@ -160,7 +187,7 @@ int replay_command(const Options& options) {
   }
   const int status = deliver(result, options);
   if (options.pdb && !result.findings.empty())
-    debug_finding(result.findings.front(), target, saved.plan, options);
+    debug_finding(result.findings.front(), target, saved.plan, subject.script);
   return status;
 }
 

@@ -16,10 +16,11 @@ struct Options {
   std::string command{};
   // TARGET and all that follows a script, or the NAMEs, CASE or PATHs.
   std::vector<std::string> operands{};
+  bool after_dashes = false;  // `--` comes before TARGET.
 
   std::string ranks{};           // -n: a number, or for a search a list or a range.
   std::string ranks_per_node{};  // --nproc-per-node, in the same forms.
-  int nodes = 1;
+  std::optional<int> nodes{};
   std::string backend{};
   std::vector<std::string> parameters{};  // KEY=VALUE.
 
@@ -27,8 +28,10 @@ struct Options {
   std::optional<double> step_time{};
   std::optional<std::uint64_t> steps{};
   std::optional<std::uint64_t> short_epochs{};
+  std::optional<std::uint64_t> short_loops{};
   std::optional<std::uint64_t> shape_only{};
   bool shrink_model = false;
+  bool whole = false;
   bool allow_network = false;
   double patience = 600;
   bool no_sandbox = false;

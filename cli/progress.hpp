@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <string>
 
 #include "hangfuzz/fuzz/settings.hpp"
+#include "hangfuzz/trace/descriptor.hpp"
 
 namespace hangfuzz::cli {
 
@@ -10,17 +12,22 @@ namespace hangfuzz::cli {
 // end; in a log, a line every few seconds.
 class ProgressLine {
  public:
-  explicit ProgressLine(const std::string& title);
+  ProgressLine();
   ProgressLine(const ProgressLine&) = delete;
   ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine();
+  ~ProgressLine() { erase(); }
 
-  void show(const fuzz::Progress& progress);
+  // "NAME=value", by which a script's processes say what they are doing. See hangfuzz/_base/stage.py.
+  [[nodiscard]] std::string environment() const;
+  void show(const std::string& title, const fuzz::Progress& progress);
+  void erase();
 
  private:
-  std::string title_;
+  Descriptor stage_;
   bool terminal_;
-  double last_shown_ = 0;
+  std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+  double next_at_;
+  bool is_shown_ = false;
 };
 
 }  // namespace hangfuzz::cli

@@ -1,6 +1,6 @@
 #include "hangfuzz/cli/project.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -26,13 +26,15 @@ struct Key {
   bool for_search = false;
 };
 
-constexpr std::array<Key, 18> setting_keys{{
+constexpr std::array<Key, 20> setting_keys{{
     {"ranks", Key::Form::list},
     {"nnodes"},
     {"backend"},
     {"step-time"},
     {"steps"},
     {"short-epochs"},
+    {"short-loops"},
+    {"whole", Key::Form::boolean},
     {"shrink-model", Key::Form::boolean},
     {"shape-only"},
     {"allow-network", Key::Form::boolean},
@@ -200,13 +202,26 @@ class Reader {
     return made;
   }
 
+  // It runs in the folder of this file. A string is for a shell.
+  [[nodiscard]] std::vector<std::string> launch_line(const toml::node& node) const {
+    std::vector<std::string> line =
+        node.is_array() ? words(node) : std::vector<std::string>{"sh", "-c", word(node)};
+    if (line.empty()) refuse(node, "'command' is empty");
+    if (file_.has_parent_path()) line.insert(line.begin(), {"env", "-C", file_.parent_path()});
+    return line;
+  }
+
   [[nodiscard]] ListedScript script(const toml::node& entry) const {
     if (!entry.is_table()) return {.name = word(entry), .command = {path(entry)}};
     ListedScript listed;
     std::vector<std::string> arguments;
     for (const auto& [key, value] : entries(*entry.as_table())) {
-      if (key == "path" || key == "module") {
-        if (!listed.command.empty()) refuse(*value, "a script has a 'path' or a 'module', not both");
+      if (!listed.command.empty() && (key == "path" || key == "module"))
+        refuse(*value, "a script has a 'path', a 'module' or a 'command', and not two");
+      if (key == "command") {
+        listed.command = launch_line(*value);
+        if (listed.name.empty()) listed.name = fmt::format("{}", fmt::join(words(*value), " "));
+      } else if (key == "path" || key == "module") {
         listed.command =
             key == "path" ? std::vector{path(*value)} : std::vector<std::string>{"-m", word(*value)};
         if (listed.name.empty()) listed.name = word(*value);
@@ -219,10 +234,11 @@ class Reader {
         if (!verdict) refuse(*value, fmt::format("'{}' is not a verdict", word(*value)));
         listed.expect = *verdict;
       } else {
-        listed.settings.push_back(setting(key, *value, {"path", "module", "name", "args", "expect"}));
+        listed.settings.push_back(
+            setting(key, *value, {"path", "module", "command", "name", "args", "expect"}));
       }
     }
-    if (listed.command.empty()) refuse(entry, "a script needs a 'path' or a 'module'");
+    if (listed.command.empty()) refuse(entry, "a script needs a 'path', a 'module' or a 'command'");
     listed.command.insert(listed.command.end(), arguments.begin(), arguments.end());
     return listed;
   }

@@ -12,11 +12,12 @@ namespace hangfuzz::cli {
 namespace {
 
 // With `size_is_open`, a launcher decides the number of ranks.
-int run_on_real_ranks(const fuzz::Target& target, Plan plan, bool size_is_open, const Options& options,
+int run_on_real_ranks(const Subject& subject, Plan plan, bool size_is_open, const Options& options,
                       const std::function<int(Result)>& report) {
+  const fuzz::Target target = make_target(options, subject);
   if (target.loop.external) {
     real::check_local_ranks(plan.world_size);
-    return report(run_script_for_real(target.job, plan, options));
+    return report(run_script_for_real(subject, plan, options));
   }
   const real::Options settings{
       .timeout = options.timeout, .time_scale = options.time_scale, .share_gpus = options.share_gpus};
@@ -36,16 +37,16 @@ int run_on_real_ranks(const fuzz::Target& target, Plan plan, bool size_is_open, 
 }  // namespace
 
 int real_command(const Options& options) {
-  const fuzz::Target target = make_target(options, options.operands);
-  return run_on_real_ranks(target, {.world_size = single_world_size(options, target)},
+  const Subject subject = make_subject(options, options.operands, script_settings(options));
+  return run_on_real_ranks(subject, {.world_size = single_world_size(options, make_target(options, subject))},
                            options.ranks.empty() && options.ranks_per_node.empty(), options,
                            [&](Result result) { return deliver(std::move(result), options); });
 }
 
 int replay_on_real_ranks(const Case& saved, const Options& options) {
-  fuzz::Target target = make_target(options, saved.job);
-  if (!options.backend.empty()) target.job.backend = parse_backend(options.backend);
-  return run_on_real_ranks(target, saved.plan, false, options, [&](Result result) {
+  Subject subject = make_subject(options, saved.job);
+  if (!options.backend.empty()) subject.job.backend = parse_backend(options.backend);
+  return run_on_real_ranks(subject, saved.plan, false, options, [&](Result result) {
     for (Finding& finding : result.findings) finding.case_path = options.operands.front();
     if (saved.kind != Verdict::ok && result.verdict() != saved.kind) {
       result.notes.push_back(fmt::format("the simulator, under {}'s rules, predicted '{}': {}",

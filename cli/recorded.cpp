@@ -24,7 +24,7 @@ bool is_same_entry(const reports::Report& left, const reports::Report& right) {
 
 // A project may say where the cases of its scripts go.
 std::string cases_for(const Job& job, const Options& options) {
-  if (!script::is_script(job.target)) return options.cases;
+  if (!script::runs_python(job)) return options.cases;
   std::vector<Setting> settings = read_project().settings;
   std::erase_if(settings, [](const Setting& setting) { return setting.flag != "--cases"; });
   return with_settings(options, settings).cases;

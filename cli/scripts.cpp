@@ -33,8 +33,7 @@ script::Settings script_settings(const Options& options) {
           .many_runs = options.command == "fuzz" || options.command == "suite"};
 }
 
-void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, const Options& options) {
-  script::Settings settings = script_settings(options);
+void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan, script::Settings settings) {
   settings.patience = 0;
   Plan stopping = plan;
   if (finding.decided.empty()) {
@@ -47,13 +46,14 @@ void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan
     announce_stop(stopping.choices.back().rank, finding.decided.front().site);
   }
   target.loop = script::script_loop(target.job, settings);
-  target.loop.uncut_body = {};  // A second run would stop again.
+  target.loop.uncut_body = target.loop.body_with_whole_loops = {};  // A second run would stop again.
   target.settings.may_run_again = false;
   target.settings.show_output = true;
   fuzz::run_once(target, stopping);
 }
 
-Result run_script_for_real(const Job& job, const Plan& plan, const Options& options) {
+Result run_script_for_real(const Subject& subject, const Plan& plan, const Options& options) {
+  const Job& job = subject.job;
   // A case that is replayed is expected to hang.
   constexpr double replay_timeout = 30;
   const bool replay = options.command == "replay";
@@ -61,7 +61,8 @@ Result run_script_for_real(const Job& job, const Plan& plan, const Options& opti
       .folder = fmt::format(".hangfuzz/records/{}-{}", std::time(nullptr), ::getpid()),
       .timeout = options.timeout.value_or(replay ? replay_timeout : detail::default_timeout(job.backend)),
       .replay = replay,
-      .script_spawns = script::spawned_ranks(job, script_settings(options)).has_value()};
+      .script_spawns = script::spawned_ranks(job, subject.script).has_value(),
+      .script = subject.script};
   script::RealEnding ending = script::run_real(job, plan, how);
   std::optional<Result> recorded;
   if (!std::filesystem::is_empty(ending.dumps)) recorded = reports::diagnose_files(std::array{ending.dumps});

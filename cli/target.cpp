@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "hangfuzz/cli/scripts.hpp"
+#include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/limits.hpp"
 #include "hangfuzz/trace/number.hpp"
@@ -14,10 +15,11 @@ namespace hangfuzz::cli {
 namespace {
 
 std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
+  const int nodes = options.nodes.value_or(1);
   const bool per_node = !options.ranks_per_node.empty();
   const std::string& text = per_node ? options.ranks_per_node : options.ranks;
   if (text.empty() && !loop.options.ranks.empty()) return loop.options.ranks;
-  if (text.empty()) return {std::max(2, options.nodes)};
+  if (text.empty()) return {std::max(2, nodes)};
 
   const char* flag = per_node ? "--nproc-per-node" : "-n";
   const auto counts = RankSet::parse(text);
@@ -27,11 +29,11 @@ std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
   }
   std::vector<int> sizes = counts->to_vector();
   for (int& size : sizes) {
-    if (per_node && size > limits::ranks / options.nodes) {
+    if (per_node && size > limits::ranks / nodes) {
       throw BadInput{
-          fmt::format("{} nodes of {} ranks pass the limit of {} ranks", options.nodes, size, limits::ranks)};
+          fmt::format("{} nodes of {} ranks pass the limit of {} ranks", nodes, size, limits::ranks)};
     }
-    if (per_node) size *= options.nodes;
+    if (per_node) size *= nodes;
   }
   return sizes;
 }
@@ -99,24 +101,43 @@ Parameters script_parameters(const Options& options) {
   add("step-time", options.step_time);
   add("steps", options.steps);
   add("short-epochs", options.short_epochs);
+  add("short-loops", options.short_loops);
   add("shape-only", options.shape_only);
   if (options.shrink_model) parameters["shrink-model"] = "1";
   return parameters;
 }
 
-fuzz::Target make_script_target(const Options& options, const std::vector<std::string>& words) {
-  Job job{.target = words.front(),
-          .arguments = {words.begin() + 1, words.end()},
-          .backend = options.backend.empty() ? Backend::nccl : parse_backend(options.backend),
-          .nodes = options.nodes,
-          .parameters = parse_parameters(options.parameters)};
+void run_launch_line(Subject& subject) {
+  const auto launch = script::run_launch_line(subject.job, subject.script);
+  if (!launch) return;
+  subject.script.launch = launch;
+  std::ranges::copy(launch->environment, std::back_inserter(subject.script.environment));
+}
+
+Subject make_python_subject(const Options& options, Job job, script::Settings settings) {
+  // torchrun drops it.
+  if (job.target.ends_with(".py") && !job.arguments.empty() && job.arguments.front() == "--")
+    job.arguments.erase(job.arguments.begin());
+  job.backend = options.backend.empty() ? Backend::nccl : parse_backend(options.backend);
   job.parameters.merge(script_parameters(options));
-  fuzz::Target target = make_target(options, job);
-  if (options.ranks.empty() && options.ranks_per_node.empty()) {
-    if (const auto ranks = script::spawned_ranks(job, script_settings(options)))
-      target.settings.world_sizes = {*ranks};
+  check_options(options);
+  Subject subject{.job = std::move(job), .script = std::move(settings)};
+  run_launch_line(subject);
+  const auto& launch = subject.script.launch;
+  if (launch) subject.job.parameters[launch_parameter] = launch->script;
+  if (!options.ranks.empty() || !options.ranks_per_node.empty()) {
+    const auto is_even = [](int size) { return size % 2 == 0; };
+    if (launch && launch->nodes > 1 && !options.nodes && !options.ranks.empty() &&
+        std::ranges::all_of(parse_world_sizes(options, {}), is_even))
+      subject.job.nodes = 2;
+  } else if (const auto ranks = script::spawned_ranks(subject.job, subject.script)) {
+    subject.world_sizes = {*ranks};
+  } else if (launch && launch->ranks != 0 && !options.nodes) {
+    subject.world_sizes = {launch->ranks};
+    subject.job.nodes = launch->nodes;
+    subject.takes_size_from_line = true;
   }
-  return target;
+  return subject;
 }
 
 }  // namespace
@@ -147,52 +168,69 @@ Loop find_loop(const Job& job) {
     return std::move(loop);
   }
   const std::string suggestion = did_you_mean(job.target, names);
-  throw BadInput{fmt::format("there is no loop '{}'{}", job.target,
-                             suggestion.empty() ? "; 'list' shows those there are" : suggestion)};
+  throw BadInput{fmt::format("there is no loop '{}', and no such program{}", job.target,
+                             suggestion.empty() ? "; 'list' shows the loops" : suggestion)};
 }
 
-fuzz::Target make_target(const Options& options, const Job& job) {
-  fuzz::Target target{.loop = script::is_script(job.target)
-                                  ? script::script_loop(job, script_settings(options))
-                                  : find_loop(job),
-                      .job = job,
-                      .settings = {.cases = options.cases,
-                                   .sandbox = !options.no_sandbox,
-                                   .max_calls = options.max_calls,
-                                   .stall_seconds = options.stall_seconds,
-                                   .seed = options.seed,
-                                   .runs = options.runs,
-                                   .seconds = options.seconds,
-                                   .exhaustive = options.exhaustive,
-                                   .jobs = options.jobs,
-                                   .shard = parse_shard(options.shard),
-                                   .resume = options.resume,
-                                   .disabled_kinds = disabled_kinds(options),
-                                   .silenced_kinds = silenced_kinds(options)}};
+bool is_python_target(const std::string& word, bool after_dashes) {
+  if (script::is_script(word)) return true;
+  const bool is_loop = std::ranges::count(registered_loops(), word, &Loop::name) != 0;
+  return (after_dashes || !is_loop) && script::is_program(word);
+}
+
+fuzz::Target make_target(const Options& options, const Subject& subject) {
+  const Job& job = subject.job;
+  fuzz::Target target{
+      .loop = script::runs_python(job) ? script::script_loop(job, subject.script) : find_loop(job),
+      .job = job,
+      .settings = {.cases = options.cases,
+                   .sandbox = !options.no_sandbox,
+                   .max_calls = options.max_calls,
+                   .stall_seconds = options.stall_seconds,
+                   .seed = options.seed,
+                   .runs = options.runs,
+                   .seconds = options.seconds,
+                   .exhaustive = options.exhaustive,
+                   .jobs = options.jobs,
+                   .shard = parse_shard(options.shard),
+                   .resume = options.resume,
+                   .disabled_kinds = disabled_kinds(options),
+                   .silenced_kinds = silenced_kinds(options)}};
   target.settings.may_run_again = !options.no_sandbox && !options.allow_network;
   target.settings.keep_trace = options.outputs.draw_the_run();
-  target.settings.world_sizes = parse_world_sizes(options, target.loop);
+  target.settings.world_sizes =
+      subject.world_sizes.empty() ? parse_world_sizes(options, target.loop) : subject.world_sizes;
   if (options.exhaustive && target.settings.shard.count > 1)
     throw BadInput{"--exhaustive cannot be divided into shards"};
   return target;
 }
 
-fuzz::Target make_target(const Options& options, const std::vector<std::string>& words) {
-  if (words.empty())
-    throw BadInput{
-        fmt::format("'{}' needs a TARGET: a loop's name, a script, or -m and a module", options.command)};
-  if (script::is_script(words.front())) return make_script_target(options, words);
+Subject make_subject(const Options& options, const std::vector<std::string>& words,
+                     script::Settings settings) {
+  if (words.empty()) {
+    throw BadInput{fmt::format(
+        "'{}' needs a TARGET: a loop's name, a script, -m and a module, or a launch line", options.command)};
+  }
+  Job job{.target = words.front(),
+          .arguments = {words.begin() + 1, words.end()},
+          .nodes = options.nodes.value_or(1),
+          .parameters = parse_parameters(options.parameters)};
+  if (is_python_target(job.target, options.after_dashes))
+    return make_python_subject(options, std::move(job), std::move(settings));
   // A suite may hold scripts too.
   if (const Parameters given = script_parameters(options); !given.empty() && options.command != "suite") {
     throw BadInput{
         fmt::format("--{} is for scripts; a C++ loop takes --set KEY=VALUE", given.begin()->first)};
   }
-  fuzz::Target target = make_target(options, Job{.target = words.front(),
-                                                 .arguments = {words.begin() + 1, words.end()},
-                                                 .nodes = options.nodes,
-                                                 .parameters = parse_parameters(options.parameters)});
-  target.job.backend = options.backend.empty() ? target.loop.options.backend : parse_backend(options.backend);
-  return target;
+  const Backend declared = find_loop(job).options.backend;
+  job.backend = options.backend.empty() ? declared : parse_backend(options.backend);
+  return {.job = std::move(job)};
+}
+
+Subject make_subject(const Options& options, const Job& job) {
+  Subject subject{.job = job, .script = script_settings(options)};
+  if (job.parameters.contains(launch_parameter)) run_launch_line(subject);
+  return subject;
 }
 
 int single_world_size(const Options& options, const fuzz::Target& target) {

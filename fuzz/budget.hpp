@@ -17,7 +17,6 @@ struct Budget {
 
 inline Budget budget_of(const Target& target) {
   constexpr std::uint64_t default_runs = 1000;
-  constexpr double default_seconds = 60;
   const Settings& settings = target.settings;
   // A run takes microseconds or, with outside processes, most of a second.
   Budget budget = target.loop.external ? Budget{.block_size = 10, .shrink_probes = 12}
@@ -26,12 +25,12 @@ inline Budget budget_of(const Target& target) {
     budget.runs = settings.runs.value_or(budget.runs);
     budget.seconds = settings.seconds.value_or(budget.seconds);
   } else if (settings.exhaustive) {
-    budget.seconds = default_seconds;
+    budget.seconds = settings.default_seconds;
   } else if (target.loop.options.runs != 0) {
     budget.runs = target.loop.options.runs;
   } else {
     budget.runs = default_runs;
-    budget.seconds = default_seconds;
+    budget.seconds = settings.default_seconds;
   }
   return budget;
 }

@@ -41,7 +41,7 @@ class Campaign {
                .plain_runs = sizes_.size(),
                .runs = budget_.runs};
     for (int job = 0; job < settings_.jobs; ++job)
-      workers_.push_back(std::make_unique<Worker>(target, totals_));
+      workers_.push_back(std::make_unique<Worker>(target, totals_, [this] { show_progress(); }));
   }
 
   Result run() && {
@@ -66,9 +66,9 @@ class Campaign {
     return earlier_seconds_ + Seconds{std::chrono::steady_clock::now() - started_}.count();
   }
 
-  void show_progress(bool shrinking) const {
+  void show_progress() const {
     if (!settings_.on_progress) return;
-    Progress progress{totals_.runs, totals_.calls, findings_.size(), elapsed(), shrinking};
+    Progress progress{totals_.runs, totals_.calls, findings_.size(), shrinking_};
     for (const auto& worker : workers_) {
       progress.runs += worker->recent().runs;
       progress.calls += worker->recent().calls;
@@ -130,7 +130,7 @@ class Campaign {
       if (report.finding) report.finding->first_run = number;
       take(report);
       if (judged) searched_sizes_.push_back(plan.world_size);
-      show_progress(false);
+      show_progress();
       if (report.endless) return;
     }
   }
@@ -208,7 +208,7 @@ class Campaign {
         }
         busy |= worker->block().has_value();
       }
-      show_progress(false);
+      show_progress();
       if (elapsed() > bookmarked_at_ + seconds_between_bookmarks) save_bookmark();
       if (busy) Worker::wait_for_any(workers_);
     }
@@ -233,7 +233,7 @@ class Campaign {
       for (const Report& report : news.findings) take(report);
       clean = clean && !news.died && news.findings.empty();
       if (news.stopped_at) return clean && *news.stopped_at == block.end;
-      show_progress(false);
+      show_progress();
     }
     worker.retire();
     return false;
@@ -263,9 +263,10 @@ class Campaign {
   void finish_findings() {
     const std::vector<Finding> findings = findings_.to_report(result_.notes);
     result_.inconclusive = inconclusive_.to_report(result_.notes);
-    UncutControl control{target_};
+    UncutControl control{target_, [this] { show_progress(); }};
+    shrinking_ = true;
     for (const Finding& found : findings) {
-      Finding finding = refine(found, target_, first_worker(), [this] { show_progress(true); });
+      Finding finding = refine(found, target_, first_worker());
       first_worker().name_deciding_test(finding);
       result_.add(control.check(std::move(finding)));
     }
@@ -313,6 +314,7 @@ class Campaign {
   double earlier_seconds_ = 0;  // Before it was resumed.
   double bookmarked_at_ = 0;
   bool can_resume_ = false;
+  bool shrinking_ = false;
   Findings findings_;
   Findings inconclusive_;
   int endless_runs_ = 0;

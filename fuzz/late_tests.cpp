@@ -55,7 +55,9 @@ std::optional<CounterTest> as_counter(const Surveys& surveys, const std::string&
        ++visit)
     chosen = chosen == nullptr && counter(*visit) == 0 ? &*(visit + 1) : &*visit;
   if (chosen == nullptr || operand_moves(surveys, surveys.other_data, key, side)) return std::nullopt;
-  return CounterTest{&test, chosen, side, std::llround(counter(std::ranges::max(visits, {}, counter)))};
+  const TestVisit& highest =
+      surveys.base.skipped_steps ? *chosen : *std::ranges::max_element(visits, {}, counter);
+  return CounterTest{&test, chosen, side, std::llround(counter(highest))};
 }
 
 // The first value beyond the run at which the test has an outcome that the run never gave it. A period's

@@ -23,8 +23,7 @@ Finding not_deterministic(const Target& target, Finding finding, std::string_vie
   return finding;
 }
 
-Finding refine(const Finding& found, const Target& target, Worker& worker,
-               const std::function<void()>& before_probe) {
+Finding refine(const Finding& found, const Target& target, Worker& worker) {
   const auto recorded = [&](const Finding& finding) -> std::optional<Finding> {
     const Plan plan = plan_of(finding.world_size, finding.choices);
     auto again = worker.run(plan, 0, true).finding;
@@ -36,7 +35,6 @@ Finding refine(const Finding& found, const Target& target, Worker& worker,
     return again;
   };
   const auto probe = [&](const Plan& plan) -> std::optional<Finding> {
-    before_probe();
     if (interrupted() || plan.world_size % target.job.nodes != 0) return std::nullopt;
     try {
       return worker.run(plan).finding;

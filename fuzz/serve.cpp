@@ -96,6 +96,8 @@ void serve(const Target& target, Journal& journal, Channel& channel) {
       const sim::Outcome outcome = explorer->run(plan, request["number"].get<std::uint64_t>(), record);
       flush_output();
       messenger.send_outcome(outcome, record);
+    } catch (const TooLarge& error) {
+      messenger.send({{"too_large", error.what()}, {"cause", error.cause}, {"steps", error.steps}});
     } catch (const BadInput& error) {
       messenger.send({{"bad_input", error.what()}});
     }

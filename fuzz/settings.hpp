@@ -18,7 +18,6 @@ struct Progress {
   std::uint64_t runs = 0;
   std::uint64_t calls = 0;
   std::size_t findings = 0;
-  double seconds = 0;
   bool shrinking = false;
 };
 
@@ -39,6 +38,7 @@ struct Settings {
   std::uint64_t seed = 1;
   std::optional<std::uint64_t> runs{};  // With neither budget, the loop's own or a default applies.
   std::optional<double> seconds{};
+  double default_seconds = 60;
   std::optional<int> exhaustive{};  // Enumerate all with up to this many faults, instead of searching.
   int jobs = 1;
   Shard shard{};

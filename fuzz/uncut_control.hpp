@@ -4,20 +4,33 @@
 
 namespace hangfuzz::fuzz {
 
-// Tells a crash of the job's own from one that --short-epochs caused, by running the job without it.
+// Tells a finding of the job's own from one that cutting caused, by running the job with less of it.
 class UncutControl {
  public:
-  explicit UncutControl(Target target);
+  // `on_wait` is as a Worker's.
+  explicit UncutControl(const Target& target, const std::function<void()>& on_wait = {});
 
-  // A crash after a shortened epoch comes back as it is if the uncut job has it too, and else as
-  // inconclusive. Any other finding comes back as it is.
+  // The finding comes back as inconclusive if it may be the cut's.
   Finding check(Finding finding);
 
  private:
-  Target uncut_;
-  Totals totals_;
-  Worker worker_{uncut_, totals_};
-  Seconds time_left_;  // The uncut job may take days.
+  class Control {
+   public:
+    Control(Target target, std::function<void(Rank&)> body, std::function<void()> on_wait);
+    [[nodiscard]] bool exists() const { return bool{target_.loop.body}; }
+    // What the finding's plan comes to.
+    std::optional<Finding> run(const Finding& finding);
+
+   private:
+    Target target_;
+    Totals totals_;
+    Worker worker_;
+    Seconds time_left_;  // The job may take days.
+  };
+
+  Control uncut_;
+  Control whole_loops_;
+  std::string option_;  // That shortens the job.
 };
 
 }  // namespace hangfuzz::fuzz

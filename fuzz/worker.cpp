@@ -82,6 +82,10 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
   while (const auto line = child_->channel().receive(false)) {
     Json message = Json::parse(*line);
     if (message.contains("bad_input")) throw BadInput{message["bad_input"].get<std::string>()};
+    if (message.contains("too_large")) {
+      throw TooLarge{message["too_large"].get<std::string>(), message["cause"].get<std::string>(),
+                     message["steps"].get<std::uint64_t>()};
+    }
     if (message.contains("point")) {
       const std::string& name = point_names_.emplace_back(message["point"].get<std::string>());
       totals_->points.try_emplace(name,
@@ -205,6 +209,7 @@ Report Worker::run(const Plan& plan, std::uint64_t number, bool record, Seconds 
   while (!interrupted() && Seconds{Clock::now() - started} < limit) {
     Child* const child = child_.get();
     Child::wait_for_any({&child, 1});
+    if (on_wait_) on_wait_();
     if (const auto reply = receive(none)) return read_report(reply->message);
     if (auto death = check_health(&plan)) {
       retire();
@@ -236,6 +241,7 @@ void Worker::name_deciding_test(Finding& finding) {
     while (!interrupted() && Clock::now() < deadline && !child_->status()) {
       Child* const child = child_.get();
       Child::wait_for_any({&child, 1});
+      if (on_wait_) on_wait_();
       if (const auto reply = receive(none)) {
         finding.decided = reply->message.at("explained").get<Finding>().decided;
         return;

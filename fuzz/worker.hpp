@@ -40,7 +40,9 @@ struct News {
 // An Explorer in a child process, which is started again whenever the loop kills it.
 class Worker {
  public:
-  Worker(const Target& target, Totals& totals) : target_(&target), totals_(&totals) {}
+  // `on_wait` is called now and then while this process waits for a run.
+  Worker(const Target& target, Totals& totals, std::function<void()> on_wait = {})
+      : target_(&target), totals_(&totals), on_wait_(std::move(on_wait)) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();
@@ -75,6 +77,7 @@ class Worker {
 
   const Target* target_;
   Totals* totals_;
+  std::function<void()> on_wait_;
   std::unique_ptr<Journal, Journal::Unmap> journal_;
   LoopSandbox sandbox_{*target_};
   std::unique_ptr<Child> child_;

@@ -36,6 +36,8 @@ struct Loop {
   bool external = false;
   // Not public. Set if the body shortens the job's epochs: the same job, not cut at all.
   std::function<void(Rank&)> uncut_body{};
+  // Not public. Set if the body shortens inner loops: the same job, with those whole.
+  std::function<void(Rank&)> body_with_whole_loops{};
   // Not public. Set in a process that is inside the sandbox.
   std::shared_ptr<detail::RunFiles> files{};
 };

@@ -48,6 +48,11 @@ struct RetractedPoint {
 // This rank's error may come from a shortened epoch.
 struct FailedAfterShortEpoch {};
 
+// --short-loops has dropped turns of a loop that makes no optimizer step.
+struct ShortenedInnerLoop {
+  bool makes_calls = false;
+};
+
 // The values that one line gave to its reductions in one step. If a change of hash seed alone changes their
 // order and not their contents, then real ranks, whose seeds differ, pair unrelated values.
 struct Contribution {
@@ -62,7 +67,8 @@ struct TestLogEntry {
   std::function<void(TestLog&)> add_to{};
 };
 
-using Report = std::variant<Note, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus,
-                            RetractedPoint, FailedAfterShortEpoch, Contribution, TestLogEntry>;
+using Report =
+    std::variant<Note, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus, RetractedPoint,
+                 FailedAfterShortEpoch, ShortenedInnerLoop, Contribution, TestLogEntry>;
 
 }  // namespace hangfuzz::detail

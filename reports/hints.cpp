@@ -37,6 +37,14 @@ bool reports_a_shared_gpu(const Finding& finding) {
                 [&](const char* words) { return contains(finding.summary, words); });
 }
 
+std::string missing_data(const Pattern& pattern) {
+  const Finding& finding = pattern.finding;
+  const bool on_all =
+      !finding.cause.empty() && std::cmp_equal(finding.cause.front().ranks.size(), finding.world_size);
+  if (!on_all || !finding.choices.empty() || !contains(finding.summary, "FileNotFoundError")) return {};
+  return "if that is the job's data, put it in place first; a small sample is enough";
+}
+
 std::string wrong_device(const Pattern& pattern) {
   const auto second = std::ranges::find_if(
       pattern.sides, [](auto& side) { return side.connecting && side.call.communicator > 0; });
@@ -386,7 +394,7 @@ std::string first_of(const Pattern& pattern, std::initializer_list<Rule> rules) 
 std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
   if (finding.kind == Verdict::crash)
-    return first_of(pattern, {wrong_device, unused_parameters, deciding_test});
+    return first_of(pattern, {wrong_device, unused_parameters, missing_data, deciding_test});
   if (finding.kind == Verdict::divergence)
     return first_of(pattern, {uneven_resume, skipped_step, hash_order, local_value, unseeded_generator,
                               unaveraged_gradients, deciding_test});

@@ -112,6 +112,12 @@ std::string describe(const Job& job) {
   return command;
 }
 
+std::string headline_of(const Job& job) {
+  const auto script = job.parameters.find(launch_parameter);
+  if (script == job.parameters.end()) return describe(job);
+  return script->second == job.target ? job.target : fmt::format("{} ... {}", job.target, script->second);
+}
+
 std::string describe(const AppliedChoice& applied) {
   if (!applied.story.empty()) return applied.story;
   const Choice& choice = applied.choice;
@@ -131,7 +137,7 @@ std::string caveat_of(const AppliedChoice& applied) {
 }
 
 std::string setting_of(const Result& result, const Finding& finding) {
-  std::vector<std::string> parts{describe(result.job)};
+  std::vector<std::string> parts{headline_of(result.job)};
   if (finding.world_size > 0)
     parts.push_back(counted(static_cast<std::uint64_t>(finding.world_size), "rank"));
   parts.emplace_back(finding.backend == Backend::nccl ? "NCCL" : "Gloo");
@@ -175,10 +181,11 @@ std::string untried_of(const Result& result) {
 }
 
 std::string conclusion_of(const Result& result) {
-  std::string work = result.command == "diagnose"
-                         ? counted(result.calls, "recorded call")
-                         : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), describe(result.job),
-                                       counted(result.calls, "call"), only_in(result.shard));
+  std::string work =
+      result.command == "diagnose"
+          ? counted(result.calls, "recorded call")
+          : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), headline_of(result.job),
+                        counted(result.calls, "call"), only_in(result.shard));
   work = join({work, untried_of(result)}, "; ");
   if (result.verdict() == Verdict::ok) return "nothing found in " + work;
   if (result.findings.empty()) return fmt::format("no verdict from {}", work);

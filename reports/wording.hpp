@@ -37,6 +37,8 @@ std::string place_of(const Site& site);
 std::string reason_for(const Site& site);
 // "train.py --epochs 3", with the arguments quoted as for a shell.
 std::string describe(const Job& job);
+// The same, but of a launch line only its program and its script.
+std::string headline_of(const Job& job);
 // "rank 1's gradients overflow at step 3".
 std::string describe(const AppliedChoice& applied);
 // "rank 1 waits for rank 0".

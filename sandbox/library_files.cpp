@@ -1,5 +1,7 @@
 #include "hangfuzz/sandbox/library_files.hpp"
 
+#include <fnmatch.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -8,25 +10,40 @@
 
 namespace hangfuzz::sandbox {
 
+LibraryFiles::LibraryFiles(std::string directory, KeptFiles earlier)
+    : directory_{std::move(directory)}, kept_{std::move(earlier)} {
+  kept_.directories.push_back(directory_);
+}
+
 bool LibraryFiles::is_installed(const std::string& path) const {
   return std::ranges::any_of(installations_, [&](const auto& folder) { return is_below(path, folder); });
+}
+
+// Where a run would find it on disk, were nothing put in its own place.
+std::string LibraryFiles::usual_place_of(const std::string& path) const {
+  if (path == "/") return path;
+  const std::string above = usual_place_of(parent_of(path));
+  return joined(place_of(above).value_or(above), path.substr(path.rfind('/') + 1));
 }
 
 void LibraryFiles::take_from(const Overlay& overlay) {
   for (const Entry& entry : overlay.net_changes()) {
     if (is_bytecode(entry.path)) continue;
-    const std::string place = directory_ + entry.path;
+    const std::string usual = usual_place_of(entry.path);
+    const std::string place = is_below(usual, directory_) ? usual : directory_ + usual;
     std::filesystem::remove_all(place);
-    roots_.erase(entry.path);
-    if (!overlay.owns(entry.real)) continue;
+    if (place != usual) kept_.places[usual] = place;
+    if (!entry.exists()) continue;
+    if (!entry.base.empty() || !overlay.owns(entry.real)) {  // It has only been moved.
+      kept_.places[usual] = entry.is_directory() ? entry.base : entry.real;
+      continue;
+    }
     std::filesystem::create_directories(parent_of(place));
     if (entry.is_directory()) {
       std::filesystem::create_directory(place, entry.real);
     } else {
       std::filesystem::rename(entry.real, place);
     }
-    if (std::ranges::none_of(roots_, [&](const auto& root) { return is_below(entry.path, root); }))
-      roots_.insert(entry.path);
   }
 }
 
@@ -43,17 +60,24 @@ void LibraryFiles::save_bytecode_from(const Overlay& overlay) const {
 }
 
 std::optional<std::string> LibraryFiles::place_of(const std::string& path) const {
-  return roots_.contains(path) ? std::optional{directory_ + path} : std::nullopt;
+  if (!on_pythons_path_.empty() && fnmatch("*/lib*/python3[0-9]*.zip", path.c_str(), 0) == 0)
+    return on_pythons_path_;
+  const auto found = kept_.places.find(path);
+  return found == kept_.places.end() ? std::nullopt : std::optional{found->second};
 }
 
 std::optional<std::string> LibraryFiles::path_of(const std::string& real) const {
-  return is_below(real, directory_) ? std::optional{real.substr(directory_.size())} : std::nullopt;
+  for (const std::string& directory : kept_.directories) {
+    if (is_below(real, directory)) return real.substr(directory.size());
+  }
+  return std::nullopt;
 }
 
 std::vector<std::string> LibraryFiles::paths_in(const std::string& directory) const {
   std::vector<std::string> paths;
-  std::ranges::copy_if(roots_, std::back_inserter(paths),
-                       [&](const auto& root) { return parent_of(root) == directory; });
+  for (const auto& [path, place] : kept_.places) {
+    if (parent_of(path) == directory) paths.push_back(path);
+  }
   return paths;
 }
 

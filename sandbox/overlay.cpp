@@ -262,8 +262,12 @@ Overlay::Names Overlay::names_in(const Entry& directory) const {
   Names names = directory.base.empty() ? Names{} : read_directory(directory.base);
   for (const std::string& path : libraries_.paths_in(directory.base)) {
     struct stat status{};
-    checked(lstat(libraries_.place_of(path).value_or(path).c_str(), &status));
-    names[path.substr(path.rfind('/') + 1)] = status.st_mode & S_IFMT;
+    const std::string name = path.substr(path.rfind('/') + 1);
+    if (lstat(libraries_.place_of(path).value_or(path).c_str(), &status) == 0) {
+      names[name] = status.st_mode & S_IFMT;
+    } else {
+      names.erase(name);
+    }
   }
   const auto [first, last] = below(directory.path);
   for (auto item = first; item != last; ++item) {

@@ -106,7 +106,7 @@ bool is_part_of_job(const Entry& change, const std::string& folder) {
 
 class Supervisor::Server {
  public:
-  Server() {
+  explicit Server(KeptFiles earlier) : libraries_{joined(scratch_.path(), "libraries"), std::move(earlier)} {
     begin_run();
     watch(stop_);
     watch(door_);
@@ -133,6 +133,13 @@ class Supervisor::Server {
 
   [[nodiscard]] const std::string& door() const { return name_; }
   [[nodiscard]] const Activity& activity() const { return *activity_; }
+
+  [[nodiscard]] std::string spare_path() const { return joined(scratch_.path(), "spare"); }
+
+  KeptFiles kept_files() {
+    const std::scoped_lock lock{mutex_};
+    return libraries_.kept();
+  }
 
   void begin_run() {
     const std::scoped_lock lock{mutex_};
@@ -239,6 +246,10 @@ class Supervisor::Server {
       family.perimeter = Perimeter{request.back()};
       return {};
     }
+    if (verb == "python_path") {
+      libraries_.put_on_pythons_path(request.back());
+      return {};
+    }
     if (verb == "begin_imports") libraries_.set_installations({request.begin() + 1, request.end()});
     std::string outcome;
     if (family.imports) libraries_.save_bytecode_from(family.imports->overlay);
@@ -283,7 +294,7 @@ class Supervisor::Server {
   std::shared_ptr<Activity> activity_ = Activity::create();
 
   std::mutex mutex_;  // Guards the next four.
-  LibraryFiles libraries_{joined(scratch_.path(), "libraries")};
+  LibraryFiles libraries_;
   std::unique_ptr<Run> run_;
   std::unordered_map<int, Descriptor> guests_;
   std::unordered_map<int, Family> families_;  // By listener.
@@ -291,10 +302,10 @@ class Supervisor::Server {
   std::thread thread_;
 };
 
-Supervisor::Supervisor() {
+Supervisor::Supervisor(KeptFiles earlier) {
   try {
     check_kernel_support();
-    server_ = std::make_unique<Server>();
+    server_ = std::make_unique<Server>(std::move(earlier));
   } catch (const std::system_error& error) {
     throw Unavailable{std::string{"cannot keep the run from changing your files: "} + error.what()};
   }
@@ -303,6 +314,10 @@ Supervisor::Supervisor() {
 Supervisor::~Supervisor() = default;
 
 std::string Supervisor::environment() const { return "HANGFUZZ_SANDBOX=" + server_->address(); }
+
+std::string Supervisor::spare_path() const { return server_->spare_path(); }
+
+KeptFiles Supervisor::kept_files() const { return server_->kept_files(); }
 
 const std::string& Supervisor::door() const { return server_->door(); }
 

@@ -9,6 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/sandbox/library_files.hpp"
+
 namespace hangfuzz::sandbox {
 
 class Image;
@@ -33,13 +35,17 @@ class Unavailable : public std::runtime_error {
 // go on. What it keeps of that view is in every run's (see LibraryFiles).
 class Supervisor {
  public:
-  Supervisor();  // Throws Unavailable.
+  // Its runs find what another has kept, for as long as that one lives. Throws Unavailable.
+  explicit Supervisor(KeptFiles earlier = {});
   Supervisor(const Supervisor&) = delete;
   Supervisor& operator=(const Supervisor&) = delete;
   ~Supervisor();
 
   // "NAME=value", by which `enter()` finds this supervisor.
   [[nodiscard]] std::string environment() const;
+  // A path that is free for any use, and is removed with the sandbox.
+  [[nodiscard]] std::string spare_path() const;
+  [[nodiscard]] KeptFiles kept_files() const;
   // For a Guest, whose runs alone are counted.
   [[nodiscard]] const std::string& door() const;
   [[nodiscard]] const Activity& activity() const;

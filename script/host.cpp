@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/script/verbs.hpp"
 
 namespace hangfuzz::script {
@@ -29,9 +30,14 @@ bool snapshots_are_allowed() {
 }
 
 // Whether the user's own launch gives every rank the same seed.
-bool hash_seed_is_fixed() {
-  const char* seed = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
-  return seed != nullptr && *seed != '\0' && std::string_view{seed} != "random";
+bool hash_seed_is_fixed(const Settings& settings) {
+  constexpr std::string_view assignment = "PYTHONHASHSEED=";
+  const char* inherited = std::getenv("PYTHONHASHSEED");  // NOLINT(concurrency-mt-unsafe)
+  std::string_view seed = inherited == nullptr ? "" : inherited;
+  for (const std::string& given : settings.environment) {
+    if (given.starts_with(assignment)) seed = std::string_view{given}.substr(assignment.size());
+  }
+  return !seed.empty() && seed != "random";
 }
 
 bool plans(Rank& rank, std::string_view prefix) {
@@ -57,14 +63,19 @@ bool is_reseeded(Rank& rank) {
 }  // namespace
 
 Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Recording* recording)
-    : job_(std::move(job)), settings_(settings), purpose_(purpose), recording_(recording) {
+    : job_(job_of_ranks(std::move(job), settings)),
+      settings_(settings),
+      purpose_(purpose),
+      recording_(recording) {
   // Each rank takes three descriptors.
   if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     limit.rlim_cur = limit.rlim_max;
     ::setrlimit(RLIMIT_NOFILE, &limit);
   }
   try {
-    if (settings.sandbox) sandbox_ = std::make_unique<sandbox::Supervisor>();
+    if (settings.sandbox)
+      sandbox_ = std::make_unique<sandbox::Supervisor>(settings.launch ? *settings.launch->files
+                                                                       : sandbox::KeptFiles{});
   } catch (const sandbox::Unavailable& error) {
     throw BadInput{
         fmt::format("cannot keep the script from changing your files: {}. To let it, give "
@@ -77,20 +88,24 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
 
 WarmParent& Host::parent(std::int64_t seed) {
   if (const auto found = parents_.find(seed); found != parents_.end()) return found->second;
-  std::vector<std::string> environment;
+  std::vector<std::string> environment = settings_.environment;
   if (sandbox_) environment.push_back(sandbox_->environment());
   if (recording_ != nullptr) environment.push_back(recording_->environment());
-  if (!hash_seed_is_fixed()) environment.push_back(fmt::format("PYTHONHASHSEED={}", seed));
+  if (!hash_seed_is_fixed(settings_))  // Of two, the first counts.
+    environment.insert(environment.begin(), fmt::format("PYTHONHASHSEED={}", seed));
   Job job = job_;
   if (settings_.allow_network) job.parameters["allow-network"] = "1";
   if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
+  if (settings_.allowance) job.parameters["allowance"] = fmt::format("{}", *settings_.allowance);
+  if (settings_.may_grow) job.parameters["may-grow"] = "1";
   Startup startup;
+  startup.command = module_command("_launch.parent", python_for(settings_));
   startup.environment = std::move(environment);
   if (relay_) {
     startup.output = relay_->stand_in_for(startup.output);
     startup.errors = relay_->stand_in_for(startup.errors);
   }
-  return parents_.try_emplace(seed, job, purpose_, gpus_, std::move(startup)).first->second;
+  return parents_.try_emplace(seed, job, purpose_, gpus_, startup).first->second;
 }
 
 void Host::after_rank(Rank& rank) {
@@ -103,7 +118,7 @@ std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
   // Any library may use sets. The search hears of the point from the run that surveys the libraries' tests.
   const bool may_matter =
       parent(0).script_uses_sets() || plans(rank, "branch.watch") || plans(rank, point.name);
-  if (hash_seed_is_fixed() || !may_matter) return 0;
+  if (hash_seed_is_fixed(settings_) || !may_matter) return 0;
   return rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown());
 }
 

@@ -40,18 +40,18 @@ std::vector<char*> pointers_to(std::vector<std::string>& texts) {
 
 }  // namespace
 
-std::vector<std::string> module_command(std::string_view module) {
+std::string default_python() {
+  if (const char* named = std::getenv("HANGFUZZ_PYTHON")) return named;  // NOLINT(concurrency-mt-unsafe)
   const fs::path root = checkout();
-  std::string program = "python3";
-  if (const char* named = std::getenv("HANGFUZZ_PYTHON")) {  // NOLINT(concurrency-mt-unsafe)
-    program = named;
-  } else if (!root.empty() && fs::exists(root / ".venv/bin/python")) {
-    program = root / ".venv/bin/python";
-  }
+  return !root.empty() && fs::exists(root / ".venv/bin/python") ? root / ".venv/bin/python" : "python3";
+}
+
+std::vector<std::string> module_command(std::string_view module, const std::string& python) {
+  const fs::path root = checkout();
   // The first entry of sys.path is the working folder, where a file of the user's could pass for ours.
   const std::string code = fmt::format(
       "import sys; sys.path[:1] = [sys.argv.pop(1)]; from hangfuzz.{} import main; main()", module);
-  return {program, "-c", code, root.empty() ? prefix() / "share/hangfuzz/python" : root / "python"};
+  return {python, "-c", code, root.empty() ? prefix() / "share/hangfuzz/python" : root / "python"};
 }
 
 pid_t start(const Startup& startup) {

@@ -9,9 +9,12 @@
 
 namespace hangfuzz::script {
 
-// The program and arguments that call main() of hangfuzz.MODULE. The Python is the one that HANGFUZZ_PYTHON
-// names, else that of the checkout's .venv, else python3.
-std::vector<std::string> module_command(std::string_view module);
+// The one that HANGFUZZ_PYTHON names, else that of the checkout's .venv, else python3.
+std::string default_python();
+
+// The program and arguments that call main() of hangfuzz.MODULE.
+std::vector<std::string> module_command(std::string_view module,
+                                        const std::string& python = default_python());
 
 struct Startup {
   std::vector<std::string> command{};

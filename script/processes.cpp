@@ -37,18 +37,6 @@ Site read_site(Message& message) {
   return {file, message.number<std::uint32_t>()};
 }
 
-// Any Python process may answer with one of these, in place of what was expected.
-void throw_if_error(const Message& received) {
-  if (received.verb() != verbs::error) return;
-  Message message = received;
-  message.text();
-  const std::string_view kind = message.text();
-  const std::string text{message.text()};
-  if (kind == "memory") throw BadInput{fmt::format("{}: out of memory. {}", text, how_to_shrink)};
-  if (kind == "input") throw BadInput{text};
-  throw Unsupported{text, read_site(message)};
-}
-
 Message answer_of(Channel& parent) {
   std::optional<Message> answer = parent.receive();
   if (!answer) throw Unsupported{"the Python process that starts the ranks has died"};
@@ -64,6 +52,17 @@ Site users_line(Channel& parent, const std::string& stack) {
 }
 
 }  // namespace
+
+void throw_if_error(const Message& received) {
+  if (received.verb() != verbs::error) return;
+  Message message = received;
+  message.text();
+  const std::string_view kind = message.text();
+  const std::string text{message.text()};
+  if (kind == "memory") throw TooLarge{fmt::format("{}: out of memory. {}", text, how_to_shrink), "memory"};
+  if (kind == "input") throw BadInput{text};
+  throw Unsupported{text, read_site(message)};
+}
 
 Child::Child(Channel& parent, const ProcessSpec& spec, const Settings& settings,
              std::unique_ptr<Observer> observer)
@@ -121,7 +120,7 @@ void Child::explain_death() {
   parent_->send(Message::of("status", process_));
   const int status = answer_of(*parent_).number();  // Negative for a signal.
   if (status == -SIGKILL && memory_kills() > earlier_memory_kills_) {
-    throw BadInput{fmt::format("{} ran out of memory. {}", name_, how_to_shrink)};
+    throw TooLarge{fmt::format("{} ran out of memory. {}", name_, how_to_shrink), "memory"};
   }
   const std::string stack = log();
   const std::string how = status < 0
@@ -139,7 +138,7 @@ void Child::explain_shortage(const std::string& shortage) {
   ::kill(-process_, SIGKILL);
   const Site site = users_line(*parent_, log());
   const std::string place = site.line == 0 ? name_ : fmt::format("{} at {}:{}", name_, site.file, site.line);
-  throw BadInput{fmt::format("stopped {}, since {}. {}", place, shortage, how_to_shrink)};
+  throw TooLarge{fmt::format("stopped {}, since {}. {}", place, shortage, how_to_shrink), "memory"};
 }
 
 void Child::explain_silence() {
@@ -151,15 +150,15 @@ void Child::explain_silence() {
                     users_line(*parent_, log())};
 }
 
-WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, Startup startup)
-    : WarmParent(Channel::open(0), job, purpose, gpus, std::move(startup)) {
+WarmParent::WarmParent(const Job& job, Purpose purpose, int gpus, const Startup& startup)
+    : WarmParent(Channel::open(0), job, purpose, gpus, startup) {
   if (await_ready()) return;
   siginfo_t end{};
   ::waitid(P_PID, static_cast<id_t>(process_), &end, WEXITED | WNOWAIT);
   if (end.si_code == CLD_KILLED && (end.si_status == SIGKILL || end.si_status == SIGTERM))
     throw Unsupported{"the Python process that starts the ranks was killed"};
   throw BadInput{fmt::format("'{}' could not load the hangfuzz package, or the script's libraries",
-                             module_command("").front())};
+                             startup.command.front())};
 }
 
 WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purpose purpose, int gpus,
@@ -167,11 +166,10 @@ WarmParent::WarmParent(std::pair<Channel, Descriptor> ends, const Job& job, Purp
     : channel_(std::move(ends.first)), gpus_(gpus) {
   std::string parameters;
   for (const auto& [key, value] : job.parameters) parameters += fmt::format("{}={} ", key, value);
-  std::vector<std::string> command = module_command("_launch.parent");
+  std::vector<std::string>& command = startup.command;
   command.insert(command.end(), {std::to_string(job.backend == Backend::nccl ? gpus : 0),
                                  purpose == Purpose::probe ? "1" : "0", parameters, job.target});
   command.insert(command.end(), job.arguments.begin(), job.arguments.end());
-  startup.command = std::move(command);
   startup.link = ends.second.get();
   process_ = start(startup);
 }

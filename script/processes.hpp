@@ -54,6 +54,9 @@ struct Death : RankError {
   std::string stack;
 };
 
+// Any Python process may answer with an error, in place of what was expected.
+void throw_if_error(const Message& received);
+
 // A rank's process, or a launcher. It is killed, with all that it started, when this is destroyed.
 class Child {
  public:
@@ -104,8 +107,8 @@ class Child {
 // A process that has imported the script's libraries, so that each fork of it starts at once.
 class WarmParent {
  public:
-  // `startup` gives its environment and its streams.
-  WarmParent(const Job& job, Purpose purpose, int gpus, Startup startup);
+  // The job is added to the command of `startup`.
+  WarmParent(const Job& job, Purpose purpose, int gpus, const Startup& startup);
   WarmParent(const WarmParent&) = delete;
   WarmParent& operator=(const WarmParent&) = delete;
   ~WarmParent();

@@ -68,6 +68,7 @@ class Proxy {
   // For the handlers in verbs.cpp.
   Rank& rank() { return rank_; }
   RunState& run() { return run_; }
+  [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] pid_t process_id() const { return process_.id(); }
   const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
   void add_site(Message& notice);

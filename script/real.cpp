@@ -7,7 +7,7 @@
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/script/channel.hpp"
 #include "hangfuzz/script/interpreter.hpp"
-#include "hangfuzz/script/script.hpp"
+#include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/limits.hpp"
@@ -30,7 +30,7 @@ struct Ending {
 
 void write_job(const Job& job, const Plan& plan, const RealOptions& options) {
   Message settings = Message::of(plan.world_size, options.timeout, options.replay);
-  for (const char* name : {"step-time", "steps", "short-epochs"}) {
+  for (const char* name : {"step-time", "steps", "short-epochs", "short-loops"}) {
     settings.add(job.parameters.contains(name) ? job.parameters.at(name) : "");
   }
   for (const Choice& choice : plan.choices) {
@@ -99,12 +99,15 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   fs::create_directory(ending.dumps);
   fs::create_directory(options.folder / "settled");
 
-  std::vector<std::string> command = module_command("_launch.real.launch");
-  command.insert(command.end(), {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
-                                 options.script_spawns ? "spawns" : "torchrun", job.target});
-  command.insert(command.end(), job.arguments.begin(), job.arguments.end());
-  const int status = reap(start(
-      {.command = command, .environment = {"HANGFUZZ_REAL_JOB=" + fs::absolute(options.folder).string()}}));
+  const Job ranks = job_of_ranks(job, options.script);
+  Startup startup{.command = module_command("_launch.real.launch", python_for(options.script)),
+                  .environment = options.script.environment};
+  startup.command.insert(startup.command.end(),
+                         {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
+                          options.script_spawns ? "spawns" : "torchrun", ranks.target});
+  startup.command.insert(startup.command.end(), ranks.arguments.begin(), ranks.arguments.end());
+  startup.environment.push_back("HANGFUZZ_REAL_JOB=" + fs::absolute(options.folder).string());
+  const int status = reap(start(startup));
 
   if (const fs::path refusal = options.folder / "refusal"; fs::exists(refusal)) {
     const std::string cause = read_file(refusal, limits::document_bytes);
@@ -125,6 +128,10 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   }
   if (job.parameters.contains("shrink-model") || job.parameters.contains("shape-only")) {
     ending.notes.emplace_back("the case was found with a shrunken model, and real ranks ran the whole one");
+  }
+  if (options.script.launch) {
+    ending.notes.emplace_back(
+        "the launch line ran in the sandbox, so real ranks did not find the files that it prepares");
   }
   for (const Choice& choice : plan.choices) {
     if (can_inject(choice)) continue;

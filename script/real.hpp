@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/script/script.hpp"
 #include "hangfuzz/trace/result.hpp"
 
 namespace hangfuzz::script {
@@ -16,6 +17,7 @@ struct RealOptions {
   double timeout = 0;              // Seconds that a call may wait.
   bool replay = false;             // Inject the plan, and give unseeded generators their simulated states.
   bool script_spawns = false;
+  Settings script{};
 };
 
 struct RealEnding {

@@ -16,8 +16,9 @@ namespace {
 
 // They may come from a saved case.
 void check_parameters(const Job& job) {
-  constexpr std::array counts{"steps", "short-epochs", "shape-only", "shrink-model"};
+  constexpr std::array counts{"steps", "short-epochs", "short-loops", "shape-only", "shrink-model"};
   for (const auto& [key, value] : job.parameters) {
+    if (key == launch_parameter) continue;
     const bool is_count = std::ranges::find(counts, key) != counts.end();
     char* end = nullptr;
     if ((key != "step-time" && !is_count) || !(std::strtod(value.c_str(), &end) > 0) || *end != '\0' ||
@@ -52,7 +53,12 @@ bool is_script(std::string_view target) {
          target.find(".py::") != std::string_view::npos;
 }
 
+bool runs_python(const Job& job) {
+  return is_script(job.target) || job.parameters.contains(launch_parameter);
+}
+
 void check_job(const Job& job) {
+  if (job.parameters.contains(launch_parameter)) return check_parameters(job);
   if (job.target == "-m") {
     if (job.arguments.empty()) throw BadInput{"-m needs the name of a module"};
   } else if (std::error_code error;
@@ -74,11 +80,11 @@ std::optional<int> spawned_ranks(const Job& job, const Settings& settings) {
 Loop script_loop(const Job& job, const Settings& settings) {
   check_job(job);
   const auto recording = settings.allow_network ? std::make_shared<sandbox::Recording>() : nullptr;
-  const auto body_for = [&](const Job& to_run) {
+  const auto body_for = [&recording](const Job& to_run, const Settings& how) {
     // Each copy of the loop that is run, such as a simulator's, gets a host of its own.
-    return [to_run, settings, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
+    return [to_run, how, recording, host = std::shared_ptr<Host>{}](Rank& rank) mutable {
       try {
-        if (!host) host = std::make_shared<Host>(to_run, settings, Purpose::run, recording.get());
+        if (!host) host = std::make_shared<Host>(to_run, how, Purpose::run, recording.get());
         host->run_rank(rank);
       } catch (const Death& death) {
         rank.driver().simulation()->set_exit(death.site, death.stack);
@@ -88,10 +94,21 @@ Loop script_loop(const Job& job, const Settings& settings) {
       }
     };
   };
-  Loop loop{.name = job.target, .options = {.backend = job.backend}, .body = body_for(job), .external = true};
-  if (Job whole = job; whole.parameters.erase("short-epochs") != 0 && !settings.breakpoint) {
+  Loop loop{.name = job.target,
+            .options = {.backend = job.backend},
+            .body = body_for(job, settings),
+            .external = true};
+  if (settings.breakpoint) return loop;
+  Settings control = settings;
+  control.allowance.reset();
+  control.may_grow = control.may_keep_shapes = false;
+  if (Job whole = job; whole.parameters.erase("short-epochs") + whole.parameters.erase("short-loops") != 0) {
     whole.parameters.erase("steps");  // It would stop whole epochs short of where the shortened ones got.
-    loop.uncut_body = body_for(whole);
+    loop.uncut_body = body_for(whole, control);
+  }
+  if (Job whole = job; whole.parameters.contains("short-loops")) {
+    whole.parameters["whole-inner-loops"] = "1";
+    loop.body_with_whole_loops = body_for(whole, control);
   }
   return loop;
 }

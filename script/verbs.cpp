@@ -1,5 +1,6 @@
 #include "hangfuzz/script/verbs.hpp"
 
+#include <iostream>
 #include <string>
 #include <unordered_map>
 
@@ -120,6 +121,29 @@ void shorten_epoch(Incoming& in) {
   in.simulation.report(detail::LeftOut{in.text()});
 }
 
+void shorten_loop(Incoming& in) {
+  in.simulation.report(detail::LeftOut{in.text()});
+  if (in.fields.flag()) {
+    in.simulation.report(detail::ShortenedInnerLoop{in.fields.flag()});
+  } else {
+    in.simulation.report(detail::TestLogEntry{[](TestLog& log) { log.skipped_steps = true; }});
+  }
+}
+
+void overrun(Incoming& in) {
+  const std::string cause = in.text();
+  const Settings& settings = in.proxy.settings();
+  const bool is_work = cause == "size" || cause == "length";
+  if (is_work && !settings.many_runs && in.rank.id() == 0) {
+    std::cerr
+        << "note: this job will not end soon on a CPU. To make it fit, give --shrink-model, and --steps, "
+           "--short-epochs or --short-loops; `fuzz` chooses them by itself\n";
+  }
+  if (settings.many_runs && in.simulation.planned().empty() &&
+      (cause != "shapes" || settings.may_keep_shapes))
+    throw TooLarge{"the job does not fit", cause, in.digest()};
+}
+
 void before_backward_pass(Incoming& in) {
   in.answer.add(in.restarts().before_step(in.rank, in.proxy.process_id(), in.site, in.fields));
 }
@@ -236,6 +260,8 @@ const Verb& find_verb(std::string_view text) {
       {"step",                     {notice,      [](In in) { in.simulation.begin_step(); }}},
       {"epochs",                   {notice,      [](In in) { in.proxy.note_loader(); }}},
       {"shortened",                {notice,      shorten_epoch}},
+      {"short_loop",               {notice,      shorten_loop}},
+      {"overrun",                  {question,    overrun}},
       {"failed_after_short_epoch", {notice,      [](In in) { in.simulation.report(detail::FailedAfterShortEpoch{}); }}},
       {"call.cut",                 {question_at, [](In in) { in.simulation.cut(in.text(), in.site); }}},
       {"call.cut_unless_awaited",  {question_at, [](In in) { in.simulation.cut_unless_awaited(in.text(), in.site); }}},

@@ -64,6 +64,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   cut_ranks = 0;
   may_go_on.clear();
   went_past_cut = suspects_short_epochs = false;
+  short_loops = ShortLoops::none;
   contributions.clear();
   if (loop.external) tests = {};
   start_again.reset();

@@ -81,6 +81,7 @@ struct Engine {
   std::vector<int> may_go_on;  // Those of the cut ranks that can make one more step.
   bool went_past_cut = false;
   bool suspects_short_epochs = false;
+  ShortLoops short_loops = ShortLoops::none;
   std::vector<std::string> left_out;
   std::vector<LineReport> lines;
   std::vector<std::string> retracted;

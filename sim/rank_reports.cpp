@@ -35,6 +35,11 @@ void keep_report(Engine& engine, detail::FailedAfterShortEpoch /*report*/) {
   engine.suspects_short_epochs = true;
 }
 
+void keep_report(Engine& engine, detail::ShortenedInnerLoop loop) {
+  engine.short_loops =
+      std::max(engine.short_loops, loop.makes_calls ? ShortLoops::with_calls : ShortLoops::without_calls);
+}
+
 void keep_report(Engine& engine, const detail::Contribution& contribution) {
   engine.contributions.push_back(contribution);
 }

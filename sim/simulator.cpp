@@ -174,6 +174,7 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
   }
   engine.end();
   if (engine.bad_input) std::rethrow_exception(engine.bad_input);
+  if (outcome.finding) outcome.finding->short_loops = engine.short_loops;
   if (outcome.finding && engine.loop.files && engine.instead_of_finding.empty())
     engine.instead_of_finding = engine.loop.files->unsupported().value_or("");
   if (outcome.finding && !engine.instead_of_finding.empty()) {

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "hangfuzz/trace/site.hpp"
 
@@ -11,6 +13,16 @@ namespace hangfuzz {
 class BadInput : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+// A script's run will not fit as it is. The cause is the "size" of its model, its "length", a want of
+// "memory", too few "ranks", or "shapes" that --shrink-model has changed.
+class TooLarge : public BadInput {
+ public:
+  TooLarge(const std::string& message, std::string why, std::uint64_t steps_made = 0)
+      : BadInput(message), cause(std::move(why)), steps(steps_made) {}
+  std::string cause;
+  std::uint64_t steps;
 };
 
 // Something that hangfuzz cannot simulate or do here: the run is inconclusive.

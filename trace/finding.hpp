@@ -35,6 +35,8 @@ struct Decision {
   std::string visit{};     // Tells a rank which visit to which test this is, for --pdb.
 };
 
+enum class ShortLoops : std::uint8_t { none, without_calls, with_calls };
+
 struct Finding {
   Verdict kind = Verdict::hang;  // Verdict::inconclusive for a run that could not be judged.
   Backend backend = Backend::nccl;
@@ -56,8 +58,10 @@ struct Finding {
   std::vector<std::string> notes{};
   std::string hint{};
   std::string case_path{};
-  std::string key{};                     // What a project's `accept` takes. The reports fill it in.
-  bool after_short_epoch = false;        // A crash that has yet to be tried with whole epochs.
+  std::string key{};               // What a project's `accept` takes. The reports fill it in.
+  bool after_short_epoch = false;  // It may come of cutting, and a whole run has yet to show it.
+  ShortLoops short_loops =
+      ShortLoops::none;                  // The inner loops that were cut, until it is tried with them whole.
   std::shared_ptr<const Trace> trace{};  // May be null.
 };
 

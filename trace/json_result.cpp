@@ -198,6 +198,7 @@ void to_json(Json& json, const Finding& finding) {
   if (!finding.detail.empty()) json["detail"] = finding.detail;
   if (!finding.key.empty()) json["key"] = finding.key;
   if (finding.after_short_epoch) json["after_short_epoch"] = true;
+  if (finding.short_loops != ShortLoops::none) json["short_loops"] = static_cast<int>(finding.short_loops);
 }
 
 void from_json(const Json& json, Finding& finding) {
@@ -221,6 +222,9 @@ void from_json(const Json& json, Finding& finding) {
   read_if_present(json, "case", finding.case_path);
   read_if_present(json, "key", finding.key);
   read_if_present(json, "after_short_epoch", finding.after_short_epoch);
+  int short_loops = 0;
+  read_if_present(json, "short_loops", short_loops);
+  finding.short_loops = static_cast<ShortLoops>(short_loops);
 }
 
 void to_json(Json& json, const HandledError& error) {

@@ -15,7 +15,8 @@ namespace hangfuzz {
 
 // What is run, apart from the plan.
 struct Job {
-  std::string target{};  // A loop's name, a script's path, or "-m" with the module as the first argument.
+  // A loop's name, a script's path, "-m" with the module as the first argument, or a launch line's program.
+  std::string target{};
   std::vector<std::string> arguments{};
   Backend backend = Backend::nccl;
   int nodes = 1;  // The ranks are spread evenly over these.
@@ -24,6 +25,9 @@ struct Job {
 
   bool operator==(const Job&) const = default;
 };
+
+// The parameter that a job has if its target and arguments are a launch line. It names the ranks' script.
+inline constexpr const char* launch_parameter = "launch";
 
 // A run that can be made again.
 struct Case {

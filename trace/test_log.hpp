@@ -47,6 +47,7 @@ struct TestLog {
   std::set<std::pair<double, std::uint64_t>> sent{};
   std::set<std::string> library_files{};  // Those whose tests matter.
   bool read_the_host = false;             // The job's code has read a clock, or free memory or disk.
+  bool skipped_steps = false;             // A counter has leapt to its last value.
 };
 
 }  // namespace hangfuzz

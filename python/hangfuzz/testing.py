@@ -5,9 +5,9 @@ from __future__ import annotations
 import inspect
 import os
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-Target = str | os.PathLike[str] | Callable[..., object]
+Target = str | os.PathLike[str] | Callable[..., object] | Sequence[str]
 
 _BAD_INPUT = 2
 
@@ -20,12 +20,13 @@ def assert_no_findings(
     runs: int | None = None,
     options: Iterable[str] = (),
 ) -> None:
-    """Fuzzes a script, or a function at the top level of its file, and fails unless the verdict is `ok`.
+    """Fuzzes a script, a function or a launch line, and fails unless the verdict is `ok`.
 
-    A function is called on each rank, with `(rank, world_size)` if it has parameters. The default
-    group is made for it, unless it calls `init_process_group` itself. `options` are more words for
-    `hangfuzz fuzz`, and what is not given comes from pyproject.toml. The AssertionError holds the
-    report, with the command that replays each finding. Bad input raises ValueError.
+    A launch line is a list of words. A function must be at the top level of its file. It is called on each
+    rank, with `(rank, world_size)` if it has parameters. The default group is made for it, unless it calls
+    `init_process_group` itself. `options` are more words for `hangfuzz fuzz`, and what is not given comes
+    from pyproject.toml. The AssertionError holds the report, with the command that replays each finding.
+    Bad input raises ValueError.
     """
     from .__main__ import environment, program
 
@@ -36,7 +37,7 @@ def assert_no_findings(
     for option, value in (("-n", counts), ("--backend", backend), ("--runs", runs)):
         words += [] if value is None else [option, str(value)]
     done = subprocess.run(
-        [*words, _name_of(target), *arguments],
+        [*words, *_words_for(target), *arguments],
         executable=program(),
         env=environment(),
         stdin=subprocess.DEVNULL,
@@ -50,7 +51,13 @@ def assert_no_findings(
         raise AssertionError("\n" + (done.stdout or done.stderr))
 
 
-def _name_of(target: Target) -> str:
+def _words_for(target: Target) -> list[str]:
+    if isinstance(target, (str, os.PathLike)) or callable(target):
+        return [_name_of(target)]
+    return ["--", *map(str, target)]
+
+
+def _name_of(target: str | os.PathLike[str] | Callable[..., object]) -> str:
     if not callable(target):
         return os.path.join(".", os.path.relpath(target))
     if not inspect.isfunction(target) or not target.__qualname__.isidentifier():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._base.events import Function, returning
-from .patching import intercept, replace
+from .._hooks.registry import Hook
+from .patching import intercept
 
 
 def _compile(proceed: Function, model: Any = None, *, disable: bool = False, **_: Any) -> Any:
@@ -15,5 +16,7 @@ def _compile(proceed: Function, model: Any = None, *, disable: bool = False, **_
 
 def run_compiled_code_eagerly() -> None:
     # The "force_eager" stance, in a form that a script's own set_stance cannot undo.
-    replace("torch._dynamo.eval_frame:", _callback_from_stance=returning(None))
+    Hook("torch._dynamo.eval_frame:_callback_from_stance", "simulated GPUs", lazy=True).replace(
+        returning(None)
+    )
     intercept("torch:compile", _compile)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import traceback
 from typing import NoReturn
 
@@ -43,7 +44,10 @@ def end_if_own_error(error: BaseException) -> None:
 
 def reject_if_bad_input(error: BaseException) -> None:
     if isinstance(error, (ImportError, SyntaxError)) and not _cuda.reached_real_gpu(error):
-        wire.reject(f"the script cannot be loaded:\n{traceback_of(error)}")
+        advice = (
+            f"\nInstall what it lacks for {sys.executable}" if isinstance(error, ModuleNotFoundError) else ""
+        )
+        wire.reject(f"the script cannot be loaded:\n{traceback_of(error)}{advice}")
     if isinstance(error, MemoryError) or "DefaultCPUAllocator" in str(error):
         site = current().sites.describe_error(error)
         wire.out_of_memory(f"{site.file}:{site.line}")
@@ -63,6 +67,12 @@ def _argparse_message(error: BaseException) -> str:
     return str(frame.f_locals.get("message") or "").strip()
 
 
+def ask_for_more_ranks() -> None:
+    """A job that fails as it sets up may need more of its launch line's ranks, as tensor parallelism does."""
+    if current().job.may_grow and current().steps.passes == 0:
+        current().driver.overrun("ranks", 0)
+
+
 def report(error: BaseException) -> NoReturn:
     rank = current()
     site = rank.sites.describe_error(error)
@@ -77,6 +87,8 @@ def report(error: BaseException) -> NoReturn:
         wire.unsupported(f"the script needs something that is not simulated: {summary_of(error)}", site)
     end_if_own_error(error)
     rank.part(Console).note_error(error)
+    if not about_communication and not isinstance(error, OSError):
+        ask_for_more_ranks()
     if not about_communication:
         rank.part(DatasetSizes).drop_run_if_to_blame(error)
         rank.part(Epochs).explain(error)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
+from collections.abc import Mapping
 
 from .._rank import RankSpec
 from .._source.survey import Survey
 
 _OF_A_LAUNCHER = re.compile(
     r"(LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE)|ROLE_(NAME|RANK|WORLD_SIZE)|MPI_LOCAL.*"
+    r"|LOCAL_SIZE|CROSS_(RANK|SIZE)"
     r"|(TORCHELASTIC|SLURMD?|OMPI|PRTE|PMI|PMIX|MV2_COMM)_.*"
 )
 # A script may keep its data there.
@@ -17,12 +20,17 @@ _FOLDERS = frozenset({"SLURM_TMPDIR", "SLURM_SUBMIT_DIR"})
 _GIVES_A_RANK = re.compile(r".*(RANK|RANKID|PROCID|LOCALID)")
 
 
+def tells_a_place(name: str) -> bool:
+    """Whether a launcher gives it to each rank."""
+    return bool(_OF_A_LAUNCHER.fullmatch(name))
+
+
 def forget_outer_launcher(survey: Survey) -> None:
     """A campaign may itself be a task of srun, mpirun or torchrun. Its ranks are not.
 
     What the script cannot start without stays, such as the task number that picks its settings.
     """
-    for name in set(filter(_OF_A_LAUNCHER.fullmatch, os.environ)) - _FOLDERS:
+    for name in set(filter(tells_a_place, os.environ)) - _FOLDERS:
         if not (name in survey.variables_required and name.startswith("SLURM_")) or _GIVES_A_RANK.fullmatch(
             name
         ):
@@ -88,6 +96,28 @@ def _of_mpich(spec: RankSpec) -> dict[str, object]:
         "MPI_LOCALRANKID": spec.local_rank,
         "MPI_LOCALNRANKS": spec.local_size,
     }
+
+
+def _of_others(spec: RankSpec) -> dict[str, object]:
+    """DeepSpeed's and Lightning's."""
+    return {
+        "LOCAL_SIZE": spec.local_size,
+        "CROSS_RANK": spec.node,
+        "CROSS_SIZE": spec.nodes,
+        "NODE_RANK": spec.node,
+    }
+
+
+def renumbered(spec: RankSpec, given: Mapping[str, str]) -> dict[str, str]:
+    """Those that a launch line has given to one rank, for this one, in a job that may have another size."""
+    task = spec
+    if "SLURM_PROCID" in given and given.get("SLURM_NTASKS_PER_NODE") == "1" and "LOCAL_RANK" in given:
+        # Each task is a launcher, for a whole node.
+        task = dataclasses.replace(spec, rank=spec.node, world_size=spec.nodes, local_rank=0, local_size=1)
+    slurm = _of_srun(task) | {"SLURM_STEP_NUM_NODES": spec.nodes, "SLURM_GPUS_ON_NODE": spec.local_size}
+    variables = _of_torchrun(spec) | slurm | _of_open_mpi(spec) | _of_mpich(spec) | _of_others(spec)
+    del variables["SLURM_CPUS_PER_TASK"]
+    return {name: str(value) for name, value in variables.items() if name in given}
 
 
 def variables_for(spec: RankSpec, survey: Survey) -> dict[str, str]:

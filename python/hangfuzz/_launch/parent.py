@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import gc
 import os
 import signal
@@ -10,7 +11,7 @@ import sys
 import warnings
 from typing import Any
 
-from .._base import ownership, processes
+from .._base import ownership, processes, stage
 from .._base.failures import BadInput, own_failure
 from .._base.requirements import import_torch
 from .._base.target import Target
@@ -21,44 +22,54 @@ from .._source.rewriting import Rewriter
 from .._source.survey import survey
 from .._source.syntax import check_syntax
 from . import environment, forking
+from .line import per_rank
 from .simulated_driver import ParentDriver
 from .warm_imports import WarmImports
 
 # Torch imports these when a job first needs them.
 _ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
-_TYPES = {"step-time": float, "shrink-model": bool, "allow-network": bool, "forks-often": bool}
+_TYPES: dict[str, Any] = {"step-time": float, "allowance": float}
+_TYPES |= dict.fromkeys(
+    ("shrink-model", "whole-inner-loops", "allow-network", "forks-often", "may-grow"), bool
+)
 
 
 def _read_job() -> Job:
+    """Without its file, which may be one that the launch line has made in the sandbox."""
     gpus, is_probe, parameters, *words = sys.argv[1:]
-    target = Target.parse(words)
-    target.enter_path()
-    file = target.find_file()
-    ownership.claim(file)
-    check_syntax(file)
     given: dict[str, Any] = {}
     for key, value in (assignment.split("=") for assignment in parameters.split()):
         given[key.replace("-", "_")] = _TYPES.get(key, int)(value)
-    return Job(target, file, int(gpus), is_probe == "1", **given)
+    return Job(Target.parse(words, per_rank.of_this_job().folder), "", int(gpus), is_probe == "1", **given)
+
+
+def _with_file(job: Job) -> Job:
+    job.target.enter_path()
+    file = job.target.find_file()
+    ownership.claim(file)
+    check_syntax(file)
+    return dataclasses.replace(job, file=file)
 
 
 def _serve(channel: Channel) -> None:
     forking.children()  # While its list can be opened for certain.
-    job = _read_job()
-    facts = survey(job.file)
+    stage.show("importing")
+    rank = Rank(_read_job())
+    rank.part(Sandbox).enter(refuse_network=not rank.job.allow_network)
+    job = rank.job = _with_file(rank.job)
+    facts, line = survey(job.file), per_rank.of_this_job()
+    may_spawn = facts.may_spawn and not line.is_a_rank
     environment.forget_outer_launcher(facts)
-    if job.is_probe and not facts.may_spawn:
+    if job.is_probe and not may_spawn:
         channel.send(False, False, False)
         return
     if job.is_probe:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         os.dup2(1, 2)
-    rank = Rank(job)
     rank.engine.connect(channel, is_rank=False)
     os.register_at_fork(after_in_child=rank.engine.disconnect)
     rank.drive_by(ParentDriver())
     warming = rank.part(WarmImports)
-    rank.part(Sandbox).enter(refuse_network=not job.allow_network)
     with warming.importing_torch():
         import_torch()
         from . import rank_main, warm_torch
@@ -71,12 +82,12 @@ def _serve(channel: Channel) -> None:
     tried: set[str] = set()
     while True:
         if imports:
-            warming.warm(imports, facts.variables_set)
+            warming.warm(imports, facts.variables_set | line.variables.keys())
             gc.freeze()
             if job.forks_often:
                 warm_torch.gather_heap()
         processes.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
-        channel.send(facts.may_spawn, facts.uses_sets, warming.counted_gpus)
+        channel.send(may_spawn, facts.uses_sets, warming.counted_gpus)
         request = forking.serve(channel)
         if isinstance(request, RankSpec):
             rank_main.run(rank, request)

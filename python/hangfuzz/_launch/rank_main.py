@@ -29,9 +29,11 @@ from .._source.survey import survey
 from .._source.syntax import last_line
 from . import endings, environment, warm_imports
 from .console import Console
+from .line import per_rank
 from .observers import loud_stop
 from .observers.contributions import Contributions
 from .observers.replicas import Replicas
+from .observers.stages import Stages
 from .observers.training import Training
 from .restart import Restart
 from .running import run_target
@@ -69,6 +71,8 @@ def install(rank: Rank) -> None:
     proxy_ports = rank.part(Connections).listen_to(sandbox.take_destinations)
     sandbox.watch_network(not rank.job.allow_network, NOTICE, proxy_ports)
     rank.part(Contributions)
+    if rank.job.allowance is not None:
+        rank.part(_truncate.WorkMeter)
     rank.stopping.subscribe(lambda: _report_values(rank, " (as --steps stops the job)"))
 
 
@@ -81,10 +85,15 @@ def run(rank: Rank, spec: RankSpec) -> NoReturn:
             Path("/proc/self/oom_score_adj").write_text("1000")
         rank.part(Console)
         rank.plan_known.emit(spec.instrumenting)
+        line = per_rank.of_this_job()
+        line.enter(spec.rank, spec.local_rank)
         if spec.is_launcher:
             _run_launcher(rank, spec)
-        os.environ.update(environment.variables_for(spec, survey(rank.job.file)))
-        _run_rank(rank, spec, functools.partial(run_target, rank))
+        if not line.is_a_rank:
+            os.environ.update(environment.variables_for(spec, survey(rank.job.file)))
+        if line.variables:
+            os.environ.update(environment.renumbered(spec, os.environ))
+        _run_rank(rank, spec, functools.partial(run_target, rank, spec.rank, spec.local_rank))
     except Exception as error:
         if not rank.engine.is_connected:
             rank.engine.connect(Channel(spec.socket), is_rank=False)
@@ -124,6 +133,10 @@ def _run_rank(rank: Rank, spec: RankSpec, program: Program) -> NoReturn:
     rank.drive_by(SimulatedDriver(rank, spec.world_size))
     if note := untested_torch_note():
         rank.driver.note(note)
+    if rank.job.allowance is not None:
+        rank.part(_truncate.WorkMeter).start(spec.world_size)
+    if spec.rank == 0:
+        rank.part(Stages)
     rank.started.emit(spec.rank + spec.restarts * spec.world_size)  # Another number after a restart.
     rank.part(Shutdown).start(lambda: _end_rank(rank, None, rank.sites.describe_stack()))
     error = _run_program(rank, program)
@@ -172,6 +185,7 @@ def _run_program(rank: Rank, program: Program) -> BaseException | None:
 
 def _check_place(spec: RankSpec, rank: int, size: int) -> None:
     if size != spec.world_size:
+        endings.ask_for_more_ranks()
         wire.reject(f"the script asks for {size} ranks, but the run has {spec.world_size}: give -n {size}")
     if rank != spec.rank:
         wire.unsupported(f"process {spec.rank} of the job calls itself rank {rank}")

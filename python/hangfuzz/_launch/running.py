@@ -11,11 +11,12 @@ import types
 
 from .._rank import Rank
 from .._source.rewriting import Rewriter
+from .line import per_rank
 
 
-def run_target(rank: Rank) -> None:
+def run_target(rank: Rank, number: int = 0, local_number: int = 0) -> None:
     target = rank.job.target
-    sys.argv = [target.name, *target.arguments]
+    sys.argv = [target.name, *(per_rank.filled(word, number, local_number) for word in target.arguments)]
     if target.function:
         _call(rank.job.file, target.function)
         return

@@ -31,6 +31,14 @@ class SimulatedDriver(ParentDriver):
     def _count_call(self, calls: Sequence[object]) -> None:
         self.calls += 1
 
+    @property
+    def has_choices(self) -> bool:
+        return bool(self._planned)
+
+    def overrun(self, cause: str, steps: int) -> None:
+        if not self.has_choices:
+            wire.overrun(cause, steps)
+
     def is_active(self) -> bool:
         return self._engine.on_main_thread_of_rank
 
@@ -95,4 +103,5 @@ class SimulatedDriver(ParentDriver):
     note_step = staticmethod(wire.step)
     note_loader = staticmethod(wire.has_loader)
     note_shortened = staticmethod(wire.shortened)  # type: ignore[assignment]
+    note_short_loop = staticmethod(wire.short_loop)  # type: ignore[assignment]
     note_failure_after_short_epoch = staticmethod(wire.failed_after_short_epoch)

@@ -7,7 +7,6 @@ import gc
 import importlib
 import itertools
 import os
-import site
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -17,7 +16,7 @@ from typing import Any, NoReturn
 
 from .._base.descriptors import open_descriptors
 from .._base.events import Function
-from .._base.ownership import OURS, is_users
+from .._base.ownership import is_users
 from .._base.processes import flush_output
 from .._hooks import interpreter
 from .._rank import Rank, wire
@@ -37,11 +36,6 @@ _RANK_ZERO_ONLY = {
     "lightning_fabric.utilities.rank_zero": "RANK",
     "torchmetrics.utilities.prints": "LOCAL_RANK",
 }
-
-
-def _begin_imports(sandbox: Sandbox) -> None:
-    folders = sys.prefix, sys.base_prefix, site.getusersitepackages(), OURS, sys.pycache_prefix
-    sandbox.begin_imports(os.path.realpath(folder) for folder in folders if folder)
 
 
 class _ProcessState:
@@ -72,7 +66,7 @@ class _ProcessState:
     def start_again(self, sandbox: Sandbox, variables: dict[str, str]) -> NoReturn:
         flush_output()
         forking.end_descendants(spared=self._children)
-        _begin_imports(sandbox)
+        sandbox.begin_imports()
         os.chdir(self.folder)
         for stream, original in enumerate(self._streams, 1):
             os.dup2(original, stream)
@@ -127,7 +121,7 @@ class WarmImports:
     @contextmanager
     def importing_torch(self) -> Iterator[None]:
         """No rank can do without it, so whatever it writes is kept for all runs. Call `warm` afterwards."""
-        _begin_imports(self._sandbox)
+        self._sandbox.begin_imports()
         yield
         self._sandbox.keep_imports()
         atexit._clear()  # These would remove what all the ranks share.
@@ -159,7 +153,7 @@ class WarmImports:
             handlers.append(handler)
             return proceed(handler, *args, **kwargs)
 
-        _begin_imports(self._sandbox)
+        self._sandbox.begin_imports()
         before = _ProcessState()
         with interpreter.READ_VARIABLE.subscribed(read), interpreter.AT_EXIT.subscribed(register):
             for module, names in imports:

@@ -52,12 +52,16 @@ def _track_locally(proceed: Function, uri: Any) -> Any:
     )
 
 
-def install(hubs_too: bool) -> None:
+def set_variables(hubs_too: bool) -> None:
     for name, value in (_TRACKERS | (_HUBS if hubs_too else _NATIVE_DOWNLOADERS)).items():
         if os.environ.get(name) not in _QUIETER_THAN_OFFLINE:
             os.environ[name] = value
     os.environ["MLFLOW_TRACKING_URI"] = _LOCAL_STORE
     os.environ.setdefault("COMET_OFFLINE_DIRECTORY", os.path.join(os.getcwd(), ".cometml-runs"))
+
+
+def install(hubs_too: bool) -> None:
+    set_variables(hubs_too)
     libraries.WANDB_INIT.subscribe(_start_offline)
     libraries.WANDB_LOGIN.redirect(returning(True))
     libraries.MLFLOW_ADDRESS.subscribe(_track_locally)

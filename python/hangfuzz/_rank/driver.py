@@ -34,6 +34,11 @@ class Driver:
 
     calls = 0  # The distributed calls that the rank has made.
 
+    @property
+    def has_choices(self) -> bool:
+        """Whether the run is known to vary something."""
+        return False
+
     def is_active(self) -> bool:
         """False in other threads, and in a loader's workers."""
         return False
@@ -74,6 +79,13 @@ class Driver:
 
     def note_shortened(self, what: str) -> None:
         """--short-epochs has left this out."""
+
+    def note_short_loop(self, what: str, is_inner: bool, makes_calls: bool) -> None:
+        """--short-loops has left this out."""
+        self.note_shortened(what)
+
+    def overrun(self, cause: str, steps: int) -> None:
+        """The job does not fit, as TooLarge in trace/errors.hpp says. A plain run may end here."""
 
     def cut(self, what: str) -> None:
         """Ends the rank here, and what waits for it is no finding. `what` goes in the result."""

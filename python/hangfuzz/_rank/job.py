@@ -18,8 +18,12 @@ class Job:
     step_time: float | None = None
     steps: int | None = None
     short_epochs: int | None = None
+    short_loops: int | None = None
+    whole_inner_loops: bool = False
     shape_only: int | None = None  # Elements.
     shrink_model: bool = False
+    allowance: float | None = None  # Seconds of counted work for a plain run's ranks together.
+    may_grow: bool = False  # It has fewer ranks than its launch line, and may be given more.
 
 
 @dataclass(frozen=True)
@@ -31,13 +35,13 @@ class RankSpec:
     world_size: int
     local_rank: int
     local_size: int
-    may_snapshot: bool
-    may_restart: bool
-    restarted_at: float  # On the clock; 0 before a restart.
-    instrumenting: tuple[str, ...]  # The planned points that change the job's code.
-    socket: int
-    payloads: int
-    log: int
+    may_snapshot: bool = False
+    may_restart: bool = False
+    restarted_at: float = 0  # On the clock; 0 before a restart.
+    instrumenting: tuple[str, ...] = ()  # The planned points that change the job's code.
+    socket: int = -1
+    payloads: int = -1
+    log: int = -1
 
     @property
     def node(self) -> int:

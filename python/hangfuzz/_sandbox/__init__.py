@@ -10,11 +10,14 @@ import os
 import platform
 import resource
 import signal
+import site
 import socket
+import sys
 from collections.abc import Iterable
 from typing import Any
 
 from .._base.events import Function
+from .._base.ownership import OURS
 from .._hooks.processes import SET_SIGNAL_HANDLER
 from .._rank import Rank
 
@@ -94,9 +97,14 @@ class Sandbox:
         """The addresses and ports for which this rank has had the signal since it last asked."""
         return [(host, int(port)) for host, port in map(str.split, self._ask("destinations").splitlines())]
 
-    def begin_imports(self, installations: Iterable[str]) -> None:
-        """Gives this process a fresh view of its own. Only bytecode in these folders is written for real."""
-        self._ask("begin_imports", *installations)
+    def begin_imports(self) -> None:
+        """Gives this process a fresh view of its own. Only installed code's bytecode is written for real."""
+        folders = sys.prefix, sys.base_prefix, site.getusersitepackages(), OURS, sys.pycache_prefix
+        self._ask("begin_imports", *(os.path.realpath(folder) for folder in folders if folder))
+
+    def put_on_pythons_path(self, folder: str) -> None:
+        """For every Python that starts from now on, whatever its environment."""
+        self._ask("python_path", folder)
 
     def keep_imports(self, unless_in: str | None = None) -> str:
         """Puts the files of that view in every run's. Returns "kept", or "nothing" if there are none.

@@ -51,6 +51,7 @@ def end_if_to_blame(error: BaseException, site: Site) -> None:
             site,
         )
     if state.has_shrunk and _is_about_sizes(error) and wire.is_varied() == ["0"]:
+        current().driver.overrun("shapes", 0)
         current().driver.unsupported(
             f"the script fails, perhaps since --shrink-model changed the sizes ({summary_of(error)}). "
             f"To keep them, give --shape-only {USUAL_THRESHOLD} in its place",

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -14,6 +15,9 @@ from .syntax import called, functions_of, name_of, tree_of, try_statements
 
 STARTS_PROCESSES = frozenset(
     "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
+)
+_STARTS_PROGRAMS = re.compile(
+    r"subprocess\b|os\.(system|popen|exec|spawn)|torch\.distributed\.(run|launch)|accelerate\.commands|deepspeed\.launcher"
 )
 _ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
 
@@ -27,9 +31,16 @@ class Survey:
     files: list[str] = field(default_factory=list)
     variables_set: set[str] = field(default_factory=set)
     may_spawn: bool = False
+    starts_programs: bool = False
+    trains: bool = False
     uses_sets: bool = False
     variables_indexed: set[str] = field(default_factory=set)
     names_tested: set[str] = field(default_factory=set)  # Given to `in`, `get` or `getenv`, or in a list.
+
+    @property
+    def may_launch(self) -> bool:
+        """Whether it is worth a try to see if the script starts a launcher, and is no rank itself."""
+        return self.starts_programs and not self.trains
 
     @property
     def variables_read(self) -> set[str]:
@@ -54,6 +65,9 @@ def survey(script: str) -> Survey:
         for node in ast.walk(tree):
             _note_facts(node, found)
             for module, names, paths in _imports(node, file):
+                found.starts_programs |= any(
+                    _STARTS_PROGRAMS.match(f"{module}.{name}") for name in names or [""]
+                )
                 own = [path for path in paths if path and is_users[path]]
                 files.extend(path for path in dict.fromkeys(own) if path not in files)
                 if any(paths) and not own and node in loaded_at_once:
@@ -91,6 +105,9 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
     if isinstance(node, ast.Call):
         name = called(node)
         found.may_spawn |= name in STARTS_PROCESSES
+        found.trains |= name in ("init_process_group", "backward")
+        if isinstance(node.func, ast.Attribute):
+            found.starts_programs |= bool(_STARTS_PROGRAMS.match(f"{name_of(node.func.value)}.{name}"))
         found.uses_sets |= name in _ORDERED_BY_HASH
         if name in ("get", "getenv"):
             found.names_tested.update(_texts(node.args[:1]))

@@ -1,4 +1,4 @@
-"""Fits a long job into a short run: --steps and --short-epochs."""
+"""Fits a long job into a short run: --steps, --short-epochs and --short-loops."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from .._rank import Rank
 from .epochs import Epochs
 from .lightning import Lightning
 from .short_loaders import ShortLoaders
+from .short_loops import ShortLoops
 from .step_limit import StepLimit
+from .work_meter import WorkMeter
 
-__all__ = ["Epochs", "install"]
+__all__ = ["Epochs", "WorkMeter", "install"]
 
 
 def install(rank: Rank) -> None:
@@ -18,3 +20,5 @@ def install(rank: Rank) -> None:
     if rank.job.short_epochs is not None:
         rank.part(ShortLoaders)
         rank.part(Lightning)
+    if rank.job.short_loops is not None:
+        rank.part(ShortLoops)

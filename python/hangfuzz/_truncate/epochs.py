@@ -16,7 +16,7 @@ class Epochs:
         self._rank, self.batches = rank, rank.job.short_epochs or 0
         self.too_long: set[str] = set()  # The streams that could not be read to their ends.
         self._shortened: set[str] = set()
-        self._has_read = False
+        self._has_read = self.has_short_loop = False
         rank.ending.subscribe(self._note_if_unused)
 
     def _keep_alike(self, length: int, wanted: int) -> int:
@@ -64,6 +64,9 @@ class Epochs:
         about = f"about {self.batches} batch{'es' * (self.batches != 1)}"
         self._rank.driver.note_shortened(f"each epoch of {name} was cut to {about} (--short-epochs)")
 
+    def note_short_loop(self) -> None:
+        self.has_short_loop = True
+
     def note_left_whole(self, name: str, reason: str) -> None:
         self._rank.driver.note(f"--short-epochs left {name} whole, since {reason}")
 
@@ -72,14 +75,15 @@ class Epochs:
         self._rank.driver.note(f"{text}. A job that always leaves it before its end would not notice")
 
     def _note_if_unused(self) -> None:
-        if self.batches and not self._has_read and os.environ.get("RANK", "0") == "0":
+        is_only_cut = self.batches and self._rank.job.short_loops is None
+        if is_only_cut and not self._has_read and os.environ.get("RANK", "0") == "0":
             self._rank.driver.note("--short-epochs found no loader or stream to shorten: use --steps")
 
     def explain(self, error: BaseException) -> None:
         """Called for the error that ends a rank, which a script that counts on whole epochs may raise."""
-        if not self._shortened:
+        if not self._shortened and not self.has_short_loop:
             return
-        if isinstance(error, StopIteration) or isinstance(error.__cause__, StopIteration):
+        if self._shortened and any(isinstance(part, StopIteration) for part in (error, error.__cause__)):
             self._rank.driver.cut(
                 "the job was stopped where it asked for more data than --short-epochs had kept"
             )

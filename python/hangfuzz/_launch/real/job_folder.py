@@ -24,12 +24,13 @@ class JobFolder:
     step_time: float | None
     steps: int | None
     short_epochs: int | None
+    short_loops: int | None
     choices: dict[Key, float]
 
     @staticmethod
     def load(folder: Path) -> JobFolder:
         words = (folder / "job").read_text().split("\0")[:-1]
-        ranks, timeout, is_replay, step_time, steps, epochs, *rest = words
+        ranks, timeout, is_replay, step_time, steps, epochs, loops, *rest = words
         fields = zip(*[iter(rest)] * 4, strict=True)
         choices = {(point, int(rank), int(visit)): float(value) for point, rank, visit, value in fields}
         return JobFolder(
@@ -40,6 +41,7 @@ class JobFolder:
             float(step_time) if step_time else None,
             int(steps) if steps else None,
             int(epochs) if epochs else None,
+            int(loops) if loops else None,
             choices,
         )
 

@@ -18,7 +18,9 @@ from ..._base.processes import die_with_parent
 from ..._base.target import Target
 from ..._hooks import processes
 from ..._hooks.registry import called_by_user, calling_frame
-from ..._rank import Job, Rank, current
+from ..._rank import Job, Rank, RankSpec, current
+from .. import environment
+from ..line import per_rank
 from ..running import run_target
 from . import watchdog
 from .job_folder import JobFolder
@@ -44,6 +46,7 @@ def _inject_case(number: int) -> None:
             step_time=job().step_time,
             steps=job().steps,
             short_epochs=job().short_epochs,
+            short_loops=job().short_loops,
         )
     )
     rank.drive_by(ReplayDriver(job(), number))
@@ -77,7 +80,7 @@ def _run(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) -
 
 
 def prepare(words: list[str]) -> Rank:
-    target = Target.parse(words)
+    target = Target.parse(words, per_rank.of_this_job().folder)
     target.enter_path()
     file = target.find_file()
     ownership.claim(file)
@@ -109,7 +112,9 @@ def run_launcher(words: list[str]) -> None:
     _set_hash_seed(-1)
     # Spawned processes must find this package as well as the script's modules.
     sys.path.append(os.path.dirname(os.path.dirname(ownership.OURS)))
-    run_target(prepare(words))
+    rank = prepare(words)
+    per_rank.of_this_job().enter(0, 0)
+    run_target(rank)
 
 
 def main() -> None:
@@ -117,4 +122,11 @@ def main() -> None:
     if _set_hash_seed(rank):
         os.execv(sys.executable, sys.orig_argv)
     prepare(sys.argv[1:])
-    _run(rank, lambda: run_target(current()))
+    line, from_torchrun = per_rank.of_this_job(), dict(os.environ)
+    line.enter(rank, rank)
+    place = RankSpec(False, rank, job().ranks, rank, job().ranks)
+    os.environ.update(environment.renumbered(place, line.variables))
+    os.environ.update(
+        {name: value for name, value in from_torchrun.items() if environment.tells_a_place(name)}
+    )
+    _run(rank, lambda: run_target(current(), rank, rank))

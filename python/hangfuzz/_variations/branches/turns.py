@@ -26,7 +26,7 @@ class Turns:
         # By value, with its name unless it is distinctive: the test that turned it, and what it reads as.
         self._turned: dict[object, tuple[str, Number]] = {}
         self._jumped: dict[Jump, bool] = {}
-        # By test and side: the last value and pass, and whether it has ever risen from one pass to a later.
+        # By test and side: the last value and step, and whether it has ever risen from one step to a later.
         self._history: dict[object, tuple[Number, int, bool]] = {}
         rank.started.subscribe(self._start)
 
@@ -69,10 +69,10 @@ class Turns:
 
     def _is_counter(self, jump: Jump, test: Test, side: int, value: Number) -> bool:
         """By its name, or by having advanced with the steps under another."""
-        passes = self._rank.steps.passes
-        last, last_passes, has_risen = self._history.get((test.key, side), (value, passes, False))
-        has_risen |= value > last and passes > last_passes
-        self._history[test.key, side] = value, passes, has_risen
+        steps = self._rank.steps.made
+        last, last_steps, has_risen = self._history.get((test.key, side), (value, steps, False))
+        has_risen |= value > last and steps > last_steps
+        self._history[test.key, side] = value, steps, has_risen
         name = (test.left, test.right)[side]
         return value == jump.real and (has_risen or name.replace(":", " ") == jump.counter)
 

@@ -1,0 +1,104 @@
+"""The resources that a Slurm job asks for, and the variables that it is then given."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+
+# Their values are names, which may be those of programs.
+NAMING_OPTIONS = (
+    "-J",
+    "--job-name",
+    "-p",
+    "--partition",
+    "-A",
+    "--account",
+    "-q",
+    "--qos",
+    "-w",
+    "--nodelist",
+)
+
+
+def _number(text: str) -> int:
+    """Of a range the least, and of "gpu:a100:8" the count."""
+    found = re.match(r"\d+", text.rpartition(":")[2])
+    return int(found[0]) if found else 1
+
+
+def _requests(options: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("slurm", add_help=False, allow_abbrev=False)
+    for names in (
+        "--nodes -N",
+        "--ntasks -n",
+        "--ntasks-per-node --tasks-per-node",
+        "--cpus-per-task -c",
+        "--gpus-per-node --gres",
+        "--gpus-per-task",
+        "--gpus -G",
+        "--array -a",
+    ):
+        parser.add_argument(*names.split(), type=_number)
+    return parser.parse_known_args(options)[0]
+
+
+def directives_in(script: str) -> list[str]:
+    lines = re.findall(r"^#SBATCH\b(.*)", Path(script).read_text(errors="replace"), re.MULTILINE)
+    return [word for line in lines for word in shlex.split(line, comments=True)]
+
+
+def _shape(asked: argparse.Namespace, nodes: int, per_node: int) -> tuple[int, int]:
+    """Nodes, and tasks on each. The arguments are for what is not asked."""
+    per_node = asked.ntasks_per_node or per_node
+    nodes = min(asked.nodes or nodes, asked.ntasks or asked.nodes or nodes)
+    if asked.ntasks and asked.ntasks_per_node and not asked.nodes:
+        nodes = max(asked.ntasks // per_node, 1)
+    return nodes, asked.ntasks // nodes if asked.ntasks else per_node
+
+
+def job_variables(options: Sequence[str]) -> dict[str, str]:
+    asked = _requests(options)
+    nodes, per_node = _shape(asked, 1, 1)
+    gpus = asked.gpus_per_node or (asked.gpus or 0) // nodes or (asked.gpus_per_task or 0) * per_node
+    variables: dict[str, object] = {
+        "SLURM_JOB_ID": 1,
+        "SLURM_JOBID": 1,
+        "SLURM_JOB_NAME": "hangfuzz",
+        "SLURM_SUBMIT_DIR": os.getcwd(),
+        "SLURM_NODELIST": "localhost",
+        "SLURM_JOB_NODELIST": "localhost",
+        "SLURMD_NODENAME": "localhost",
+        "SLURM_NNODES": nodes,
+        "SLURM_JOB_NUM_NODES": nodes,
+        "SLURM_NTASKS": nodes * per_node,
+        "SLURM_NPROCS": nodes * per_node,
+        "SLURM_NTASKS_PER_NODE": per_node,
+        "SLURM_CPUS_PER_TASK": asked.cpus_per_task or 1,
+        "SLURM_NODEID": 0,
+        "SLURM_PROCID": 0,
+        "SLURM_LOCALID": 0,
+    }
+    if gpus:
+        variables |= {"SLURM_GPUS_ON_NODE": gpus, "SLURM_GPUS_PER_NODE": gpus}
+    if asked.array is not None:
+        variables |= {"SLURM_ARRAY_JOB_ID": 1, "SLURM_ARRAY_TASK_ID": asked.array}
+    return {name: str(value) for name, value in variables.items()}
+
+
+def task_variables(options: Sequence[str]) -> list[dict[str, str]]:
+    """For the first task of an `srun`, and for its last if a node has several."""
+    job = job_variables(options) | {name: os.environ[name] for name in os.environ if name.startswith("SLURM")}
+    nodes, per_node = _shape(_requests(options), int(job["SLURM_NNODES"]), int(job["SLURM_NTASKS_PER_NODE"]))
+    tasks = nodes * per_node
+    step = {"SLURM_NTASKS": tasks, "SLURM_NPROCS": tasks, "SLURM_STEP_NUM_TASKS": tasks}
+    step |= {"SLURM_NTASKS_PER_NODE": per_node, "SLURM_STEP_NUM_NODES": nodes}
+    places = [
+        {"SLURM_PROCID": task, "SLURM_LOCALID": task % per_node, "SLURM_NODEID": task // per_node}
+        for task in ((0, tasks - 1) if per_node > 1 else (0,))
+    ]
+    job |= {"SLURM_STEP_NODELIST": "localhost", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
+    return [job | {name: str(value) for name, value in (step | place).items()} for place in places]

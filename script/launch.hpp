@@ -1,0 +1,42 @@
+// A launch line. hangfuzz/_launch/line/founder.py runs it, and is the other end.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "hangfuzz/script/script.hpp"
+
+namespace hangfuzz::sandbox {
+class Supervisor;
+struct KeptFiles;
+}  // namespace hangfuzz::sandbox
+
+namespace hangfuzz::script {
+
+// What a line has come to where it starts its ranks.
+struct Launch {
+  std::string python{};
+  std::string script{};  // For the user.
+  int ranks = 0;         // 0 if the line does not say.
+  int nodes = 1;
+  std::string output{};
+  std::vector<std::string> words{};        // What each rank runs, as a job's target and arguments.
+  std::vector<std::string> environment{};  // "NAME=value", over this process's own.
+  std::shared_ptr<const sandbox::KeptFiles> files{};
+  std::shared_ptr<sandbox::Supervisor> holder_of_files{};
+};
+
+// Whether a launch line can begin with this word.
+bool is_program(const std::string& word);
+
+// Runs the job's target and arguments. Null if they are a script that starts no launcher. Throws BadInput if
+// no rank starts.
+std::shared_ptr<const Launch> run_launch_line(const Job& job, const Settings& settings);
+
+std::string python_for(const Settings& settings);
+
+// The job, with what its ranks run in the place of its launch line.
+Job job_of_ranks(Job job, const Settings& settings);
+
+}  // namespace hangfuzz::script
