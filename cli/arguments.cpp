@@ -99,6 +99,8 @@ void add_cutting_options(CLI::App& command, Options& options) {
   add_count(command, "--short-epochs", options.short_epochs, "Keep about this many batches of each epoch");
   add_count(command, "--short-loops", options.short_loops,
             "Keep this many turns of each long loop that runs the model");
+  add_count(command, "--short-batches", options.short_batches,
+            "Load this many of each batch's large samples, and repeat them");
   command.add_flag("--whole", options.whole, "Neither shrink nor cut a job that does not fit the budget");
   command.add_flag("--shrink-model", options.shrink_model,
                    "Build Transformers models small, and keep only the shapes of other large tensors");

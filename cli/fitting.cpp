@@ -16,7 +16,7 @@ constexpr double least_allowance = 10;
 constexpr double allowances_in_a_budget = 6;
 constexpr double leniency_once_cut = 2;
 constexpr double default_seconds_once_fitted = 90;
-// Turns of a loop, and batches of an epoch.
+// Turns of a loop, batches of an epoch, and samples of a batch.
 constexpr int roomy_length = 6;
 constexpr int tight_length = 3;
 constexpr std::uint64_t steps_for_roomy_length = 200;  // That fit in the allowance.
@@ -101,8 +101,7 @@ class Fitting {
     const auto failure = std::ranges::find_if(result.inconclusive, is_ours);
     if (length_ == 0 || !result.findings.empty() || failure == result.inconclusive.end()) return false;
     notes_.push_back("epochs and loops were left whole, since " + failure->summary);
-    added_.erase("short-epochs");
-    added_.erase("short-loops");
+    std::erase_if(added_, [](const auto& parameter) { return parameter.first.starts_with("short-"); });
     length_ = 0;
     may_shorten_ = false;
     return true;
@@ -138,7 +137,7 @@ class Fitting {
 
   void shorten_to(int length) {
     length_ = length;
-    added_["short-epochs"] = added_["short-loops"] = std::to_string(length);
+    added_["short-epochs"] = added_["short-loops"] = added_["short-batches"] = std::to_string(length);
   }
 
   const Options& options_;

@@ -29,6 +29,7 @@ struct Options {
   std::optional<std::uint64_t> steps{};
   std::optional<std::uint64_t> short_epochs{};
   std::optional<std::uint64_t> short_loops{};
+  std::optional<std::uint64_t> short_batches{};
   std::optional<std::uint64_t> shape_only{};
   bool shrink_model = false;
   bool whole = false;

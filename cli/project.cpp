@@ -26,7 +26,7 @@ struct Key {
   bool for_search = false;
 };
 
-constexpr std::array<Key, 20> setting_keys{{
+constexpr std::array<Key, 21> setting_keys{{
     {"ranks", Key::Form::list},
     {"nnodes"},
     {"backend"},
@@ -34,6 +34,7 @@ constexpr std::array<Key, 20> setting_keys{{
     {"steps"},
     {"short-epochs"},
     {"short-loops"},
+    {"short-batches"},
     {"whole", Key::Form::boolean},
     {"shrink-model", Key::Form::boolean},
     {"shape-only"},

@@ -102,6 +102,7 @@ Parameters script_parameters(const Options& options) {
   add("steps", options.steps);
   add("short-epochs", options.short_epochs);
   add("short-loops", options.short_loops);
+  add("short-batches", options.short_batches);
   add("shape-only", options.shape_only);
   if (options.shrink_model) parameters["shrink-model"] = "1";
   return parameters;

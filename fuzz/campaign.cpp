@@ -23,6 +23,10 @@ namespace {
 constexpr int max_endless_runs = 3;
 constexpr double seconds_between_bookmarks = 2;
 
+bool fails_everywhere(const Finding& crash) {
+  return !crash.cause.empty() && std::cmp_equal(crash.cause.front().ranks.size(), crash.world_size);
+}
+
 class Campaign {
  public:
   explicit Campaign(const Target& target)
@@ -129,7 +133,11 @@ class Campaign {
       }
       if (report.finding) report.finding->first_run = number;
       take(report);
-      if (judged) searched_sizes_.push_back(plan.world_size);
+      // A script that fails on every rank, as for want of its data, would only do so again for a minute.
+      const bool is_broken = target_.loop.external && !settings_.runs && !settings_.seconds &&
+                             report.finding && report.finding->kind == Verdict::crash &&
+                             fails_everywhere(*report.finding);
+      if (judged && !is_broken) searched_sizes_.push_back(plan.world_size);
       show_progress();
       if (report.endless) return;
     }

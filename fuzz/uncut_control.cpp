@@ -50,10 +50,10 @@ std::optional<Finding> UncutControl::Control::run(const Finding& finding) {
 
 UncutControl::UncutControl(const Target& target, const std::function<void()>& on_wait)
     : uncut_(target, target.loop.uncut_body, on_wait),
-      whole_loops_(target, target.loop.body_with_whole_loops, on_wait),
-      option_(target.job.parameters.contains("short-loops") ? "--short-loops" : "") {
-  if (target.job.parameters.contains("short-epochs"))
-    option_ += option_.empty() ? "--short-epochs" : " and --short-epochs";
+      whole_loops_(target, target.loop.body_with_whole_loops, on_wait) {
+  for (const auto& [name, value] : target.job.parameters) {
+    if (name.starts_with("short-")) option_ += (option_.empty() ? "--" : ", --") + name;
+  }
 }
 
 Finding UncutControl::check(Finding finding) {

@@ -30,7 +30,7 @@ class UncutControl {
 
   Control uncut_;
   Control whole_loops_;
-  std::string option_;  // That shortens the job.
+  std::string option_;  // Or several, that shorten the job.
 };
 
 }  // namespace hangfuzz::fuzz

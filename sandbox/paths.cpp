@@ -117,6 +117,7 @@ void Paths::enter_directory(const Caller& caller, const Found& found) {
   for (const pid_t child : children_of(process)) working_directories_.try_emplace(child, before);
   // Our own copy keeps its place on disk when the run renames it.
   working_directories_[process] = kernel_can_enter ? Remembered{} : overlay_.make_own(directory).real;
+  latest_in_group_[getpgid(process)] = working_directories_[process];
 }
 
 std::optional<std::string> Paths::remembered_directory(const Caller& caller) {
@@ -126,8 +127,14 @@ std::optional<std::string> Paths::remembered_directory(const Caller& caller) {
 Paths::Remembered Paths::remembered_for(pid_t process) {
   std::vector<pid_t> unseen;
   while (process > 1 && process != getpid() && !working_directories_.contains(process)) {
+    const auto parent = static_cast<pid_t>(status_field(process, "PPid"));
+    // An orphan, as a shell leaves with `cd folder; command &`, has lost the parent that it took after.
+    if (const pid_t group = getpgid(process); group != process && group != getpgid(parent)) {
+      working_directories_[process] = latest_in_group_[group];
+      break;
+    }
     unseen.push_back(process);
-    process = static_cast<pid_t>(status_field(process, "PPid"));
+    process = parent;
   }
   const auto ancestor = working_directories_.find(process);
   Remembered inherited = ancestor == working_directories_.end() ? std::nullopt : ancestor->second;

@@ -46,6 +46,7 @@ class Paths {
   Overlay& overlay_;
   std::string reached_;
   std::unordered_map<pid_t, Remembered> working_directories_;
+  std::unordered_map<pid_t, Remembered> latest_in_group_;  // By process group.
 };
 
 }  // namespace hangfuzz::sandbox

@@ -30,7 +30,7 @@ struct Ending {
 
 void write_job(const Job& job, const Plan& plan, const RealOptions& options) {
   Message settings = Message::of(plan.world_size, options.timeout, options.replay);
-  for (const char* name : {"step-time", "steps", "short-epochs", "short-loops"}) {
+  for (const char* name : {"step-time", "steps", "short-epochs", "short-loops", "short-batches"}) {
     settings.add(job.parameters.contains(name) ? job.parameters.at(name) : "");
   }
   for (const Choice& choice : plan.choices) {

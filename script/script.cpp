@@ -16,7 +16,8 @@ namespace {
 
 // They may come from a saved case.
 void check_parameters(const Job& job) {
-  constexpr std::array counts{"steps", "short-epochs", "short-loops", "shape-only", "shrink-model"};
+  constexpr std::array counts{"steps",         "short-epochs", "short-loops",
+                              "short-batches", "shape-only",   "shrink-model"};
   for (const auto& [key, value] : job.parameters) {
     if (key == launch_parameter) continue;
     const bool is_count = std::ranges::find(counts, key) != counts.end();
@@ -99,10 +100,11 @@ Loop script_loop(const Job& job, const Settings& settings) {
             .body = body_for(job, settings),
             .external = true};
   if (settings.breakpoint) return loop;
+  const auto shortens = [](const auto& parameter) { return parameter.first.starts_with("short-"); };
   Settings control = settings;
   control.allowance.reset();
   control.may_grow = control.may_keep_shapes = false;
-  if (Job whole = job; whole.parameters.erase("short-epochs") + whole.parameters.erase("short-loops") != 0) {
+  if (Job whole = job; std::erase_if(whole.parameters, shortens) != 0) {
     whole.parameters.erase("steps");  // It would stop whole epochs short of where the shortened ones got.
     loop.uncut_body = body_for(whole, control);
   }

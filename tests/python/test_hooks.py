@@ -14,11 +14,12 @@ from hangfuzz._launch.endings import DISAGREEMENTS
 
 SCRIPTS = Path(__file__).parent / "scripts"
 # With these, every hook is needed.
-ALL_FEATURES = ["--short-epochs", 9, "--steps", 99, "--shrink-model", "--allow-network"]
+ALL_FEATURES = ["--short-epochs", 9, "--short-batches", 9, "--steps", 99, "--shrink-model", "--allow-network"]
 BACKWARD = "torch.autograd:_engine_run_backward"
 FIRED_ELSEWHERE = re.compile(
     # These end the run, or start its ranks: test_verdicts.py, test_run.py and simulated_gpus/ have them.
     r"os:_exit|torch.distributed:ProcessGroup.*|torch.multiprocessing.spawn:.*|triton.*"
+    r"|torch.distributed.launcher.*"  # test_launch_lines.py.
     r"|(httpx2?|urllib3.connection|wandb|mlflow):.*"  # test_outside.py has their servers.
     # Only some releases of torch use these.
     r"|torch._C:Script.*|.*:split_group|.*_finalize_backward_manual"

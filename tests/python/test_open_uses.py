@@ -30,8 +30,9 @@ EARLY = {
     ),
     "a wait on another stream": (
         "nccl",
-        REDUCE
-        + "torch.cuda.Stream().__enter__(); work.wait(); torch.cuda.set_stream(torch.cuda.default_stream()); x + 1",
+        "use = torch.cuda.set_stream; "
+        + REDUCE
+        + "use(torch.cuda.Stream()); work.wait(); use(torch.cuda.default_stream()); x + 1",
         "reads",
         "all_reduce",
     ),

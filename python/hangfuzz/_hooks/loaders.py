@@ -26,6 +26,7 @@ NEW_ITERATOR = Hook(f"{_ITERATOR}.__init__", "--short-epochs")
 RESET_ITERATOR = Hook(f"{_ITERATOR}._reset", "--short-epochs")
 NEXT_INDICES = Hook(f"{_ITERATOR}._next_index", "--short-epochs")
 ITERATOR_LENGTH = Hook(f"{_ITERATOR}.__len__", "--short-epochs")
+FETCH_SAMPLES = Hook("torch.utils.data._utils.fetch:_MapDatasetFetcher.fetch", "--short-batches")
 WORKER_LOOP = Hook("torch.utils.data._utils.worker:_worker_loop", "shape-only tensors")
 
 SHUFFLERS = (RandomSampler, SubsetRandomSampler)

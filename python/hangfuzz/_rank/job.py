@@ -18,6 +18,7 @@ class Job:
     step_time: float | None = None
     steps: int | None = None
     short_epochs: int | None = None
+    short_batches: int | None = None
     short_loops: int | None = None
     whole_inner_loops: bool = False
     shape_only: int | None = None  # Elements.

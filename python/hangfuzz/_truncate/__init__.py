@@ -1,10 +1,11 @@
-"""Fits a long job into a short run: --steps, --short-epochs and --short-loops."""
+"""Fits a long job into a short run: --steps, and the options that begin with --short."""
 
 from __future__ import annotations
 
 from .._rank import Rank
 from .epochs import Epochs
 from .lightning import Lightning
+from .short_batches import ShortBatches
 from .short_loaders import ShortLoaders
 from .short_loops import ShortLoops
 from .step_limit import StepLimit
@@ -22,3 +23,5 @@ def install(rank: Rank) -> None:
         rank.part(Lightning)
     if rank.job.short_loops is not None:
         rank.part(ShortLoops)
+    if rank.job.short_batches is not None:
+        rank.part(ShortBatches)

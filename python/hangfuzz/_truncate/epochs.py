@@ -16,7 +16,7 @@ class Epochs:
         self._rank, self.batches = rank, rank.job.short_epochs or 0
         self.too_long: set[str] = set()  # The streams that could not be read to their ends.
         self._shortened: set[str] = set()
-        self._has_read = self.has_short_loop = False
+        self._has_read = self._has_other_cut = False
         rank.ending.subscribe(self._note_if_unused)
 
     def _keep_alike(self, length: int, wanted: int) -> int:
@@ -64,8 +64,9 @@ class Epochs:
         about = f"about {self.batches} batch{'es' * (self.batches != 1)}"
         self._rank.driver.note_shortened(f"each epoch of {name} was cut to {about} (--short-epochs)")
 
-    def note_short_loop(self) -> None:
-        self.has_short_loop = True
+    def note_other_cut(self) -> None:
+        """A loop or a batch has been shortened, which may also make a script fail."""
+        self._has_other_cut = True
 
     def note_left_whole(self, name: str, reason: str) -> None:
         self._rank.driver.note(f"--short-epochs left {name} whole, since {reason}")
@@ -81,7 +82,7 @@ class Epochs:
 
     def explain(self, error: BaseException) -> None:
         """Called for the error that ends a rank, which a script that counts on whole epochs may raise."""
-        if not self._shortened and not self.has_short_loop:
+        if not self._shortened and not self._has_other_cut:
             return
         if self._shortened and any(isinstance(part, StopIteration) for part in (error, error.__cause__)):
             self._rank.driver.cut(

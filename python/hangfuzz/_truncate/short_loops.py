@@ -62,7 +62,7 @@ class ShortLoops:
         for node in ast.walk(tree):
             if isinstance(node, ast.For) or (isinstance(node, ast.comprehension) and not node.is_async):
                 has_period = any(isinstance(part, ast.Mod) for part in ast.walk(node))
-                facts = map(ast.Constant, (f"{shown(file)}:{node.iter.lineno}", has_period))
+                facts = ast.Constant(f"{shown(file)}:{node.iter.lineno}"), ast.Constant(has_period)
                 call = ast.Call(ast.Name(self._name, ast.Load()), [node.iter, *facts], [])
                 node.iter = ast.fix_missing_locations(ast.copy_location(call, node.iter))
 
@@ -118,7 +118,7 @@ class ShortLoops:
         if driver.first(f"{loop.key} after {loop.made}", str(wanted)) != "True":
             return False
         what = f"the loop at {loop.place} was cut to its first turns and its last (--short-loops)"
-        self._rank.part(Epochs).note_short_loop()
+        self._rank.part(Epochs).note_other_cut()
         driver.note_short_loop(what, is_inner, bool(turn.calls))
         return True
 

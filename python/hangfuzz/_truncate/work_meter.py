@@ -28,6 +28,7 @@ _MULTIPLY_AND_ADD = 1e-10
 _PARAMETER_IN_A_STEP = 1.5e-8
 _BATCH = 2e-4
 _ELEMENT_OF_A_BATCH = 2e-8
+_REPEATED_ELEMENT = 3e-9
 # With gradients and Adam's state, 2 GiB.
 _PARAMETERS_OF_ALL_RANKS = 1 << 27
 
@@ -109,7 +110,8 @@ class WorkMeter:
         batch = proceed(iterator, fetch)
         if self._is_on:
             elements = sum(leaf.numel() for leaf in leaves_of(batch) if isinstance(leaf, Tensor))
-            self._add("length", _BATCH + _ELEMENT_OF_A_BATCH * elements)
+            each = _REPEATED_ELEMENT if self._rank.job.short_batches else _ELEMENT_OF_A_BATCH
+            self._add("length", _BATCH + each * elements)
         return batch
 
     def _count_pass(self) -> None:

@@ -37,10 +37,12 @@ class Watch:
         self._outcome = Outcome()
         self._held: list[socket.socket] = []
 
-    def run(self, words: Sequence[str], patience: float, tick: Callable[[], None]) -> Outcome:
+    def run(self, words: Sequence[str], patience: float, tick: Callable[[], object]) -> Outcome:
         outcome = self._outcome
         with open(os.memfd_create("hangfuzz-line"), "w+", errors="replace") as output:
-            line = subprocess.Popen(words, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
+            line = subprocess.Popen(
+                words, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+            )
             deadline = time.monotonic() + patience
             while time.monotonic() < deadline and not self._has_enough() and self._reap(line):
                 tick()

@@ -25,12 +25,13 @@ class JobFolder:
     steps: int | None
     short_epochs: int | None
     short_loops: int | None
+    short_batches: int | None
     choices: dict[Key, float]
 
     @staticmethod
     def load(folder: Path) -> JobFolder:
         words = (folder / "job").read_text().split("\0")[:-1]
-        ranks, timeout, is_replay, step_time, steps, epochs, loops, *rest = words
+        ranks, timeout, is_replay, step_time, steps, epochs, loops, batches, *rest = words
         fields = zip(*[iter(rest)] * 4, strict=True)
         choices = {(point, int(rank), int(visit)): float(value) for point, rank, visit, value in fields}
         return JobFolder(
@@ -42,6 +43,7 @@ class JobFolder:
             int(steps) if steps else None,
             int(epochs) if epochs else None,
             int(loops) if loops else None,
+            int(batches) if batches else None,
             choices,
         )
 

@@ -47,6 +47,7 @@ def _inject_case(number: int) -> None:
             steps=job().steps,
             short_epochs=job().short_epochs,
             short_loops=job().short_loops,
+            short_batches=job().short_batches,
         )
     )
     rank.drive_by(ReplayDriver(job(), number))
