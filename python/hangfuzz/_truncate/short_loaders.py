@@ -149,6 +149,7 @@ class ShortLoaders:
                 self._rank, identity.name, loader.dataset, keep, bound, claimed=taken
             )
         else:
+            iterator._num_workers = min(iterator._num_workers, keep)  # The others would get no batch.
             reaches_last = taken == length and length - keep <= _MAX_SKIPPED
             skipped = length - keep if reaches_last else 0
             iterator._hangfuzz_plan = _Skip(identity.name, keep - 1, skipped, _common_order(iterator))
