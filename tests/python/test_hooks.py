@@ -20,6 +20,7 @@ FIRED_ELSEWHERE = re.compile(
     # These end the run, or start its ranks: test_verdicts.py, test_run.py and simulated_gpus/ have them.
     r"os:_exit|torch.distributed:ProcessGroup.*|torch.multiprocessing.spawn:.*|triton.*"
     r"|torch.distributed.launcher.*"  # test_launch_lines.py.
+    r"|torch.utils._triton:.*|deepspeed.*"  # test_stacks.py has DeepSpeed.
     r"|(httpx2?|urllib3.connection|wandb|mlflow):.*"  # test_outside.py has their servers.
     # Only some releases of torch use these.
     r"|torch._C:Script.*|.*:split_group|.*_finalize_backward_manual"

@@ -12,15 +12,20 @@ from . import (
     cpp_calls,
     cuda_api,
     cuda_streams,
+    deepspeed_kernels,
     devices,
     function_handlers,
     generators,
     gpu_packages,
+    graphs,
     kernels,
     modes,
     placement,
+    raw_storages,
     serialization,
     storage_tags,
+    triton_kernels,
+    unknown_kernels,
     unsupported,
 )
 from .cpp_calls import may_run_ahead
@@ -28,6 +33,7 @@ from .cuda_streams import current_stream, has_own_streams, is_current_stream
 from .devices import device_count, physical_device
 from .eager import run_compiled_code_eagerly
 from .generators import drawing_from_seed
+from .graphs import capture_in_progress
 from .host import Listener, host
 from .modes import active, compute_with, suspended, watch_uses
 from .pending import Arrival, expect, is_pending, settle, when_ready
@@ -37,6 +43,7 @@ __all__ = [
     "Arrival",
     "Listener",
     "active",
+    "capture_in_progress",
     "compute_with",
     "current_stream",
     "device_count",
@@ -72,7 +79,9 @@ def install(device_count: int) -> None:
     if device_count > 0:
         for part in (function_handlers, cuda_api, cuda_streams, generators, serialization, cpp_calls):
             part.install()
-        for part in (kernels, gpu_packages, unsupported):
+        for part in (raw_storages, graphs, unsupported):
+            part.install()
+        for part in (kernels, unknown_kernels, triton_kernels, deepspeed_kernels, gpu_packages):
             part.install()
 
 
@@ -82,6 +91,7 @@ def start(listener: Listener, device_count: int | None = None) -> None:
         host.node_size = device_count
     host.listener = listener
     host.generators.clear()
+    host.made_up_kernel = ""
     devices.reset()
     if host.node_size > 0:
         modes.turn_on()

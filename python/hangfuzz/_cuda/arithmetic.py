@@ -41,9 +41,9 @@ class inner_operators:
 def alone() -> Iterator[None]:
     """Operators are computed, but no other mode sees them."""
     with ExitStack() as scope:
+        for _ in range(_C._len_torch_dispatch_stack()):
+            scope.callback(_C._push_on_torch_dispatch_stack, _C._pop_torch_dispatch_stack(None))
         if host.replaces_arithmetic:
-            for _ in range(_C._len_torch_dispatch_stack()):
-                scope.callback(_C._push_on_torch_dispatch_stack, _C._pop_torch_dispatch_stack(None))
             for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
                 scope.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
             scope.enter_context(inner_operators())

@@ -101,7 +101,6 @@ def _install_devices() -> None:
         ipc_collect=nothing,
         _sleep=nothing,
     )
-    replace("torch.cuda:", ("torch.cuda.graphs",), is_current_stream_capturing=returning(False))
     sensors = ("utilization", "memory_usage", "temperature", "power_draw", "clock_rate")
     supply(torch.cuda, **dict.fromkeys(sensors, returning(0)))
     supply(

@@ -10,7 +10,7 @@ import torch
 
 from .._base.events import returning
 from . import devices
-from .host import host
+from .host import capturing, host
 from .patching import replace, supply
 
 _CUDA_DEVICE_TYPE = 1
@@ -39,8 +39,18 @@ def has_own_streams() -> bool:
     return host.streams_made > 0
 
 
+def make_current(device: int, stream: int) -> None:
+    _current.by_device[device] = stream
+
+
+def check_not_capturing() -> None:
+    if capturing.graph:
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing")
+
+
 def block_on_current_stream(device: int) -> None:
-    host.listener.block_on_stream(device, current_stream(device))
+    if not capturing.graph:  # Compiled code, which runs eagerly here, would hold its constants already.
+        host.listener.block_on_stream(device, current_stream(device))
 
 
 class Stream:
@@ -88,10 +98,11 @@ class Stream:
         return self.record_event().query()
 
     def synchronize(self) -> None:
+        check_not_capturing()
         host.listener.block_on_stream(self.device_index, self.stream_id)
 
     def is_capturing(self) -> bool:
-        return False
+        return capturing.graph is not None
 
     def __enter__(self) -> Stream:
         self._outer.append(torch.cuda.stream(self))  # type: ignore[arg-type]
@@ -122,12 +133,17 @@ class Event:
 
     def record(self, stream: Stream | None = None) -> None:
         stream = stream or _stream_on(None)
+        if capturing.graph:
+            capturing.graph.add(self.record, stream.stream_id)
+            return
         self.device = stream.device
         self._mark = host.listener.record_event(stream.device_index, stream.stream_id)
         self._seconds = time.perf_counter()
 
     def wait(self, stream: Stream | None = None) -> None:
-        if self.device is not None:
+        if capturing.graph:
+            capturing.graph.add(self.wait, stream and stream.stream_id)
+        elif self.device is not None:
             stream = stream or _stream_on(None)
             host.listener.wait_event(stream.device_index, stream.stream_id, self._mark)
 
@@ -152,10 +168,11 @@ def _stream_on(device: Any = None) -> Stream:
 def _set_stream(stream: Stream | None) -> None:
     if stream is not None:
         devices.exchange_device(stream.device_index)
-        _current.by_device[stream.device_index] = stream.stream_id
+        make_current(stream.device_index, stream.stream_id)
 
 
 def _synchronize(device: Any = None) -> None:
+    check_not_capturing()
     host.listener.block_on_device(devices.require_gpu(device))
 
 

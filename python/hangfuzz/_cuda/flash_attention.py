@@ -17,7 +17,7 @@ from . import modes, pending, unsupported
 Window = tuple[int, int]
 
 
-def _bias(q: Tensor, k: Tensor, causal: bool, window: Window, slopes: Tensor | None) -> Tensor:
+def bias_of(q: Tensor, k: Tensor, causal: bool, window: Window, slopes: Tensor | None) -> Tensor:
     """The last query is in line with the last key."""
     queries, keys = q.shape[-2], k.shape[-2]
     rows = torch.arange(keys - queries, keys, device=q.device, dtype=torch.float32)
@@ -52,11 +52,11 @@ def flash_attn_func(
         scores = (q @ k.mT).float() * (softmax_scale or q.shape[-1] ** -0.5)
         if softcap:
             scores = softcap * torch.tanh(scores / softcap)
-        scores = scores + _bias(q, k, causal, window_size, alibi_slopes)
+        scores = scores + bias_of(q, k, causal, window_size, alibi_slopes)
         weights = F.dropout(scores.softmax(-1).nan_to_num(), dropout_p)
         out = (weights.to(v.dtype) @ v).transpose(1, 2).contiguous()
         return (out, scores.logsumexp(-1), None) if return_attn_probs else out
-    bias = None if is_plain else _bias(q, k, causal, window_size, alibi_slopes)
+    bias = None if is_plain else bias_of(q, k, causal, window_size, alibi_slopes)
     out = F.scaled_dot_product_attention(q, k, v, bias, dropout_p, causal and is_plain, scale=softmax_scale)
     return out.transpose(1, 2).contiguous()
 

@@ -5,6 +5,7 @@ It is the process's and not a `Rank`'s, as torch's modes are, and every operator
 
 from __future__ import annotations
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -67,8 +68,14 @@ class Host:
         self.writers: Counter[int] = Counter()
         self.is_replaying = False
         self.use_watcher: UseWatcher | None = None
+        self.made_up_kernel = ""  # The last one whose results were made up.
         # By address: a reducer takes no attributes or weak references.
         self.reducer_places: dict[int, int] = {}
 
 
+class _Capturing(threading.local):
+    graph: Any = None  # The `Recording` that this thread's work goes to.
+
+
 host = Host()
+capturing = _Capturing()

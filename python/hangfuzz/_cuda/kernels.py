@@ -8,6 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._base.events import Function
+from . import attention_kernels
 from .patching import supply
 
 _LIBRARY = torch.library.Library("aten", "IMPL")  # The kernels are registered while it lives.
@@ -88,6 +90,30 @@ def batch_norm_backward_elemt(
     return (result * _per_channel(scale, batch)).to(batch.dtype)
 
 
+def _widening(product: Function) -> Function:
+    """A matrix product with an `out_dtype`."""
+
+    def kernel(*args: Any, out: Tensor | None = None, **factors: Any) -> Any:
+        *tensors, dtype = args
+        result = product(*(tensor.float() for tensor in tensors), **factors)
+        return result.to(dtype) if out is None else out.resize_(result.shape).copy_(result)
+
+    return kernel
+
+
+def _register(name: str, kernel: Function) -> None:
+    """Unless this release of torch lacks the operator, or has a kernel of its own."""
+
+    def run_alone(*args: Any, **kwargs: Any) -> Any:
+        with torch._C.DisableTorchFunction(), torch._C._DisableAutocast():
+            return kernel(*args, **kwargs)
+
+    packet, _, overload = name.partition(".")
+    if hasattr(getattr(torch.ops.aten, packet), overload or "default"):
+        if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", torch._C.DispatchKey.CPU):
+            _LIBRARY.impl(name, run_alone, "CPU")
+
+
 def _scatter(
     tensor: Tensor, gpus: Sequence[int], sizes: Sequence[int] | None, dim: int, streams: Any
 ) -> list[Tensor]:
@@ -116,6 +142,11 @@ def install() -> None:
         batch_norm_backward_reduce,
         batch_norm_backward_elemt,
     ):
-        _LIBRARY.impl(kernel.__name__, kernel, "CPU")
+        _register(kernel.__name__, kernel)
+    for product in (torch.mm, torch.bmm, torch.addmm, torch.baddbmm):
+        for overload in ("dtype", "dtype_out"):
+            _register(f"{product.__name__}.{overload}", _widening(product))
+    _register("_flash_attention_forward", attention_kernels.forward)
+    _register("_flash_attention_backward", attention_kernels.backward)
     supply(torch._C, _scatter=_scatter, _gather=_gather, _broadcast_coalesced=_broadcast)
     supply(torch._C._distributed_c10d, _hash_tensors=_hash_tensors)

@@ -3,7 +3,8 @@
 The function mode sees what Python calls, and is always on. Torch turns it off inside each call, so
 there every tensor is a plain CPU tensor. The operator mode sees what C++ calls too, and costs
 several times more; it is on only where C++ acts alone (backward, DDP's reducer, tensor
-subclasses), while values are pending or in use, and when other code does the arithmetic.
+subclasses), while values are pending or in use, in a graph's capture, and
+when other code does the arithmetic.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from .._base.events import Function
 from .._hooks import threads
 from . import pending, placement
-from .host import Runner, UseWatcher, host
+from .host import Runner, UseWatcher, capturing, host
 from .placement import MIXED, NO_TENSORS, UNKNOWN, call
 
 Args = tuple[Any, ...]
@@ -88,14 +89,20 @@ class _OperatorMode(TorchDispatchMode):
             return NotImplemented
         in_charge = function_mode_is_on()  # Or a handler is, and will say where the results are.
         with _C.DisableTorchFunction():
+            graph = capturing.graph
             if (
                 host.use_watcher
+                and not graph
                 and type(func) is _Operator
                 and func.namespace == "aten"
                 and not host.out_of_turn
             ):
                 host.use_watcher.see(*pending.uses_of(func, args, kwargs))
-            if not types and type(func) is _Operator and (func.is_view or not (in_charge or host.jobs)):
+            if (
+                not types
+                and type(func) is _Operator
+                and (func.is_view or not (in_charge or host.jobs or graph))
+            ):
                 return host.run_operator(func, args, kwargs)  # Most calls, and they need no more.
             place = placement.common_place(args)
             wrapped = False
@@ -110,12 +117,14 @@ class _OperatorMode(TorchDispatchMode):
             elif place in (UNKNOWN, NO_TENSORS):
                 place = call.place if call.place >= 0 else UNKNOWN
 
-            if not isinstance(func, _Operator):
+            if graph and not wrapped and func.namespace not in _COLLECTIVE_NAMESPACES:
+                result = graph.run_operator(func, args, kwargs)
+            elif not isinstance(func, _Operator):
                 pending.settle(placement.tensors_in(args))
                 result = func(*args, **kwargs)
             elif wrapped:
                 result = self._run_subclass(func, args, kwargs)
-            elif not host.jobs:
+            elif not (host.jobs or graph):
                 result = host.run_operator(func, args, kwargs)
             elif func.namespace in _COLLECTIVE_NAMESPACES:
                 with seeing_operators():  # These kernels copy their inputs before they send them.

@@ -27,6 +27,7 @@ _READ_ONLY_THE_SHAPE = frozenset(
     new_empty_strided new_zeros new_ones new_full _unsafe_view is_same_size is_pinned is_set_to
     record_stream _has_compatible_shallow_copy_type""".split()
 )
+FILLERS = 0, 1  # For values that do not exist yet. Zero is a valid index, and one a valid divisor.
 # Their schemas do not say so.
 _UPDATE_RUNNING_STATISTICS = ("native_batch_norm", "batch_norm_gather_stats_with_counts")
 
@@ -44,14 +45,14 @@ class Arrival(_Job):
 
     def deliver(self, values: Sequence[Tensor]) -> None:
         """Gives each output its value, and replays what waited for it."""
-        with _plain():
+        with plain():
             copies = [v.reshape(out.shape).clone() for out, v in zip(self.writes, values, strict=True)]
         self.action = lambda: _copy(self.writes, copies)
         _replay()
 
 
 @contextmanager
-def _plain() -> Iterator[None]:
+def plain() -> Iterator[None]:
     with _C.DisableTorchFunction(), arithmetic.alone(), _C._DisableAutocast(), torch.no_grad():
         yield
 
@@ -61,13 +62,15 @@ def _keys(tensors: Iterable[Tensor]) -> set[int]:
         return {storage._cdata for tensor in tensors for storage in placement.storages_of(tensor)}
 
 
-def _alias(tensor: Tensor) -> Tensor:
+def alias_of(tensor: Tensor) -> Tensor:
     with torch.inference_mode(False):
         alias = torch.empty(0, dtype=tensor.dtype)
-    return _point(alias, tensor, tensor.untyped_storage())
+    _C._set_conj(alias, tensor.is_conj())
+    _C._set_neg(alias, tensor.is_neg())
+    return point(alias, tensor, tensor.untyped_storage())
 
 
-def _point(alias: Tensor, like: Tensor, storage: torch.UntypedStorage) -> Tensor:
+def point(alias: Tensor, like: Tensor, storage: torch.UntypedStorage) -> Tensor:
     return alias.set_(storage, like.storage_offset(), like.shape, like.stride())
 
 
@@ -113,7 +116,7 @@ def _replay_once() -> bool:
             readers |= reads
             writers |= writes
         else:
-            with _plain():
+            with plain():
                 job.action()
             done.add(job)
     host.jobs[:] = [job for job in host.jobs if job not in done]
@@ -122,8 +125,8 @@ def _replay_once() -> bool:
 
 def expect(outputs: Sequence[Tensor]) -> Arrival:
     """Marks tensors as pending until `deliver` is called on the result."""
-    with _plain():
-        arrival = Arrival([], [_alias(tensor) for tensor in outputs])
+    with plain():
+        arrival = Arrival([], [alias_of(tensor) for tensor in outputs])
     _add(arrival)
     return arrival
 
@@ -134,11 +137,11 @@ def is_pending(tensor: Tensor) -> bool:
 
 def when_ready(tensors: Sequence[Tensor], action: Callable[[Sequence[Tensor]], object]) -> None:
     """Calls `action` with the values that the tensors have at this point of the program."""
-    with _plain():
+    with plain():
         if not any(map(is_pending, tensors)):
             action(tensors)
             return
-        job = _Job([_alias(tensor) for tensor in tensors], [])
+        job = _Job([alias_of(tensor) for tensor in tensors], [])
     job.action = lambda: action(job.reads)
     _add(job)
 
@@ -147,6 +150,12 @@ def settle(tensors: Iterable[Tensor]) -> None:
     """Blocks the host until the tensors have their values."""
     if host.jobs:
         _settle(_keys(tensors), set())
+
+
+def settle_for_writing(tensors: Iterable[Tensor]) -> None:
+    """Also until no work that waits needs those values."""
+    if host.jobs:
+        _settle(set(), _keys(tensors))
 
 
 def _settle(reads: set[int], writes: set[int]) -> None:
@@ -167,6 +176,7 @@ def read_on_host(tensors: Sequence[Tensor]) -> None:
     """Blocks as a host does that reads these tensors."""
     place = placement.leading_place(tensors)
     if place >= 0:
+        cuda_streams.check_not_capturing()
         cuda_streams.block_on_current_stream(place)
     settle(tensors)
 
@@ -203,9 +213,9 @@ def run_or_defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if len(host.jobs) >= _LAUNCH_QUEUE_DEPTH or _result_depends_on_values(op, args):
         read_on_host(tensors)
     elif all(t.layout == torch.strided and t.is_cpu and not t.is_nested for t in tensors):
-        for filler in (0, 1):  # Zero is a valid index, and one a valid divisor or probability.
+        for filler in FILLERS:
             try:
-                with _plain():
+                with plain():
                     return _defer(op, args, kwargs, written, filler)
             except (RuntimeError, IndexError):
                 continue
@@ -213,14 +223,20 @@ def run_or_defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     return host.run_operator(op, args, kwargs)
 
 
-def _defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any], written: list[Tensor], filler: int) -> Any:
-    generator = kwargs.get("generator") or torch.default_generator
-    random_state = generator.get_state() if torch.Tag.nondeterministic_seeded in op.tags else None
+def try_out(
+    op: Any,
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    written: list[Tensor],
+    lacks_values: Callable[[Tensor], bool],
+    filler: int,
+) -> tuple[Any, list[Tensor]]:
+    """Runs an operator for its shapes, and changes no tensor. Returns its result, and the new tensors."""
     is_written = set(map(id, written))
     originals: dict[int, tuple[Tensor, Tensor]] = {}
 
     def stand_in(tensor: Tensor) -> Tensor:
-        if id(tensor) not in is_written and not is_pending(tensor):
+        if id(tensor) not in is_written and not lacks_values(tensor):
             return tensor
         dummy = torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype)
         originals[id(dummy)] = dummy, tensor
@@ -239,8 +255,15 @@ def _defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any], written: list[T
     result = tree_map_only(Tensor, output, op(*trial_args, **trial_kwargs))
     if any(tensor.layout != torch.strided for tensor in fresh):
         raise RuntimeError("a sparse result cannot be filled in later")
+    return result, fresh
 
-    job = _Job([], [_alias(tensor) for tensor in fresh])
+
+def _defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any], written: list[Tensor], filler: int) -> Any:
+    generator = kwargs.get("generator") or torch.default_generator
+    random_state = generator.get_state() if torch.Tag.nondeterministic_seeded in op.tags else None
+    is_written = set(map(id, written))
+    result, fresh = try_out(op, args, kwargs, written, is_pending, filler)
+    job = _Job([], [alias_of(tensor) for tensor in fresh])
     outputs = job.writes[:]
     fresh_ids = set(map(id, fresh))
     is_fresh = [id(tensor) in fresh_ids for tensor in tensors_in((result,))]
@@ -248,7 +271,7 @@ def _defer(op: Any, args: Sequence[Any], kwargs: dict[str, Any], written: list[T
     def captured(tensor: Tensor) -> Tensor:
         if id(tensor) not in is_written and placement.place_of(tensor) < 0 and not is_pending(tensor):
             return tensor.clone()  # A launch takes its host arguments by value.
-        alias = _alias(tensor)
+        alias = alias_of(tensor)
         (job.writes if id(tensor) in is_written else job.reads).append(alias)
         return alias
 
@@ -273,12 +296,12 @@ def resize_storage(resize: Callable[..., Any], storage: Any, size: int) -> Any:
     key = storage._cdata
     if key not in host.readers and key not in host.writers:
         return resize(storage, size)
-    with _plain():
+    with plain():
         old = storage.clone()
         for job in host.jobs:
             for alias in job.reads + job.writes:
                 if alias.untyped_storage()._cdata == key:
-                    _point(alias, alias, old)
+                    point(alias, alias, old)
         result = resize(storage, size)
         if kept := min(size, old.nbytes()):
             source, target = (torch.empty(0, dtype=torch.uint8).set_(s)[:kept] for s in (old, storage))

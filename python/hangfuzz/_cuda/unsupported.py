@@ -30,6 +30,8 @@ _GPU_PACKAGES = re.compile(
 
 def _is_sign(error: BaseException) -> bool:
     missing = error.name if isinstance(error, ImportError) else None
+    if isinstance(error, ImportError) and re.search(r"\btriton\b", str(error.msg), re.IGNORECASE):
+        return True  # A library has been told that it is absent, and has no fallback.
     return bool(_SIGNS.search(str(error)) or _GPU_PACKAGES.match(missing or ""))
 
 
@@ -44,12 +46,6 @@ def refuse(feature: str) -> NoReturn:
 
 def refusing(feature: str) -> Function:
     return lambda *args, **kwargs: refuse(feature)
-
-
-def _launch(proceed: Function, kernel: Any, grid: object) -> Function:
-    while hasattr(kernel, "fn"):  # Autotuners and heuristics wrap it.
-        kernel = kernel.fn
-    return refusing(f"the Triton kernel {kernel.__name__}")
 
 
 def _build_extension(proceed: Function, name: str, *args: Any, **kwargs: Any) -> Any:
@@ -76,11 +72,7 @@ class _BitsAndBytesLibrary:
 def install() -> None:
     # On seeing a GPU, Transformers would download CUDA kernels to replace a pretrained model's layers.
     os.environ.setdefault("USE_HUB_KERNELS", "NO")
-    capture = refusing("CUDA graph capture")
-    replace("torch.cuda:CUDAGraph.", __new__=capture)
-    replace("torch.cuda:", ("torch.cuda.graphs",), make_graphed_callables=capture, graph_pool_handle=capture)
     replace("torch.cuda:ExternalStream.", __new__=refusing("an external CUDA stream"))
-    intercept("triton.runtime.jit:KernelInterface.__getitem__", _launch, lazy=True)
     for name in ("load", "load_inline"):
         intercept(f"torch.utils.cpp_extension:{name}", _build_extension, lazy=True)
     Hook("bitsandbytes.cextension:lib", "refusing GPU kernels", lazy=True).replace_by(_BitsAndBytesLibrary)

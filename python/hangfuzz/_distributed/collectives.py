@@ -61,7 +61,8 @@ def _reduction(link: Link, options: Options, inputs: Sequence[Tensor]) -> tuple[
     op = options.reduction
     name = getattr(op, "op", op).name
     if name == "PREMUL_SUM":
-        inputs = [tensor * op.__getstate__()[1] for tensor in inputs]
+        with _cuda.active():  # The product may have to wait for a collective, or for a graph's replay.
+            inputs = [tensor * op.__getstate__()[1] for tensor in inputs]
     if name.startswith("B") and (link.is_nccl or inputs[0].is_floating_point()):
         raise Misuse(f"Cannot use ReduceOp.{name} with {'NCCL' if link.is_nccl else 'a floating-point type'}")
     return _REDUCTIONS[name], inputs

@@ -15,6 +15,7 @@ from .. import _cuda
 from .._rank import Rank, current, wire
 from .._rank.payloads import Call
 from . import operations
+from .captured import CapturedOperation
 from .operations import HOST, Operation
 from .options import Options, timeout_if_set
 from .store import Space
@@ -108,6 +109,8 @@ class Link:
         return None
 
     def _submit(self, calls: Sequence[Call], device: int, mode: str) -> Operation:
+        if self.is_nccl and (graph := _cuda.capture_in_progress()):
+            return CapturedOperation(graph, calls, lambda held: self._submit(held, device, mode))
         operation = operations.submit(calls, device, mode, self.is_nccl)
         self._unfinished = [other for other in (*self._unfinished, operation) if not other.done]
         return operation

@@ -11,7 +11,7 @@ import torch
 from torch import _C, Tensor
 
 from .._base.batches import is_plain
-from .._cuda import arithmetic
+from .._cuda import arithmetic, unknown_kernels
 from .._cuda.placement import tensors_in
 from . import error_attribution, foreach, open_values, storages, summaries, values
 from .operators import Kwargs, operator_for
@@ -163,6 +163,8 @@ _SPECIAL: dict[str, Callable[[Any, Any, Kwargs], Any]] = {
 def _choose(op: Any) -> Runner | None:
     """None if torch can run it as it is."""
     if not isinstance(op, torch._ops.OpOverload) or op.namespace in ("prim", "profiler"):
+        return None
+    if op.namespace != "aten" and unknown_kernels.is_unknown(op):
         return None
     name = op._opname
     has_kernel = functools.partial(_C._dispatch_has_kernel_for_dispatch_key, op.name())

@@ -7,12 +7,14 @@ import traceback
 
 from .._base.failures import summary_of
 from .._base.ownership import is_users, users_frames
+from .._cuda.host import host
 from .._rank import current, wire
 from .._rank.sites import Site
 from .storages import USUAL_THRESHOLD, ShapeOnly
 
 # An error this few lines after a value was read is taken to follow from it.
 _NEARBY_LINES = 3
+_NOT_FROM_VALUES = AttributeError, NameError, OSError, TypeError
 _ABOUT_SIZES = re.compile(
     r"shape|size|dimension|out of range|divisible|layer|stage|state_dict|empty parameter list", re.IGNORECASE
 )
@@ -25,7 +27,7 @@ def note_read() -> None:
 
 
 def _follows_a_read(error: BaseException, state: ShapeOnly) -> bool:
-    if state.last_read is None or isinstance(error, (AttributeError, NameError, OSError, TypeError)):
+    if state.last_read is None or isinstance(error, _NOT_FROM_VALUES):
         return False
     frames = [
         (frame.f_code, line)
@@ -55,5 +57,11 @@ def end_if_to_blame(error: BaseException, site: Site) -> None:
         current().driver.unsupported(
             f"the script fails, perhaps since --shrink-model changed the sizes ({summary_of(error)}). "
             f"To keep them, give --shape-only {USUAL_THRESHOLD} in its place",
+            site,
+        )
+    if host.made_up_kernel and not isinstance(error, _NOT_FROM_VALUES) and wire.is_varied() == ["0"]:
+        current().driver.unsupported(
+            f"the script fails, perhaps on the results that were made up for {host.made_up_kernel} "
+            f"({summary_of(error)})",
             site,
         )

@@ -7,6 +7,7 @@ import datetime
 import functools
 import glob
 import http.server
+import importlib.util
 import io
 import json
 import multiprocessing
@@ -149,7 +150,8 @@ def use_torch():
     torch.save(model().state_dict(), path := f"model{dist.get_rank()}.pt")
     model().load_state_dict(torch.load(path))
     storage = torch.ones(2).cuda().untyped_storage()
-    storage.cpu().to(device=torch.device("cuda")), storage.nbytes(), storage.size()
+    storage.cpu().to(device=torch.device("cuda")), storage.nbytes(), storage.size(), storage.clone()
+    torch._C._construct_storage_from_data_pointer(0, storage.device, 0), importlib.util.find_spec("triton")
     if hasattr(torch.jit, "trace"):
         [torch.jit.trace(code, torch.ones(1))(torch.ones(1)) for code in (torch.neg, nn.ReLU())]
     with torch.device("cuda"), torch.autograd.graph.save_on_cpu(), torch.autograd.profiler.profile():

@@ -237,8 +237,8 @@ def test_questions_for_the_driver():
 
 def test_what_needs_hardware_is_told_apart(host):
     with pytest.raises(NotImplementedError):
-        torch.cuda.CUDAGraph()
-    assert host.log == [("unsupported", "CUDA graph capture is not simulated")]
+        torch.cuda.ExternalStream(1)
+    assert host.log == [("unsupported", "an external CUDA stream is not simulated")]
     with pytest.raises((RuntimeError, AssertionError)) as driver, _cuda.suspended():
         torch.ones(1, device="cuda")
     assert _cuda.reached_real_gpu(driver.value)

@@ -1,10 +1,12 @@
 """GPU-only kernels: a stand-in computes the same, and one that has none is named."""
 
 import importlib.util
+import inspect
 import math
 
 import pytest
 import torch
+import torch.utils.flop_counter
 
 from hangfuzz import _cuda
 
@@ -89,18 +91,97 @@ def test_a_flash_kernel_with_no_stand_in_is_named_when_it_is_called(host):
     assert host.log == [("unsupported", "flash_attn.flash_attn_with_kvcache is not simulated")]
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="this build of torch has no Triton")
-def test_a_triton_kernel_is_named(host):
-    import triton
+@pytest.mark.skipif(not hasattr(torch.ops.aten.mm, "dtype"), reason="this release of torch has no out_dtype")
+def test_a_product_with_an_out_dtype_is_not_rounded():
+    row = torch.tensor([[256.0, 1.0]], dtype=torch.bfloat16, device="cuda")
+    column, total = torch.ones_like(row).T, torch.ones(1, 1, device="cuda")
+    with torch.autocast("cuda", torch.bfloat16):
+        assert torch.mm(row, column, out_dtype=torch.float32).item() == 257
+    torch.addmm(total, row, column, out_dtype=torch.float32, alpha=2, out=total)
+    assert total.item() == 515
 
-    @triton.heuristics({"size": lambda arguments: 1})
-    @triton.jit
-    def fused_swiglu(pointer, size):
-        pass
 
+def test_torchs_variable_length_attention(host):
+    varlen = pytest.importorskip("torch.nn.attention.varlen")
+    if "enable_gqa" not in inspect.signature(varlen.varlen_attn).parameters:
+        pytest.skip("this release of torch has an earlier form of it")
+    inputs = [torch.randn(5, heads, 8, device="cuda", requires_grad=True) for heads in (4, 2, 2)]
+    bounds, weights = torch.tensor([0, 2, 5, 5], dtype=torch.int32).cuda(), torch.randn(5, 4, 8).cuda()
+    host.log.clear()
+    out = varlen.varlen_attn(*inputs, bounds, bounds, 3, 3, window_size=(-1, 0), enable_gqa=True)
+    gradients = torch.autograd.grad(out, inputs, weights)
+    assert host.log == []
+    sequences = zip(*(part.split([2, 3]) for part in inputs), strict=True)
+    expected = torch.cat([attention_by_definition(*parts, causal=True) for parts in sequences])
+    torch.testing.assert_close((out, gradients), (expected, torch.autograd.grad(expected, inputs, weights)))
+
+
+def test_an_unknown_kernel_gives_made_up_values_that_follow_its_inputs(host):
+    library = torch.library.Library("unknown", "DEF")
+    library.define("route(Tensor scores, Tensor(a!) workspace) -> (Tensor, Tensor)")
+    library.define("shapeless(Tensor scores) -> Tensor")
+    torch.library.register_fake(
+        "unknown::route", lambda scores, _: (scores.sum(1), scores.argmax(1)), lib=library
+    )
+
+    def route(number):
+        workspace = torch.rand(2, device="cuda")
+        results = torch.ops.unknown.route(torch.full((2, 3), number, device="cuda"), workspace)
+        assert all(result.is_cuda for result in results)
+        return [tensor.tolist() for tensor in (*results, workspace)]
+
+    assert route(1.0) == route(1.0) != route(2.0)
+    assert route(1.0)[1] == [0, 0] and math.isnan(route(math.inf)[0][0])
+    assert host.notes == {"the GPU kernel unknown::route is not simulated, so its results were made up"}
+    late, _ = torch.ops.unknown.route(host.withhold(torch.ones(2, 3).cuda()), torch.ones(2, device="cuda"))
+    with torch.utils.flop_counter.FlopCounterMode(display=False):  # Any mode, as in a backward pass.
+        host.complete()
+    assert late.tolist() == route(1.0)[0]
+    with pytest.raises(NotImplementedError, match="the GPU kernel unknown::shapeless") as raised:
+        torch.ops.unknown.shapeless(torch.ones(1, device="cuda"))
+    assert _cuda.reached_real_gpu(raised.value)
+
+
+def test_a_kernel_for_cuda_that_is_written_in_python_runs(host):
+    @torch.library.custom_op("unknown::double", mutates_args=(), device_types="cuda")
+    def double(values: torch.Tensor) -> torch.Tensor:
+        assert values.is_cuda
+        return values * 2
+
+    assert double(torch.ones(1, device="cuda")).item() == 2
     with pytest.raises(NotImplementedError):
-        fused_swiglu[(1,)](torch.ones(1, device="cuda"))
-    assert host.log == [("unsupported", "the Triton kernel fused_swiglu is not simulated")]
+        double(torch.ones(1))
+
+
+def test_triton_seems_absent_to_code_that_asks():
+    triton = pytest.importorskip("triton")
+    assert importlib.util.find_spec("triton") is None
+    assert not torch.utils._triton.has_triton()
+    assert not any(backend.driver.is_active() for backend in triton.backends.backends.values())
+
+
+def test_a_triton_kernel_is_interpreted_or_its_stores_are_made_up(host):
+    pytest.importorskip("triton")
+    from triton_kernels import assembly, row_sums
+
+    rows = host.withhold(torch.tensor([[1, 2], [3, 4]], dtype=torch.bfloat16, device="cuda"))
+    sums = rows.new_zeros(2)
+    row_sums[lambda settings: (2,)](rows, sums, 2)
+    assert sums.tolist() == [6, 14]
+    assert not host.notes
+    index = torch.ones(1, dtype=torch.int64, device="cuda")
+    assembly[(1,)](rows, index, sums)
+    assert sums.max() < 1 and (rows.sum().item(), index.item()) == (10, 1)
+    assert "the Triton kernel assembly is not simulated" in host.notes.pop()
+
+
+def test_a_raw_storage_can_be_on_a_gpu():
+    gpu = torch.device("cuda", 1)
+    made = torch.UntypedStorage(4, device=gpu)
+    for storage in (made, made.clone(), torch._C._construct_storage_from_data_pointer(0, gpu, 4)):
+        assert (storage.device, storage.is_cuda) == (gpu, True)
+        assert torch.empty(0, device=gpu).set_(storage).device == gpu
+    assert not made.cpu().is_cuda
 
 
 def test_a_cuda_extension_is_named():

@@ -13,6 +13,7 @@ _cuda.install(2)
 class Host(_cuda.Listener, Driver):
     def __init__(self):
         self.log = []
+        self.notes = set()
         self.in_flight = {}
 
     def block_on_stream(self, device, stream):
@@ -34,6 +35,9 @@ class Host(_cuda.Listener, Driver):
     def await_arrival(self, arrival):
         self.log.append(("arrival",))
         arrival.deliver([self.in_flight.pop(arrival)])
+
+    def note(self, text):
+        self.notes.add(text)
 
     def unsupported(self, cause):
         self.log.append(("unsupported", cause))
