@@ -89,6 +89,10 @@ void add_job_options(CLI::App& command, Options& options, bool several_counts) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false)
       ->take_all();
+  command.add_option("--local-disk", options.local_disks, "A folder of which each node has its own copy")
+      ->type_name("FOLDER")
+      ->allow_extra_args(false)
+      ->take_all();
   add_seconds(command, "--step-time", options.step_time,
               "How long a script's training step takes (default: varied)");
 }
@@ -163,6 +167,7 @@ void add_output_options(CLI::App& command, Options& options) {
         ->type_name("FOLDER");
   }
   command.add_flag("--github", outputs.github, "Also print annotations for GitHub Actions");
+  command.add_flag("--strict", options.strict, "Exit with status 1 if there is a warning");
   command.add_flag("--frames", options.frames, "Show the library frames beneath each of your lines");
 }
 

@@ -161,7 +161,7 @@ int suite_command(const Options& options) {
       break;
     }
   }
-  return deliver(suite, options);
+  return deliver(suite, with_settings(options, project.settings));
 }
 
 int replay_command(const Options& options) {

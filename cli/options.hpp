@@ -31,6 +31,7 @@ struct Options {
   std::optional<std::uint64_t> short_loops{};
   std::optional<std::uint64_t> short_batches{};
   std::optional<std::uint64_t> shape_only{};
+  std::vector<std::string> local_disks{};
   bool shrink_model = false;
   bool whole = false;
   bool allow_network = false;
@@ -59,6 +60,7 @@ struct Options {
 
   reports::Outputs outputs{};
   bool frames = false;
+  bool strict = false;
   bool ignore_clocks = false;
 };
 

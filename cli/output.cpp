@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <iostream>
@@ -45,7 +46,9 @@ int deliver(std::span<const reports::Report> all, const Options& options) {
   const std::string unwritten = reports::write_outputs(options.outputs, all);
   if (!unprinted.empty() || !unwritten.empty()) throw BadInput{reports::join({unprinted, unwritten}, "; ")};
   const reports::Outcome outcome = reports::outcome_of(all);
-  if (outcome == reports::Outcome::failed) return exit_finding;
+  const auto has_warning = [](const reports::Report& report) { return !report.result.warnings.empty(); };
+  if (outcome == reports::Outcome::failed || (options.strict && std::ranges::any_of(all, has_warning)))
+    return exit_finding;
   return outcome == reports::Outcome::passed ? exit_ok : exit_inconclusive;
 }
 

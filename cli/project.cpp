@@ -20,16 +20,18 @@ namespace {
 namespace fs = std::filesystem;
 
 struct Key {
-  enum class Form : std::uint8_t { word, list, path, boolean };
+  enum class Form : std::uint8_t { word, list, path, paths, boolean };
   std::string_view name;
   Form form = Form::word;
   bool for_search = false;
 };
 
-constexpr std::array<Key, 21> setting_keys{{
+constexpr std::array<Key, 23> setting_keys{{
     {"ranks", Key::Form::list},
     {"nnodes"},
     {"backend"},
+    {"local-disk", Key::Form::paths},
+    {"strict", Key::Form::boolean},
     {"step-time"},
     {"steps"},
     {"short-epochs"},
@@ -164,6 +166,12 @@ class Reader {
 
   [[nodiscard]] std::string value_of(const Key& key, const toml::node& node) const {
     if (key.form == Key::Form::path) return path(node);
+    if (key.form == Key::Form::paths) {
+      std::string list;
+      for (const std::string& item : words(node))
+        list += (list.empty() ? "" : ":") + (file_.parent_path() / item).string();
+      return list;
+    }
     if (key.form == Key::Form::boolean && node.is_boolean()) return node.value_or(false) ? "true" : "false";
     if (key.form == Key::Form::list) {
       std::string list;

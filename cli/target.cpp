@@ -1,6 +1,6 @@
 #include "hangfuzz/cli/target.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -67,7 +67,7 @@ std::set<std::string, std::less<>> disabled_kinds(const Options& options) {
   std::set<std::string, std::less<>> disabled{options.no_vary.begin(), options.no_vary.end()};
   for (const std::string& kind : known) {
     // The rank counts are asked for with -n, so --vary need not name them again.
-    if (!options.vary.empty() && kind != "ranks" &&
+    if ((!options.vary.empty() || !find_variation_kind(kind)->is_on_by_default) && kind != "ranks" &&
         std::ranges::find(options.vary, kind) == options.vary.end())
       disabled.insert(kind);
   }
@@ -104,6 +104,8 @@ Parameters script_parameters(const Options& options) {
   add("short-loops", options.short_loops);
   add("short-batches", options.short_batches);
   add("shape-only", options.shape_only);
+  if (!options.local_disks.empty())
+    parameters["local-disk"] = fmt::format("{}", fmt::join(options.local_disks, ":"));
   if (options.shrink_model) parameters["shrink-model"] = "1";
   return parameters;
 }

@@ -122,6 +122,11 @@ void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
   for (const std::string& note : outcome.notes) {
     if (told_notes_.insert(note).second) listener_->on_note(note);
   }
+  // After any variation but a later step's, a rank may have skipped work that it usually does.
+  const auto may_skip_work = [](const AppliedChoice& applied) { return !branch::Jump::of(applied.choice); };
+  for (const Warning& warning : outcome.warnings) {
+    if (std::ranges::none_of(outcome.applied, may_skip_work)) listener_->on_warning(warning);
+  }
   if (!outcome.handled.empty()) ++journal_->handled_errors;
   for (HandledError error : outcome.handled) {
     const auto [told, is_new] = told_errors_.try_emplace(error.identity(), number);

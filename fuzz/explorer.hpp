@@ -22,6 +22,7 @@ class Listener {
   virtual ~Listener() = default;
   virtual void on_point(const sim::PointInfo& point) = 0;
   virtual void on_note(const std::string& note) = 0;
+  virtual void on_warning(const Warning& warning) = 0;
   virtual void on_cut(const std::string& what) = 0;
   virtual void on_line(const sim::LineReport& report) = 0;
   virtual void on_handled_error(const HandledError& error) = 0;

@@ -38,6 +38,7 @@ class Messenger final : public Listener {
     send({{"point", point.name}, {"kind", point.kind}, {"file", point.site.file}, {"line", point.site.line}});
   }
   void on_note(const std::string& note) override { send({{"note", note}}); }
+  void on_warning(const Warning& warning) override { send({{"warning", warning}}); }
   void on_cut(const std::string& what) override { send({{"cut", what}}); }
   void on_line(const sim::LineReport& report) override {
     const auto& [site, holds] = report.line;

@@ -31,6 +31,11 @@ void Totals::add_handled(const HandledError& error) {
   if (error.first_run < known.first_run) known = error;
 }
 
+void Totals::add_warning(const Warning& warning) {
+  Warning& known = warnings_.try_emplace({warning.site.file, warning.site.line}, warning).first->second;
+  if (warning.summary < known.summary) known = warning;
+}
+
 void Totals::forget_counts() {
   runs = calls = trace_hash = handled_runs = 0;
   for (auto& entry : points) entry.second.reached = entry.second.varied = 0;
@@ -62,6 +67,7 @@ void Totals::add(const Result& part) {
       known->second.varied += point.varied;
     }
   }
+  for (const Warning& warning : part.warnings) add_warning(warning);
   notes.insert(part.notes.begin(), part.notes.end());
   notes.erase(note_on(part.handled));
   cut.insert(part.cut.begin(), part.cut.end());
@@ -75,6 +81,8 @@ void Totals::write_to(Result& result) const {
   for (const auto& entry : handled_) handled.errors.push_back(entry.second);
   std::ranges::stable_sort(handled.errors, {}, &HandledError::first_run);
   if (!handled.errors.empty()) handled.example = handled.errors.front().summary;
+  result.warnings.clear();
+  for (const auto& entry : warnings_) result.warnings.push_back(entry.second);
   result.cut.assign(cut.begin(), cut.end());
   for (const auto& [name, point] : points)
     result.coverage.points.emplace_back(point).fixed = can_vary.contains(name) && !can_vary.at(name);
@@ -88,10 +96,10 @@ void Totals::write_to(Result& result) const {
 
 void describe_kinds(Coverage& coverage, const std::set<std::string, std::less<>>& disabled) {
   for (const VariationKind& kind : variation_kinds()) {
+    const bool was_reached = std::ranges::count(coverage.points, kind.name, &PointCoverage::kind) != 0;
     if (disabled.contains(kind.name)) {
-      coverage.disabled_kinds.emplace_back(kind.name);
-    } else if (kind.name != "ranks" &&
-               std::ranges::find(coverage.points, kind.name, &PointCoverage::kind) == coverage.points.end()) {
+      if (kind.is_on_by_default || was_reached) coverage.disabled_kinds.emplace_back(kind.name);
+    } else if (kind.name != "ranks" && !was_reached) {
       coverage.unreached_kinds.emplace_back(kind.name);
     }
   }

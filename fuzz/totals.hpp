@@ -25,6 +25,8 @@ struct Totals {
   void watch(const WatchedLine& line, bool ran);
   // Of two with one identity it keeps the earlier run's.
   void add_handled(const HandledError& error);
+  // One for each line.
+  void add_warning(const Warning& warning);
   void forget_counts();
   // Takes in other runs of the same campaign, as write_to left them.
   void add(const Result& part);
@@ -35,6 +37,7 @@ struct Totals {
   // Empty once the line has run.
   std::map<Place, std::optional<WatchedLine>> lines_{};
   std::map<std::string, HandledError> handled_{};  // By identity.
+  std::map<Place, Warning> warnings_{};
 };
 
 // Lists the kinds of variation that were switched off, and those that none of the points has.

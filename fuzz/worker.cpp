@@ -96,6 +96,8 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
       totals_->cut.insert(message["cut"].get<std::string>());
     } else if (message.contains("note")) {
       totals_->notes.insert(message["note"].get<std::string>());
+    } else if (message.contains("warning")) {
+      totals_->add_warning(message["warning"].get<Warning>());
     } else if (message.contains("handled")) {
       totals_->add_handled(message["handled"].get<HandledError>());
     } else if (message.contains("plain_point")) {

@@ -161,6 +161,8 @@ class Simulation : public Driver {
   // seconds and returns false.
   virtual bool block(Ticket ticket, Op op, std::optional<double> patience, const Site& site) = 0;
   virtual bool store_wait_for(std::string_view key, double patience, const Site& site) = 0;
+  // The rank waits for something outside the job's calls, which can never come.
+  virtual void wait_for_ever(const Site& site) = 0;
   virtual bool store_erase(std::string_view key) = 0;
   [[nodiscard]] virtual std::vector<std::string> store_keys() const = 0;
 

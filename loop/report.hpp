@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "hangfuzz/trace/call.hpp"
+#include "hangfuzz/trace/finding.hpp"
 #include "hangfuzz/trace/test_log.hpp"
 
 namespace hangfuzz::detail {
@@ -68,7 +69,7 @@ struct TestLogEntry {
 };
 
 using Report =
-    std::variant<Note, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus, RetractedPoint,
+    std::variant<Note, Warning, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus, RetractedPoint,
                  FailedAfterShortEpoch, ShortenedInnerLoop, Contribution, TestLogEntry>;
 
 }  // namespace hangfuzz::detail

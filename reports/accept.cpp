@@ -23,6 +23,8 @@ void accept_findings(Result& result, std::span<const std::string> accepted) {
     kept.push_back(std::move(finding));
   }
   result.findings = std::move(kept);
+  std::erase_if(result.warnings,
+                [&](const Warning& warning) { return std::ranges::count(accepted, key_of(warning)) != 0; });
 }
 
 }  // namespace hangfuzz::reports

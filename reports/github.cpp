@@ -58,6 +58,8 @@ std::string to_github(std::span<const Report> reports) {
     for (const Unchecked& gap : first(unchecked, max_unchecked)) {
       text += annotation("notice", gap.site, "did not check", printable(gap.text));
     }
+    for (const Warning& warning : result.warnings)
+      text += annotation("warning", warning.site, "warning", printable(describe(warning)));
     if (report.passed()) continue;
     if (result.verdict() == Verdict::ok)
       text += annotation("error", Site::unknown(), "suite",

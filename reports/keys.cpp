@@ -41,7 +41,15 @@ std::string key_of(const Finding& finding) {
 
 std::string key_of_lines(const Finding& finding) { return spell_key(finding.kind, hash_of_lines(finding)); }
 
+std::string key_of(const Warning& warning) {
+  const Finding at_its_line{.cause = {{.call = {.site = warning.site}}}};
+  return fmt::format("warning-{:08x}", hash_of_lines(at_its_line) >> 32U);
+}
+
 void fill_in_keys(Result& result) {
+  for (Warning& warning : result.warnings) {
+    if (warning.key.empty()) warning.key = key_of(warning);
+  }
   for (Finding& finding : result.findings) {
     if (finding.key.empty()) finding.key = key_of(finding);
   }

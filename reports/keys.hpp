@@ -9,6 +9,7 @@ namespace hangfuzz::reports {
 
 // As identity_of, with the text of each line in place of its number, so that edits elsewhere leave it alone.
 std::string key_of(const Finding& finding);
+std::string key_of(const Warning& warning);
 // The same without a crash's error. Stored keys of crashes may have this form, and accept any error there.
 std::string key_of_lines(const Finding& finding);
 

@@ -131,6 +131,11 @@ std::string to_sarif(std::span<const Report> reports) {
           {{"level", "warning"}, {"message", message(describe(result.job) + ": " + text)}});
       if (site.known()) notifications.back()["locations"].push_back(location(site, text));
     }
+    for (const Warning& warning : result.warnings) {
+      notifications.push_back({{"level", "warning"}, {"message", message(describe(warning))}});
+      if (warning.site.known())
+        notifications.back()["locations"].push_back(location(warning.site, warning.summary));
+    }
     if (report.passed()) continue;
     if (result.verdict() == Verdict::ok)
       notify(missed_expectation(result, report.expected.value_or(Verdict::ok)));

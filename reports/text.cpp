@@ -75,6 +75,11 @@ void write_handled(Terminal& out, std::span<const HandledError> errors) {
   }
 }
 
+void write_warnings(Terminal& out, const Result& result) {
+  for (const Warning& warning : result.warnings)
+    out.paragraph({"warning: ", Ink::warning}, {describe(warning)});
+}
+
 Ink ink_of(Verdict verdict) {
   if (verdict == Verdict::ok) return Ink::good;
   return verdict == Verdict::inconclusive ? Ink::warning : Ink::error;
@@ -91,6 +96,7 @@ std::string to_text(const Result& result, const TextStyle& style) {
   write_handled(out, result.handled.errors);
   if (result.command == "fuzz") write_coverage(out, result.coverage);
   if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
+  write_warnings(out, result);
   for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
   for (const std::string& note : result.notes) out.paragraph({"note: ", Ink::frame}, {note});
   if (result.shard.count > 1) out.paragraph({"note: ", Ink::frame}, {caveat_of(result.shard)});
@@ -119,10 +125,11 @@ std::string to_text(std::span<const Report> reports, const TextStyle& style) {
   for (const Report& entry : reports) {
     if (!entry.passed()) {
       text += '\n' + to_text(entry.result, style);
-    } else if (!entry.result.handled.errors.empty()) {
+    } else if (!entry.result.handled.errors.empty() || !entry.result.warnings.empty()) {
       out.line();
       out.line({{"In " + describe(entry.result.job), Ink::strong}});
       write_handled(out, entry.result.handled.errors);
+      write_warnings(out, entry.result);
       text += out.take();
     }
   }

@@ -24,6 +24,8 @@ std::string_view describe_place(Op op) {
       return "copying to the GPU";
     case Op::store_wait:
       return "waiting on the store";
+    case Op::outside_wait:
+      return "waiting for a lock, queue or thread";
     default:
       return name_of(op);
   }
@@ -104,6 +106,11 @@ std::string reason_for(const Site& site) {
   const auto package = outermost.substr(0, outermost.find('/'));
   if (package.empty() || package == outermost || package == "torch") return {};
   return fmt::format("made by {}, inside {}", package, outermost.substr(outermost.rfind(' ') + 1));
+}
+
+std::string describe(const Warning& warning) {
+  return fmt::format("{}. To accept this, add \"{}\" to tool.hangfuzz.accept in pyproject.toml",
+                     join({to_string(warning.site), warning.summary}, ": "), warning.key);
 }
 
 std::string describe(const Job& job) {

@@ -63,7 +63,7 @@ bool Overlay::owns(std::string_view real) const { return is_below(real, director
 std::string Overlay::path_of(const std::string& real) const {
   for (std::string prefix = real; prefix.size() > 1; prefix = parent_of(prefix)) {
     const auto found = paths_.find(prefix);
-    if (found != paths_.end()) return found->second + real.substr(prefix.size());
+    if (found != paths_.end()) return without_node(found->second) + real.substr(prefix.size());
     if (owns(real)) break;
   }
   const auto users = libraries_.path_of(real);
@@ -73,7 +73,7 @@ std::string Overlay::path_of(const std::string& real) const {
 std::vector<std::string> Overlay::own_files() const {
   std::vector<std::string> files;
   for (const auto& [path, entry] : changes_) {
-    if (entry.type == S_IFREG) files.push_back(path);
+    if (entry.type == S_IFREG) files.push_back(without_node(path));
   }
   return files;
 }
@@ -141,7 +141,7 @@ Entry Overlay::child(const Entry& directory, std::string_view name) {
   if (const auto changed = changes_.find(entry.path); changed != changes_.end()) return changed->second;
   if (directory.base.empty()) return entry;
 
-  entry.real = joined(directory.base, name);
+  entry.real = joined(directory.base, name.substr(0, name.find(node_mark)));
   if (auto place = libraries_.place_of(entry.real)) entry.real = *std::move(place);
   struct stat status{};
   if (users_directories_.contains(entry.real)) {
@@ -274,6 +274,7 @@ Overlay::Names Overlay::names_in(const Entry& directory) const {
     const auto& [path, entry] = *item;
     if (path == "/" || parent_of(path) != directory.path) continue;
     const std::string name = path.substr(path.rfind('/') + 1);
+    if (name.find(node_mark) != std::string::npos) continue;
     if (entry.exists()) {
       names[name] = entry.type;
     } else {

@@ -22,23 +22,25 @@ bool only_the_kernel_can_follow(const std::string& link, const std::string& targ
 
 class Walk {
  public:
-  Walk(Overlay& overlay, const Caller& caller, std::string path, std::string& reached)
+  Walk(Overlay& overlay, const NodeDisks& disks, const Caller& caller, std::string path, std::string& reached)
       : overlay_{overlay},
+        disks_{disks},
         caller_{caller},
         reached_{reached},
         rest_{std::move(path)},
         trail_{overlay.root()} {}
 
   Found to_the_end(LastLink last_link) && {
+    const int node = disks_.node_of(caller_.thread());
     for (std::string name = next_name(); !name.empty(); name = next_name()) {
       if (!trail_.back().is_directory()) fail(trail_.back().exists() ? ENOTDIR : ENOENT);
       // The kernel passes through a directory only if the user has one at that path.
-      if (trail_.back().base != trail_.back().path) found_.same_route = false;
+      if (trail_.back().base != without_node(trail_.back().path)) found_.same_route = false;
       found_.ends_in_dots = name == "." || name == "..";
       if (name == ".." && trail_.size() > 1) trail_.pop_back();
       if (found_.ends_in_dots) continue;
 
-      trail_.push_back(overlay_.child(trail_.back(), name));
+      trail_.push_back(disks_.child(overlay_, trail_.back(), name, node));
       reached_ = trail_.back().path;
       const bool is_last = rest_.find_first_not_of('/', position_) == std::string::npos;
       found_.names_directory = is_last && position_ < rest_.size();
@@ -75,6 +77,7 @@ class Walk {
   }
 
   Overlay& overlay_;
+  const NodeDisks& disks_;
   const Caller& caller_;
   std::string& reached_;
   std::string rest_;
@@ -94,7 +97,7 @@ const Entry& Found::existing() const {
 Found Paths::find(const Caller& caller, int directory_fd, const std::string& path, LastLink last_link) {
   reached_.clear();
   if (path.empty()) fail(ENOENT);
-  if (path.starts_with('/')) return Walk{overlay_, caller, path, reached_}.to_the_end(last_link);
+  if (path.starts_with('/')) return Walk{overlay_, disks_, caller, path, reached_}.to_the_end(last_link);
 
   const bool from_cwd = directory_fd == AT_FDCWD;
   const Remembered remembered = from_cwd ? remembered_directory(caller) : std::nullopt;
@@ -102,7 +105,7 @@ Found Paths::find(const Caller& caller, int directory_fd, const std::string& pat
   const std::string real = remembered ? *remembered : link_target(link);
   if (!real.starts_with('/')) fail(ENOTDIR);
   const std::string start = overlay_.path_of(real);
-  Found found = Walk{overlay_, caller, joined(start, path), reached_}.to_the_end(last_link);
+  Found found = Walk{overlay_, disks_, caller, joined(start, path), reached_}.to_the_end(last_link);
   if (remembered || start != real) found.same_route = false;
   return found;
 }

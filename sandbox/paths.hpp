@@ -5,7 +5,9 @@
 #include <unordered_map>
 
 #include "hangfuzz/sandbox/caller.hpp"
+#include "hangfuzz/sandbox/node_disks.hpp"
 #include "hangfuzz/sandbox/overlay.hpp"
+#include "hangfuzz/sandbox/posix.hpp"
 
 namespace hangfuzz::sandbox {
 
@@ -18,7 +20,7 @@ struct Found {
   bool same_route = true;  // The kernel, left to itself, would arrive at `entry.path` too.
 
   // Whether the kernel can be left to serve a call that changes nothing.
-  [[nodiscard]] bool is_plain() const { return same_route && entry.real == entry.path; }
+  [[nodiscard]] bool is_plain() const { return same_route && entry.real == without_node(entry.path); }
   [[nodiscard]] const Entry& existing() const;
 };
 
@@ -27,7 +29,7 @@ enum class LastLink : bool { keep, follow };
 // Resolves the paths of a run's processes against its overlay, as the kernel would.
 class Paths {
  public:
-  explicit Paths(Overlay& overlay) : overlay_{overlay} {}
+  Paths(Overlay& overlay, const NodeDisks& disks) : overlay_{overlay}, disks_{disks} {}
 
   [[nodiscard]] Found find(const Caller& caller, int directory_fd, const std::string& path,
                            LastLink last_link);
@@ -44,6 +46,7 @@ class Paths {
   [[nodiscard]] Remembered remembered_for(pid_t process);
 
   Overlay& overlay_;
+  const NodeDisks& disks_;
   std::string reached_;
   std::unordered_map<pid_t, Remembered> working_directories_;
   std::unordered_map<pid_t, Remembered> latest_in_group_;  // By process group.

@@ -43,6 +43,15 @@ class Descriptor : public hangfuzz::Descriptor {
   return slash == 0 ? "/" : path.substr(0, slash);
 }
 
+// In a name, it comes before the number of the node whose copy of a folder that is. See NodeDisks.
+inline constexpr char node_mark = '\1';
+
+[[nodiscard]] inline std::string without_node(std::string path) {
+  if (const auto mark = path.find(node_mark); mark != std::string::npos)
+    path.erase(mark, path.find('/', mark) - mark);
+  return path;
+}
+
 [[nodiscard]] inline bool is_bytecode(std::string_view path) {
   return path.ends_with(".pyc") || path.ends_with("/__pycache__");
 }

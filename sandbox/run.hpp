@@ -15,7 +15,7 @@ namespace hangfuzz::sandbox {
 // All that the sandbox knows about one run.
 struct Run {
   Run(std::string directory, const LibraryFiles& libraries, const JobClock* clock)
-      : overlay{std::move(directory), libraries, clock} {}
+      : overlay{std::move(directory), libraries, clock}, disks{clock} {}
 
   // Fails a call that would have worked outside the sandbox.
   [[noreturn]] void refuse(const std::string& cause) {
@@ -30,8 +30,9 @@ struct Run {
   }
 
   void note_write(pid_t thread, const Entry& entry) {
+    if (!entry.exists()) disks.note_new_file(entry.path, disks.node_of(thread));
     if (!history) {
-      written[thread].insert(entry.path);
+      written[thread].insert(without_node(entry.path));
     } else if (entry.type != S_IFCHR) {
       history->note_write(entry.path);
     }
@@ -46,7 +47,8 @@ struct Run {
 
   Overlay overlay;
   std::optional<History> history;  // Of a Guest's run.
-  Paths paths{overlay};
+  NodeDisks disks;
+  Paths paths{overlay, disks};
   std::optional<std::string> unsupported;
   std::map<pid_t, std::set<std::string>> written;       // By thread: see Supervisor::take_written.
   std::map<pid_t, std::set<std::string>> destinations;  // Beyond loopback, by the rank that is yet to ask.

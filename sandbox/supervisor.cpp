@@ -228,6 +228,8 @@ class Supervisor::Server {
     } else if (words == "unsupported") {
       run_->check_room();
       reply += run_->unsupported.value_or("");
+    } else if (words.starts_with("disks\n")) {
+      run_->disks.add_rank(process, lines_of(words.substr(words.find('\n') + 1)));
     } else if (words == "date_writes") {
       run_->overlay.times().catch_up();
     } else {

@@ -349,7 +349,7 @@ Reply serve_chdir(Run& run, const Caller& caller, const Name& name) {
 Reply serve_getcwd(Run& run, const Caller& caller) {
   if (run.overlay.is_untouched()) return leave_to_kernel;
   const Found found = run.paths.find(caller, AT_FDCWD, ".", LastLink::follow);
-  const std::string& path = found.existing().path;
+  const std::string path = without_node(found.existing().path);
   if (run.overlay.owns(path)) fail(ENOENT);  // The run has removed it.
   if (path.size() >= caller[1]) fail(ERANGE);
   caller.write(caller[0], path.c_str(), path.size() + 1);

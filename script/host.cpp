@@ -19,6 +19,11 @@ constexpr Point spawned_hash_seed{.name = "hash.seed",
                                   .kind = "hash",
                                   .scope = Scope::shared,
                                   .story = "strings are hashed with another seed, as in each real process"};
+// hangfuzz/_variations/set_order.py makes it happen.
+constexpr Point set_order{.name = "hash.order",
+                          .kind = "hash",
+                          .scope = Scope::shared,
+                          .story = "every other rank goes through its sets in the opposite order, as it may"};
 // Each needs a warm parent of its own.
 constexpr std::int64_t other_hash_seeds = 2;
 // About where making a warm parent quicker to fork pays in a single run.
@@ -48,7 +53,8 @@ bool plans(Rank& rank, std::string_view prefix) {
 std::vector<std::string> instrumenting_points(Rank& rank) {
   std::vector<std::string> points;
   for (const Choice& choice : rank.driver().simulation()->planned()) {
-    if (choice.point.starts_with("branch.") || choice.point == "value.goal") points.push_back(choice.point);
+    if (choice.point.starts_with("branch.") || choice.point == "value.goal" || choice.point == set_order.name)
+      points.push_back(choice.point);
   }
   return points;
 }
@@ -82,8 +88,11 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
                     "--no-sandbox",
                     error.what())};
   }
+  const bool has_local_disks = job_.parameters.contains("local-disk");
+  if (has_local_disks && !sandbox_) throw BadInput{"--local-disk needs the sandbox"};
   if (!settings.many_runs) relay_ = std::make_unique<OutputRelay>();
-  if (sandbox_ && settings.many_runs && snapshots_are_allowed()) snapshots_.emplace(*sandbox_);
+  if (sandbox_ && settings.many_runs && !has_local_disks && snapshots_are_allowed())
+    snapshots_.emplace(*sandbox_);
 }
 
 WarmParent& Host::parent(std::int64_t seed) {
@@ -94,6 +103,8 @@ WarmParent& Host::parent(std::int64_t seed) {
   if (!hash_seed_is_fixed(settings_))  // Of two, the first counts.
     environment.insert(environment.begin(), fmt::format("PYTHONHASHSEED={}", seed));
   Job job = job_;
+  if (const auto disks = job.parameters.extract("local-disk"))
+    environment.push_back("HANGFUZZ_LOCAL_DISKS=" + disks.mapped());
   if (settings_.allow_network) job.parameters["allow-network"] = "1";
   if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
   if (settings_.allowance) job.parameters["allowance"] = fmt::format("{}", *settings_.allowance);
@@ -116,9 +127,9 @@ void Host::after_rank(Rank& rank) {
 
 std::int64_t Host::choose_seed(Rank& rank, const Point& point) {
   // Any library may use sets. The search hears of the point from the run that surveys the libraries' tests.
-  const bool may_matter =
-      parent(0).script_uses_sets() || plans(rank, "branch.watch") || plans(rank, point.name);
+  const bool may_matter = parent(0).script_uses_sets() || plans(rank, "branch.watch") || plans(rank, "hash.");
   if (hash_seed_is_fixed(settings_) || !may_matter) return 0;
+  rank.vary(set_order, false, Site::unknown());
   return rank.vary(point, std::int64_t{0}, 0, other_hash_seeds, Site::unknown());
 }
 
@@ -289,6 +300,7 @@ void Host::run_rank(Rank& rank) {
                     "nothing to check",
                     job_.target == "-m" ? job_.arguments.front() : job_.target)};
   }
+  run_.lone_work.report(*rank.driver().simulation());
   run_.training.judge(*rank.driver().simulation());
   // Of a launcher's ranks, several may come here.
   if (restarts_ && rank.driver().store_add("hangfuzz/ended", 1) == 1) restarts_->after_job(rank);

@@ -33,6 +33,7 @@ enum class Purpose : std::uint8_t {
 struct Attempt {
   double restarted_at = 0;  // On the script's clock; 0 before any restart.
   bool had_ended = false;   // The job had run to its end before this restart.
+  bool was_saving = false;  // It was killed in the middle of a write.
 
   [[nodiscard]] bool is_first() const { return restarted_at == 0; }
 };

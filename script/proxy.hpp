@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "hangfuzz/loop/rank.hpp"
+#include "hangfuzz/script/lone_work.hpp"
 #include "hangfuzz/script/processes.hpp"
 #include "hangfuzz/script/restart.hpp"
 #include "hangfuzz/script/shape_only_payloads.hpp"
@@ -26,6 +27,7 @@ struct RunState {
   ShapeOnlyPayloads::Open shape_only{};
   SharedChoices choices{};
   Training training{};
+  LoneWork lone_work{};
   bool joined_a_group = false;
   int sleeping = 0;                                                 // Ranks.
   Restarts* restarts = nullptr;                                     // Null if the job cannot be restarted.
@@ -71,6 +73,7 @@ class Proxy {
   [[nodiscard]] const Settings& settings() const { return settings_; }
   [[nodiscard]] pid_t process_id() const { return process_.id(); }
   const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
+  [[nodiscard]] const Site& site(std::size_t number) const { return sites_.at(number); }
   void add_site(Message& notice);
   void add_segment(Message& notice);
   void add_shape_only_payload(Message& notice);

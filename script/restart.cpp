@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "hangfuzz/sandbox/posix.hpp"
 
@@ -61,6 +62,23 @@ bool Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message&
   return true;
 }
 
+bool Restarts::is_killed_saving(Rank& rank, const Site& site, const std::string& path) {
+  constexpr Point killed{
+      "job.killed_saving", "restart", Scope::local,
+      "the job is killed while rank {rank} writes this file, at its write {occurrence}, and is "
+      "started again on the files that it wrote",
+      restart_assumption};
+  // A checkpoint is often written under another name first, beside its own.
+  const auto is_beside = [&](const std::string& sought) {
+    const std::string folder = sandbox::parent_of(path);
+    return sandbox::parent_of(sought) == folder && !std::filesystem::exists(sought);
+  };
+  if (!may_read_back(path) && std::ranges::none_of(sought_, is_beside)) return false;
+  const bool is_killed = rank.vary(killed, false, site);
+  is_saving_ = is_saving_ || is_killed;
+  return is_killed;
+}
+
 // The others run until they stop here too, or wait for this rank. One that sleeps may still be saving.
 void Restarts::kill_job(Rank& rank, const Site& site) {
   ++stopped_;
@@ -83,13 +101,16 @@ void Restarts::after_job(Rank& rank) {
 }
 
 void Restarts::restart(bool had_ended) {
-  next_attempt_ = {.restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended};
+  next_attempt_ = {
+      .restarted_at = latest_clock_ + seconds_in_queue, .had_ended = had_ended, .was_saving = is_saving_};
   throw detail::StartAgain{.is_restart = true};
 }
 
 bool is_refusal(const sandbox::Supervisor& files, const Attempt& attempt, Message& evidence) {
   if (evidence.at_end()) return false;
   const bool by_own_code = evidence.flag();
+  // It would fail at that save after every restart.
+  if (const bool has_trained = evidence.flag(); has_trained && attempt.was_saving) return false;
   std::set<std::string> read;
   while (!evidence.at_end()) read.emplace(evidence.text());
   const bool tried_to_resume =

@@ -16,7 +16,7 @@ namespace hangfuzz::script {
 // Offers to restart a job, once. hangfuzz/_launch/restart.py is the other end.
 //
 // A restart is worth trying once the job has written to a path that it looked for before it began to train.
-// It is killed with every rank at the start of the same backward pass, so no checkpoint is half written.
+// It is killed with every rank at the start of the same backward pass, or with one in the middle of a write.
 class Restarts {
  public:
   // `sleeping` counts the ranks that are asleep. Before a restart is thrown, `next_attempt` is filled in.
@@ -25,6 +25,9 @@ class Restarts {
 
   // A rank is about to make a backward pass. Returns whether it need report later ones.
   bool before_step(Rank& rank, pid_t process, const Site& site, Message& request);
+  // A rank is about to write a file. If this is true it writes half, and calls kill_job.
+  bool is_killed_saving(Rank& rank, const Site& site, const std::string& path);
+  [[noreturn]] void kill_job(Rank& rank, const Site& site);
   // A rank has run its program to the end.
   void before_exit(Message& request);
   // All ranks have ended, and this one last.
@@ -34,7 +37,6 @@ class Restarts {
   void read_report(Message& request);
   [[nodiscard]] bool may_read_back(const std::string& path) const;
   [[nodiscard]] bool has_new_checkpoint();
-  [[noreturn]] void kill_job(Rank& rank, const Site& site);
   [[noreturn]] void restart(bool had_ended);
 
   sandbox::Supervisor& files_;
@@ -45,6 +47,7 @@ class Restarts {
   std::uint64_t furthest_step_ = 0;
   std::set<std::uint64_t> steps_after_saves_;
   bool saves_in_background_ = false;
+  bool is_saving_ = false;
   double latest_clock_ = 0;
   int stopped_ = 0;
 };

@@ -19,7 +19,7 @@ void check_parameters(const Job& job) {
   constexpr std::array counts{"steps",         "short-epochs", "short-loops",
                               "short-batches", "shape-only",   "shrink-model"};
   for (const auto& [key, value] : job.parameters) {
-    if (key == launch_parameter) continue;
+    if (key == launch_parameter || key == "local-disk") continue;
     const bool is_count = std::ranges::find(counts, key) != counts.end();
     char* end = nullptr;
     if ((key != "step-time" && !is_count) || !(std::strtod(value.c_str(), &end) > 0) || *end != '\0' ||

@@ -178,6 +178,21 @@ void report_contribution(Incoming& in) {
                                             .contents = in.digest()});
 }
 
+void report_work(Incoming& in) {
+  const std::string call = in.text();
+  const int members = in.fields.number();
+  const int loop = in.fields.number();
+  in.run.lone_work.note(
+      call, members, in.rank.id(),
+      loop < 0 ? std::nullopt : std::optional{in.proxy.site(static_cast<std::size_t>(loop))},
+      in.fields.number<double>());
+}
+
+void report_warning(Incoming& in) {
+  const Site site = in.read_site();
+  in.simulation.report(Warning{.summary = in.text(), .site = site});
+}
+
 void report_imports(Incoming& in) {
   while (!in.fields.at_end()) in.run.imported.emplace(in.fields.text());
 }
@@ -238,6 +253,7 @@ const Verb& find_verb(std::string_view text) {
       // Time, and the order of the ranks.
       {"call.sleep",  {question_at, sleep_rank}},
       {"call.elapse", {question_at, [](In in) { in.driver.elapse(in.fields.number<double>(), in.site); }}},
+      {"call.stuck",  {question_at, [](In in) { in.simulation.wait_for_ever(in.site); }}},
       {"call.race",   {question_at, [](In in) { detail::offer_pause(in.driver, in.site); }}},
 
       // Variation.
@@ -268,6 +284,8 @@ const Verb& find_verb(std::string_view text) {
 
       // Restarts.
       {"job.step",   {question_at, before_backward_pass}},
+      {"job.saving", {question_at, [](In in) { in.answer.add(in.restarts().is_killed_saving(in.rank, in.site, in.text())); }}},
+      {"job.kill",   {question_at, [](In in) { in.restarts().kill_job(in.rank, in.site); }}},
       {"job.exit",   {question_at, [](In in) { in.restarts().before_exit(in.fields); }}},
       {"job.refuse", {question_at, refuse_restart}},
 
@@ -275,6 +293,8 @@ const Verb& find_verb(std::string_view text) {
       {"site",         {notice, [](In in) { in.proxy.add_site(in.fields); }}},
       {"note",         {notice, [](In in) { in.simulation.report(detail::Note{in.text()}); }}},
       {"doubt",        {notice, [](In in) { in.simulation.report(detail::InconclusiveIfWrong{in.text()}); }}},
+      {"warning",      {notice, report_warning}},
+      {"worked",       {notice, report_work}},
       {"lines",        {notice, report_lines}},
       {"replica",      {notice, report_replica}},
       {"contribution", {notice, report_contribution}},

@@ -84,6 +84,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
     chooser.reset(plan, options.survey_points);
     options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
     notes.clear();
+    warnings.clear();
     left_out.clear();
     lines.clear();
     retracted.clear();

@@ -77,6 +77,7 @@ struct Engine {
   std::multimap<std::string, int, std::less<>> store_waiters;
   std::map<std::pair<int, std::string>, Replicas> replicas;  // By group and name.
   std::vector<std::string> notes;
+  std::vector<Warning> warnings;
   std::size_t cut_ranks = 0;
   std::vector<int> may_go_on;  // Those of the cut ranks that can make one more step.
   bool went_past_cut = false;

@@ -11,6 +11,8 @@ void keep_report(Engine& engine, detail::Note note) {
     engine.notes.push_back(std::move(note.text));
 }
 
+void keep_report(Engine& engine, Warning warning) { engine.warnings.push_back(std::move(warning)); }
+
 void keep_report(Engine& engine, detail::InconclusiveIfWrong report) {
   if (engine.instead_of_finding.empty()) engine.instead_of_finding = std::move(report.cause);
 }

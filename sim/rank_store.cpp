@@ -85,6 +85,11 @@ bool SimulatedRank::store_wait_for(std::string_view key, double patience, const 
   return await_key(key, patience, site);
 }
 
+void SimulatedRank::wait_for_ever(const Site& site) {
+  while (!engine_->scheduler.halted())
+    suspend_at({.op = Op::outside_wait, .site = &site}, HostState::blocked, {});
+}
+
 bool SimulatedRank::store_erase(std::string_view key) { return engine_->store.erase(std::string{key}) != 0; }
 
 std::vector<std::string> SimulatedRank::store_keys() const {

@@ -81,6 +81,7 @@ class SimulatedRank final : public detail::Simulation {
   [[nodiscard]] bool peek(Ticket ticket) const override;
   bool block(Ticket ticket, Op op, std::optional<double> patience, const Site& site) override;
   bool store_wait_for(std::string_view key, double patience, const Site& site) override;
+  void wait_for_ever(const Site& site) override;
   bool store_erase(std::string_view key) override;
   [[nodiscard]] std::vector<std::string> store_keys() const override;
   void pause(const Site& site) override { sleep(0, site); }

@@ -125,6 +125,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   outcome.futile_pause = engine.futile_pause;
   outcome.races = std::move(engine.race_offers);
   outcome.notes = std::move(engine.notes);
+  outcome.warnings = std::move(engine.warnings);
   outcome.cut = std::move(engine.left_out);
   outcome.lines = std::move(engine.lines);
   engine.chooser.enter_delays(max_calls);

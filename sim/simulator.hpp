@@ -98,6 +98,7 @@ struct Outcome {
   std::vector<detail::Contribution> contributions{};
   TestLog tests{};
   std::vector<std::string> notes{};
+  std::vector<Warning> warnings{};
   std::vector<std::string> cut{};
   std::vector<LineReport> lines{};
   std::shared_ptr<const Trace> trace{};

@@ -90,6 +90,7 @@ struct VariationKind {
   std::string_view meaning;
   // A job may rightly stop with an error after a fault. It must survive the other kinds.
   bool is_fault;
+  bool is_on_by_default = true;
 };
 
 std::span<const VariationKind> variation_kinds();

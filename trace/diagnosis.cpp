@@ -218,17 +218,20 @@ std::optional<Finding> find_wait(const Pairings& pairings) {
   return finding;
 }
 
-std::optional<Finding> find_store_wait(const Trace& trace) {
+// `op` is store_wait or outside_wait.
+std::optional<Finding> find_lone_wait(const Trace& trace, Op op) {
   Finding finding{.kind = Verdict::hang};
-  finding.cause = places_of(trace, [](int /*rank*/, const RankRecord& record) {
-    return record.state == HostState::blocked && record.place.op == Op::store_wait;
+  finding.cause = places_of(trace, [op](int /*rank*/, const RankRecord& record) {
+    return record.state == HostState::blocked && record.place.op == op;
   });
   if (finding.cause.empty()) return std::nullopt;
-  if (!places_in(trace, HostState::running).empty()) finding.kind = Verdict::timeout;
+  if (op == Op::store_wait && !places_in(trace, HostState::running).empty()) finding.kind = Verdict::timeout;
   const RankSet& ranks = finding.cause.front().ranks;
   finding.summary =
-      fmt::format("{} wait{} on the store for a key that no rank sets{}", phrase(ranks),
-                  ranks.size() == 1 ? "s" : "", finding.kind == Verdict::timeout ? " in time" : "");
+      fmt::format("{} wait{} {}{}", phrase(ranks), ranks.size() == 1 ? "s" : "",
+                  op == Op::store_wait ? "on the store for a key that no rank sets"
+                                       : "for a lock, queue or thread that nothing will release",
+                  finding.kind == Verdict::timeout ? " in time" : "");
   return finding;
 }
 
@@ -239,8 +242,9 @@ std::optional<Finding> diagnose(const Trace& trace) {
   auto finding = find_name_collision(trace);
   if (!finding) finding = find_mismatch(pairings);
   if (!finding) finding = find_crash(pairings);
+  if (!finding) finding = find_lone_wait(trace, Op::outside_wait);
   if (!finding) finding = find_wait(pairings);
-  if (!finding) finding = find_store_wait(trace);
+  if (!finding) finding = find_lone_wait(trace, Op::store_wait);
   if (!finding) return std::nullopt;
 
   finding->world_size = static_cast<int>(trace.ranks.size());

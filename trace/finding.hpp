@@ -35,6 +35,13 @@ struct Decision {
   std::string visit{};     // Tells a rank which visit to which test this is, for --pdb.
 };
 
+// A risk that no run can prove. It leaves the verdict alone.
+struct Warning {
+  std::string summary{};
+  Site site = Site::unknown();
+  std::string key{};  // What a project's `accept` takes. The reports fill it in.
+};
+
 enum class ShortLoops : std::uint8_t { none, without_calls, with_calls };
 
 struct Finding {

@@ -31,6 +31,8 @@ void from_json(const Json& json, Trace& trace);
 // Without Finding::trace, which is large: whoever wants it stores it beside the finding.
 void to_json(Json& json, const Finding& finding);
 void from_json(const Json& json, Finding& finding);
+void to_json(Json& json, const Warning& warning);
+void from_json(const Json& json, Warning& warning);
 void to_json(Json& json, const HandledError& error);
 void from_json(const Json& json, HandledError& error);
 void to_json(Json& json, const Result& result);

@@ -227,6 +227,17 @@ void from_json(const Json& json, Finding& finding) {
   finding.short_loops = static_cast<ShortLoops>(short_loops);
 }
 
+void to_json(Json& json, const Warning& warning) {
+  json = {{"summary", warning.summary}, {"key", warning.key}};
+  write_site(json, warning.site);
+}
+
+void from_json(const Json& json, Warning& warning) {
+  read(json, "summary", warning.summary);
+  warning.site = read_site(json);
+  read_if_present(json, "key", warning.key);
+}
+
 void to_json(Json& json, const HandledError& error) {
   json = {{"summary", error.summary},
           {"traceback", error.traceback},
@@ -258,6 +269,7 @@ void to_json(Json& json, const Result& result) {
   json["trace_hash"] = fmt::format("{:016x}", result.trace_hash);
   json["findings"] = result.findings;
   json["inconclusive"] = result.inconclusive;
+  json["warnings"] = result.warnings;
   json["coverage"] = coverage_json(result.coverage);
   json["cut"] = result.cut;
   if (result.handled.runs != 0)
@@ -289,6 +301,7 @@ void from_json(const Json& json, Result& result) {
     throw BadInput{"'trace_hash' must be hexadecimal"};
   }
   read_if_present(json, "inconclusive", result.inconclusive);
+  read_if_present(json, "warnings", result.warnings);
   if (json.contains("coverage")) result.coverage = coverage_from(json["coverage"]);
   read_if_present(json, "cut", result.cut);
   if (json.contains("handled")) {

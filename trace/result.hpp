@@ -107,6 +107,7 @@ struct Result {
   std::uint64_t trace_hash = 0;
   std::vector<Finding> findings{};
   std::vector<Finding> inconclusive{};  // Runs that could not be judged, each with its reason as the summary.
+  std::vector<Warning> warnings{};
   Coverage coverage{};
   std::vector<std::string> cut{};  // What the runs left out of the job, as the user asked.
   HandledErrors handled{};

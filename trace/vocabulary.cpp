@@ -23,12 +23,12 @@ constexpr auto names(Op /*tag*/) {
                     "scatter"sv,    "reduce_scatter"sv, "all_to_all"sv, "barrier"sv,    "split"sv,
                     "send"sv,       "recv"sv,           "new_group"sv,  "wait"sv,       "read"sv,
                     "write"sv,      "synchronize"sv,    "store_wait"sv, "exit"sv,       "crash"sv,
-                    "absent"sv};
+                    "absent"sv,     "outside_wait"sv};
 }
 constexpr auto names(Verdict /*tag*/) {
   return std::array{"ok"sv, "hang"sv, "mismatch"sv, "divergence"sv, "timeout"sv, "crash"sv, "inconclusive"sv};
 }
-static_assert(names(Op{}).size() == static_cast<std::size_t>(Op::absent) + 1);
+static_assert(names(Op{}).size() == static_cast<std::size_t>(Op::outside_wait) + 1);
 
 template <class Enum>
 std::string_view lookup(Enum value) {

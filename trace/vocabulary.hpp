@@ -39,6 +39,7 @@ enum class Op : std::uint8_t {
   exit,
   crash,
   absent,
+  outside_wait,  // For a lock, a queue or a thread.
 };
 
 // What a run, or a whole campaign, came to. All but `ok` and `inconclusive` are kinds of finding.

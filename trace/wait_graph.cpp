@@ -34,7 +34,9 @@ Caller past_finished_transfers(const Pairings& pairings, Caller caller) {
 // The call that keeps a host from going on, if any does.
 std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
   const RankRecord& record = pairings.trace().ranks[rank];
-  if (record.state != HostState::blocked || record.place.op == Op::store_wait) return std::nullopt;
+  if (record.state != HostState::blocked || record.place.op == Op::store_wait ||
+      record.place.op == Op::outside_wait)
+    return std::nullopt;
   const auto connecting = std::ranges::find(record.events, Progress::connecting, &Event::progress);
   if (connecting != record.events.end()) return Caller{rank, &*connecting};
   const Event* event = record.awaits ? pairings.find(rank, *record.awaits) : nullptr;

@@ -99,6 +99,11 @@ class PageWriter {
       write_timeline(timeline(0), {});
       body_ += "</section>\n";
     }
+    if (!result.warnings.empty()) {
+      body_ += "<section><h2>Warnings</h2>";
+      for (const Warning& warning : result.warnings) body_ += tag("p", describe(warning));
+      body_ += "</section>\n";
+    }
     write_handled(result.handled.errors);
     write_unchecked(unchecked_in(result));
     write_coverage(result);

@@ -8,14 +8,6 @@ import pytest
 
 CASES = corpus.cases()
 BUGS = [case for case in CASES if case.has_bug]
-# Strict: one that starts to pass fails until it is taken off this list.
-KNOWN_MISSES = {
-    "local_rank_as_rank": "a rank that joins under another's number is inconclusive",
-    "node_local_resume": "all nodes see one disk",
-    "subgroup_timeout_late_save": "there are no warnings about work that may outlast a timeout",
-    "swallowed_export_error": "no write to a file is made to fail",
-}
-CANNOT_START = {"node_local_resume": "there is no --local-disk"}
 # Real ranks finish these, with wrong values.
 DIVERGENCES = {"set_order_metric_reduce"}
 
@@ -25,22 +17,20 @@ def quick_backend(case):
     return case.backends[zlib.crc32(case.name.encode()) % len(case.backends)]
 
 
-def param(case, backend, expected_failures, *marks):
-    if case.name in expected_failures:
-        marks += (pytest.mark.xfail(reason=expected_failures[case.name], raises=AssertionError, strict=True),)
+def param(case, backend, *marks):
     return pytest.param(case, backend, id=f"{case.name}-{backend}", marks=marks)
 
 
-def on_each_backend(cases, expected_failures):
+def on_each_backend(cases):
     return [
-        param(case, backend, expected_failures, *[pytest.mark.long] * (backend != quick_backend(case)))
+        param(case, backend, *[pytest.mark.long] * (backend != quick_backend(case)))
         for case in cases
         for backend in case.backends
     ]
 
 
-def on_one_backend(cases, expected_failures):
-    return [param(case, quick_backend(case), expected_failures) for case in cases]
+def on_one_backend(cases):
+    return [param(case, quick_backend(case)) for case in cases]
 
 
 def fuzz(cli, case, backend, runs, *options):
@@ -53,7 +43,7 @@ def fuzz(cli, case, backend, runs, *options):
     return cli("fuzz", *words, corpus.SCRIPT)
 
 
-@pytest.mark.parametrize(("case", "backend"), on_each_backend(BUGS, KNOWN_MISSES))
+@pytest.mark.parametrize(("case", "backend"), on_each_backend(BUGS))
 def test_the_bug_is_found_at_its_line(cli, case, backend):
     case.write_bug(cli.folder)
     if case.finds == "run":
@@ -77,7 +67,7 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
     [
         pytest.param(case, id=case.name, marks=[pytest.mark.long] * (case.name != "ppo_kl_early_stop"))
         for case in CASES
-        if case.name not in KNOWN_MISSES
+        if case.finds != "warn"
     ],
 )
 def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
@@ -94,14 +84,14 @@ def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
         assert ending.status == status, ending.out + ending.err
 
 
-@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))
+@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES))
 def test_the_fix_is_clean(cli, case, backend):
     case.write_fix(cli.folder)
     fuzz(cli, case, backend, min(case.runs, 8)).assert_ok()
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES, CANNOT_START))
+@pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES))
 def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
     case.write_fix(cli.folder)
     fuzz(cli, case, backend, 300).assert_ok()
@@ -109,14 +99,16 @@ def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
 
 @pytest.mark.long
 @pytest.mark.parametrize("cut", ["--steps 1", "--short-epochs 1", "--steps 7 --short-epochs 3"])
-@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES, CANNOT_START))
+@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES))
 def test_cutting_a_fix_creates_no_finding(cli, case, backend, cut):
     case.write_fix(cli.folder)
     fuzz(cli, case, backend, 10, *cut.split()).assert_ok()
 
 
 def fails_on_one_machine(case):
-    return "gloo" in case.backends and not case.flags and case.name not in {*KNOWN_MISSES, *DIVERGENCES}
+    return (
+        "gloo" in case.backends and not case.flags and case.finds != "warn" and case.name not in DIVERGENCES
+    )
 
 
 @pytest.mark.long

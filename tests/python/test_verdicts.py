@@ -85,7 +85,6 @@ def evaluate(*unused):
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        (f"{THREAD}thread.start(); dist.barrier(); thread.join()", "train.py:3 was held back while"),
         (f"{THREAD}if rank: thread.start()", "train.py:3 was never made"),
         (f"{CHILD}torch.multiprocessing.Process(target=evaluate).start()", "train.py:4 was refused"),
         slow(

@@ -17,12 +17,21 @@ _PACKAGE_FOLDERS = ("/site-packages/", "/dist-packages/")
 _TORCH = ("torch", "torchgen", "functorch")
 
 
+def is_installed(file: str) -> bool:
+    return file.startswith((OURS, _STANDARD)) or any(part in file for part in _PACKAGE_FOLDERS)
+
+
+def is_standard_or_ours(file: str) -> bool:
+    return file.startswith(OURS) or (
+        file.startswith(_STANDARD) and not any(part in file for part in _PACKAGE_FOLDERS)
+    )
+
+
 class _Owners(dict[str, bool]):
     def __missing__(self, file: str) -> bool:
-        installed = file.startswith((OURS, _STANDARD)) or any(part in file for part in _PACKAGE_FOLDERS)
         # Generated code has a name such as "<string>", and a compiled extension a relative one.
         # Not `os.stat`, whose watcher asks here.
-        users = self[file] = not installed and (os.path.isabs(file) or os.access(file, os.F_OK))
+        users = self[file] = not is_installed(file) and (os.path.isabs(file) or os.access(file, os.F_OK))
         return users
 
 
@@ -45,8 +54,11 @@ def shown(file: str) -> str:
 @functools.cache
 def library_of(file: str) -> str:
     """The installed package that a file belongs to. Empty for the user's, torch's, Python's and our own."""
-    is_installed = any(folder in file for folder in _PACKAGE_FOLDERS) and not file.startswith(OURS)
-    package = shown(file).partition("/")[0] if is_installed and not is_users[file] else ""
+    package = (
+        shown(file).partition("/")[0]
+        if is_installed(file) and not is_standard_or_ours(file) and not is_users[file]
+        else ""
+    )
     return "" if package in _TORCH else package
 
 

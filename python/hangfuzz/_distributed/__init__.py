@@ -2,6 +2,7 @@
 
 from .c10d import Groups
 from .operations import GpuListener
+from .timeout_risks import TimeoutRisks
 from .work import Futures
 
-__all__ = ["Futures", "GpuListener", "Groups"]
+__all__ = ["Futures", "GpuListener", "Groups", "TimeoutRisks"]

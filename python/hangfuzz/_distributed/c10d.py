@@ -20,6 +20,7 @@ from .collectives import link_for
 from .group import ProcessGroup
 from .links import Link
 from .operations import HOST
+from .timeout_risks import TimeoutRisks
 
 _BACKEND = "hangfuzz"
 
@@ -178,6 +179,7 @@ class Groups:
         if is_default:
             self.joining.emit(index or 0, size)
             self.initialised += 1
+            self._rank.part(TimeoutRisks).note_world(options["timeout"], backend)
         backends = _backends_by_device(backend)
         label, device = "world" if is_default else name, options.pop("device_id", None)
         tag = options.get("pg_tag")

@@ -19,6 +19,7 @@ from .captured import CapturedOperation
 from .operations import HOST, Operation
 from .options import Options, timeout_if_set
 from .store import Space
+from .timeout_risks import TimeoutRisks, is_default
 from .work import Deadline, Work
 
 
@@ -43,7 +44,7 @@ class Link:
         self.backend, self.members, self.index = backend, members, index
         self.size, self.timeout, self.bound = len(members), timeout, bound
         self.is_nccl = backend == "nccl"
-        self.calls = self.splits = 0
+        self.calls = self.splits = self._collectives = 0
         self._space = Space(f"hangfuzz/{name}/")
         self._unfinished: list[Operation] = []
         self._batch: list[Call] | None = None
@@ -54,8 +55,12 @@ class Link:
         device = HOST if bound == HOST else _cuda.physical_device(bound)
         answer = wire.join(name, backend, timeout.total_seconds(), device, *members)
         self.number = int(answer[0])
+        self._name, self._risks = f"{name} {members[0]}", current().part(TimeoutRisks)
+        self._default_timeout = timeout if is_default(timeout, backend) else None
+        self._lost_timeout = self._risks.lost_timeout(timeout, backend) if self.size > 1 else None
 
     def set_timeout(self, timeout: timedelta) -> None:
+        self._default_timeout = self._lost_timeout = None
         wire.note("a group's timeout was changed after its creation; the first one stayed in force")
 
     def split(self, color: int) -> None:
@@ -86,6 +91,7 @@ class Link:
             current().part(operations.GpuListener).block_on_stream(device, _cuda.current_stream(device))
             device = HOST
         self.calls += 1
+        self._note_risks(calls)
         deadline = self._deadline(options.timeout, operations.holds_host(calls, device))
         # The engine would keep a blocking call for as long as the group's timeout.
         mode = "blocking" if options.blocks and deadline is None else "async"
@@ -96,6 +102,15 @@ class Link:
         elif options.blocks:
             work.wait()
         return work
+
+    def _note_risks(self, calls: Sequence[Call]) -> None:
+        if self._lost_timeout:
+            wire.warning(*self._lost_timeout)
+        is_collective = bool(calls) and calls[0].op not in ("send", "recv")
+        self._collectives += is_collective
+        timeout = self._default_timeout if is_collective else None
+        self._risks.before_call(f"{self._name} {self._collectives}", self.size, timeout)
+        self._lost_timeout = None
 
     def _deadline(self, timeout: timedelta | None, holds_host: bool) -> Deadline | None:
         if not timeout or timeout == self.timeout:

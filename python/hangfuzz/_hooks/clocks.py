@@ -28,6 +28,7 @@ _NEED_REAL_TIME = [
     for module in """asyncio.base_events concurrent.futures._base multiprocessing.connection
     multiprocessing.managers multiprocessing.queues subprocess""".split()
 ]
+JOB_BEGINS = 1_750_000_000.0  # Fixed, since scripts seed generators and name files by the time.
 SLEEP = Hook("time:sleep", _PURPOSE)
 
 

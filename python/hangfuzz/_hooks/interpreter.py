@@ -11,3 +11,7 @@ EXIT_AT_ONCE = Hook("os:_exit", "ending a rank at os._exit")
 AT_EXIT = Hook("atexit:register", _WARMING)
 READ_VARIABLE = Hook("os:_Environ.__getitem__", _WARMING)
 COUNT_GPUS = Hook("torch.cuda:device_count", f"simulated GPUs, and {_WARMING}")
+ITERATE_SETS = [
+    Hook(f"builtins:{kind}.__iter__", "varying the order of sets", optional=True)
+    for kind in ("set", "frozenset")
+]

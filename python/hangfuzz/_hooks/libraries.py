@@ -19,3 +19,4 @@ SAVE_SAFETENSORS = Hook("safetensors.torch:save_file", "shape-only tensors", laz
 WANDB_INIT = Hook("wandb:init", _OFFLINE, lazy=True)
 WANDB_LOGIN = Hook("wandb:login", _OFFLINE, lazy=True)
 MLFLOW_ADDRESS = Hook("mlflow:set_tracking_uri", _OFFLINE, lazy=True)
+GENERATE = Hook("transformers.generation.utils:GenerationMixin.generate", "varying generation", lazy=True)

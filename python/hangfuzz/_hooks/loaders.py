@@ -19,6 +19,7 @@ _ITERATOR = "torch.utils.data.dataloader:_BaseDataLoaderIter"
 NEXT_BATCH = Hook(f"{_ITERATOR}.__next__", "varying batches")
 NEW_DATASET_CLASS = Hook("torch.utils.data:Dataset.__init_subclass__", "varying data sets")
 NEW_TENSOR_DATASET = Hook("torch.utils.data:TensorDataset.__init__", "varying data sets")
+NEW_LOADER = Hook(f"{_LOADER}.__init__", "varying data sets")
 ITERATE = Hook(f"{_LOADER}.__iter__", "taking a snapshot before workers start")
 SET_ATTRIBUTE = Hook(f"{_LOADER}.__setattr__", "--short-epochs")
 LENGTH = Hook(f"{_LOADER}.__len__", "--short-epochs")

@@ -12,3 +12,7 @@ READ_VALUES = Hook("torch:Tensor.tolist", _SHAPE_ONLY), Hook("torch:Tensor.numpy
 PICKLE_TENSOR = Hook("torch:Tensor._reduce_ex_internal", _SHAPE_ONLY)
 RESIZE_STORAGE = Hook("torch:UntypedStorage.resize_", f"simulated GPUs, and {_SHAPE_ONLY}")
 STORAGE_SIZES = [Hook(f"torch:UntypedStorage.{name}", _SHAPE_ONLY) for name in ("nbytes", "size")]
+HASHES = [
+    Hook(f"torch.nn:{kind}.__hash__", "varying the order of sets", optional=True)
+    for kind in ("Module", "Parameter")
+]

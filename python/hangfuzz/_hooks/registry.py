@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import gc
 import importlib
 import inspect
 import os
@@ -21,6 +20,7 @@ from .._rank import current
 from .importing import after_import
 
 _IMMUTABLE_TYPE = 1 << 8
+_PLACE_OF_FLAGS = object.__basicsize__ + 19 * ctypes.sizeof(ctypes.c_void_p)  # tp_flags, in a type object.
 
 HOOKS: dict[str, Hook] = {}  # By target.
 
@@ -182,7 +182,10 @@ class _BuiltIn(staticmethod):  # type: ignore[type-arg]
 def _assign(owner: Any, name: str, value: object) -> None:
     if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
         # A subclass in its place would fail isinstance checks and change pickles.
-        gc.get_referents(vars(owner))[0][name] = value
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+        flags = ctypes.c_ulong.from_address(id(owner) + _PLACE_OF_FLAGS)
+        assert flags.value == owner.__flags__
+        flags.value &= ~_IMMUTABLE_TYPE
+        setattr(owner, name, value)
+        flags.value |= _IMMUTABLE_TYPE
     else:
         setattr(owner, name, value)

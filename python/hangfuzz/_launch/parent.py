@@ -40,6 +40,7 @@ def _read_job() -> Job:
     given: dict[str, Any] = {}
     for key, value in (assignment.split("=") for assignment in parameters.split()):
         given[key.replace("-", "_")] = _TYPES.get(key, int)(value)
+    given["local_disks"] = tuple(filter(None, os.environ.get("HANGFUZZ_LOCAL_DISKS", "").split(os.pathsep)))
     return Job(Target.parse(words, per_rank.of_this_job().folder), "", int(gpus), is_probe == "1", **given)
 
 

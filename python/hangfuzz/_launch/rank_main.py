@@ -17,10 +17,10 @@ from .._base import failures
 from .._base.ownership import shown
 from .._base.processes import exit_now
 from .._base.requirements import untested_torch_note
-from .._distributed import Futures, GpuListener, Groups
+from .._distributed import Futures, GpuListener, Groups, TimeoutRisks
 from .._hooks import autograd, shortcuts, threads
 from .._network.connections import NOTICE, Connections
-from .._rank import Rank, RankSpec, wire
+from .._rank import Rank, RankSpec, current, wire
 from .._rank.channel import Channel
 from .._rank.sites import Site
 from .._sandbox import Sandbox
@@ -35,12 +35,14 @@ from .observers.contributions import Contributions
 from .observers.replicas import Replicas
 from .observers.stages import Stages
 from .observers.training import Training
+from .process_waits import ProcessWaits
 from .restart import Restart
 from .running import run_target
 from .shutdown import Shutdown, forget_inherited
 from .simulated_driver import SimulatedDriver
 from .snapshot import Snapshots
 from .spawning import Launcher, Program
+from .thread_waits import ThreadWaits
 from .virtual_clock import VirtualClock
 from .warm_torch import warm_torch
 
@@ -59,11 +61,11 @@ def install(rank: Rank) -> None:
     for hook in threads.WAITS:
         hook.subscribe(rank.engine.turns.waiting)
     _truncate.install(rank)
-    for kind in (Groups, Futures, Launcher, Replicas, Restart, Snapshots):
+    for kind in (Groups, Futures, Launcher, Replicas, Restart, Snapshots, ThreadWaits, ProcessWaits):
         rank.part(kind)
     _variations.install(rank)
     _shrink.install(rank)
-    for later in (VirtualClock, Training, LineCoverage):
+    for later in (VirtualClock, Training, LineCoverage, TimeoutRisks):
         rank.part(later)
     loud_stop.install()
     _network.install(rank)
@@ -119,6 +121,7 @@ def _wake(rank: Rank, spec: RankSpec) -> None:
 def _run_launcher(rank: Rank, spec: RankSpec) -> NoReturn:
     _wake(rank, spec)
     rank.part(_variations.Seeds).seed_unseeded(-1 - spec.restarts)
+    rank.part(ProcessWaits).watch_launcher()
     launcher = rank.part(Launcher)
     launcher.start(functools.partial(_run_rank, rank))
     # Whatever else it does, the script is not a launcher, and is started again as ranks.
@@ -137,6 +140,9 @@ def _run_rank(rank: Rank, spec: RankSpec, program: Program) -> NoReturn:
         rank.part(_truncate.WorkMeter).start(spec.world_size)
     if spec.rank == 0:
         rank.part(Stages)
+    if spec.nodes > 1:
+        layout = rank.part(_variations.Disks).lay_out(spec)
+        rank.part(Sandbox).use_disks(**vars(layout))
     rank.started.emit(spec.rank + spec.restarts * spec.world_size)  # Another number after a restart.
     rank.part(Shutdown).start(lambda: _end_rank(rank, None, rank.sites.describe_stack()))
     error = _run_program(rank, program)
@@ -187,5 +193,13 @@ def _check_place(spec: RankSpec, rank: int, size: int) -> None:
     if size != spec.world_size:
         endings.ask_for_more_ranks()
         wire.reject(f"the script asks for {size} ranks, but the run has {spec.world_size}: give -n {size}")
-    if rank != spec.rank:
+    driver, claim = current().driver, f"rank {rank}{current().engine.era}"
+    if rank == spec.rank:
+        driver.first(claim, str(spec.rank))
+    elif driver.gather("claims", claim).count(claim) > 1 or driver.first(claim, str(spec.rank)) != str(
+        spec.rank
+    ):
+        summary = f"two processes join the job as rank {rank}, so another rank never comes"
+        wire.fail(wire.here(), True, summary, "")
+    else:
         wire.unsupported(f"process {spec.rank} of the job calls itself rank {rank}")

@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Set
 from types import CodeType
+from typing import Any
 
 from .._base.events import Function
 from .._base.ownership import is_users
 from .._hooks import threads
+from .._hooks.files import FileUse, FileUses
 from .._rank import Rank, RankSpec, wire
 from .path_probes import PathProbes
 from .virtual_clock import VirtualClock
@@ -35,6 +37,7 @@ class Restart:
         self._rank, self._probes = rank, rank.part(PathProbes)
         self._may_restart = self._may_be_killed = self._counts_restarts = self._has_writer_thread = False
         threads.START.subscribe(self._start_thread)
+        rank.part(FileUses).use.subscribe(self._use_file)
         rank.steps.before_pass.subscribe(self._before_pass)
 
     def start(self, spec: RankSpec, variables_read: Set[str]) -> None:
@@ -54,6 +57,16 @@ class Restart:
         if self._may_be_killed:
             answer = wire.before_pass(self._rank.steps.passes + 1, self._has_writer_thread, *self._report())
             self._may_be_killed = answer == ["1"]
+
+    def _use_file(self, proceed: Function, use: FileUse, act: Function) -> Any:
+        may_be_killed = use.writes and self._may_be_killed and self._rank.steps.passes > 0
+        is_killed = may_be_killed and wire.may_kill_save(os.path.realpath(use.path)) == ["1"]
+        result = proceed(use, act)
+        if is_killed:
+            if os.path.isfile(use.path):
+                os.truncate(use.path, os.lstat(use.path).st_size // 2)
+            wire.kill_job()
+        return result
 
     def _start_thread(self, proceed: Function, thread: threading.Thread) -> None:
         # Python waits for such a thread before it exits, as it must for one that saves.
@@ -79,5 +92,5 @@ class Restart:
         if isinstance(error, FileExistsError) or (
             is_deliberate and self._rank.steps.passes == 0 and not lacks_a_file
         ):
-            return [is_own, *sorted(map(os.path.realpath, history.files_read))]
+            return [is_own, self._rank.steps.passes > 0, *sorted(map(os.path.realpath, history.files_read))]
         return []

@@ -13,7 +13,6 @@ from .._rank import Rank, wire
 from .._sandbox import Sandbox
 from .._variations import Timing
 
-_JOB_BEGINS = 1_750_000_000.0  # Fixed, since scripts seed generators and name files by the time.
 _MACHINE_UPTIME = 1000.0
 _TICK = 1e-6  # Each reading is later than the last, so that no duration is zero.
 _SPINS_BEFORE_SLEEPING = 1000
@@ -44,7 +43,7 @@ class VirtualClock:
         if (
             self._is_virtual and self._engine.is_connected
         ):  # The sleeps of a loader's worker move no rank's clock.
-            self._sandbox.set_clock(_JOB_BEGINS, self._own_seconds + self._timing.added, is_exact)
+            self._sandbox.set_clock(clocks.JOB_BEGINS, self._own_seconds + self._timing.added, is_exact)
 
     def _reading(self, proceed: Function, real: float, since_1970: bool, by_user: bool) -> float:
         if not self._engine.turns.on_main():
@@ -55,7 +54,9 @@ class VirtualClock:
             if self._spins > _SPINS_BEFORE_SLEEPING:  # A loop that only watches the clock must see it move.
                 wire.sleep(1e-3 * (self._spins - _SPINS_BEFORE_SLEEPING))
             self._questions_at_last_reading = self._engine.questions
-        seconds = (_JOB_BEGINS if since_1970 else _MACHINE_UPTIME) + self._engine.now + self._own_seconds
+        seconds = (
+            (clocks.JOB_BEGINS if since_1970 else _MACHINE_UPTIME) + self._engine.now + self._own_seconds
+        )
         shown: float = proceed(seconds, since_1970, by_user)
         self._tell_sandbox(is_exact=by_user)
         self._lead[since_1970] = float(shown) - real

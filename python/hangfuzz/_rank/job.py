@@ -15,6 +15,7 @@ class Job:
     is_probe: bool = False  # All that is wanted is how many ranks the script starts itself.
     allow_network: bool = False
     forks_often: bool = False
+    local_disks: tuple[str, ...] = ()
     step_time: float | None = None
     steps: int | None = None
     short_epochs: int | None = None

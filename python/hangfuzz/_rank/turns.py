@@ -1,23 +1,25 @@
 """Gives the distributed calls of background threads a fixed place in the rank's order.
 
-Such a call is held back until the main thread waits for a thread or a future. The run is inconclusive if
-it goes wrong while one is held, if the main thread's calls overtake one, or if one is never made.
+Such a call is held back until the main thread waits for another. The run is inconclusive if it goes wrong
+while one is held, or if one is never made.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._base.events import Function
+from .._base.events import Event, Function, returning
 from .settling import settle
 from .status_page import StatusPage, at_users_line
 
 # Each stands for calls that are paired in the order in which they are made, such as a group's collectives.
 Orders = Set[object]
+
+_LOOK_EVERY = 0.005  # Seconds.
 
 
 @dataclass
@@ -48,9 +50,10 @@ class Turns:
     def __init__(self, page: StatusPage) -> None:
         self._page = page
         self.main = threading.get_ident()
-        self.main_waits = False
+        self._main_waits: Callable[[], object] = returning(False)
         self.has_new_work = False  # The main thread has given some to another since its last call.
         self.changed = threading.Condition()
+        self.racing: Event[[str]] = Event()  # With the place of a call that the main thread's may overtake.
         self.callers: dict[int, _Caller] = {}
 
     def held(self) -> list[_Caller]:
@@ -63,6 +66,10 @@ class Turns:
 
     def on_main(self) -> bool:
         return threading.get_ident() == self.main
+
+    @property
+    def main_waits(self) -> bool:
+        return bool(self._main_waits())
 
     def has_turn(self) -> bool:
         return self.on_main() or self.main_waits
@@ -80,7 +87,8 @@ class Turns:
             caller.check_order(self._page)
             caller.is_held = True
             self._page.show_held_thread(True)
-            self.changed.wait_for(lambda: self.main_waits)
+            while not self.main_waits:
+                self.changed.wait(_LOOK_EVERY)
             caller.is_held = False
             self._page.show_held_thread(bool(self.held()))
 
@@ -91,6 +99,9 @@ class Turns:
         if self.callers:
             for caller in self.held():
                 caller.overtaken |= orders
+                if not orders.isdisjoint(caller.orders):
+                    self._page.show_held_thread(False)
+                    self.racing.emit(caller.place)
                 caller.check_order(self._page)
 
     def report_dropped_calls(self) -> None:
@@ -102,15 +113,15 @@ class Turns:
             )
 
     @contextmanager
-    def others_may_call(self) -> Iterator[None]:
+    def others_may_call(self, for_as_long_as: Callable[[], object] = lambda: True) -> Iterator[None]:
         with self.changed:
-            outer, self.main_waits = self.main_waits, True
+            outer, self._main_waits = self._main_waits, for_as_long_as
             self.changed.notify_all()
         try:
             yield
         finally:
             with self.changed:
-                self.main_waits = outer
+                self._main_waits = outer
                 # What a thread does next may be another task, which nothing has overtaken.
                 self.callers = {thread: caller for thread, caller in self.callers.items() if caller.is_held}
 

@@ -60,6 +60,7 @@ store_keys: Question[[str]] = _question_here("store.keys")  # Prefix.
 sleep: Question[[float]] = _question_here("call.sleep")
 elapse: Question[[float]] = _question_here("call.elapse")
 race: Question[[]] = _question_here("call.race")
+wait_for_ever: Question[[int]] = _question("call.stuck")  # Line.
 
 # Variation. A visit has a line, a point, an offer and a digest of the contents.
 vary = _question("vary")
@@ -89,6 +90,8 @@ cut_unless_awaited: Question[[str]] = _question_here("call.cut_unless_awaited")
 
 # Restarts. A report is the clock, and the paths that were looked for.
 before_pass = _question_here("job.step")  # Its number, whether a thread may be saving, a report.
+may_kill_save: Question[[str]] = _question_here("job.saving")  # Its path.
+kill_job: Question[[]] = _question_here("job.kill")
 job_exit = _question("job.exit")  # Line, report.
 refuse_restart = _question("job.refuse")  # Line, error, traceback, evidence.
 
@@ -96,6 +99,8 @@ refuse_restart = _question("job.refuse")  # Line, error, traceback, evidence.
 describe_site = _notice("site")
 note: Notice[[str]] = _notice("note")
 doubt: Notice[[str]] = _notice("doubt")  # Makes the run inconclusive if it goes wrong.
+warning: Notice[[int, str]] = _notice("warning")  # Line, summary.
+worked: Notice[[str, int, int, float]] = _notice("worked")  # Call, members, a loop's line or -1, timeout.
 lines = _notice("lines")  # For each watched one: file, number, what it holds, whether it ran.
 replica: Notice[[str, int, int, int, int]] = _notice("replica")  # Name, digest, line, history, last calls.
 contribution: Notice[[str, int, int, int]] = _notice("contribution")  # Op, line, digest, digest when sorted.

@@ -93,6 +93,14 @@ class Sandbox:
         """A rank gets the signal when it, or a descendant, reaches beyond loopback."""
         self._ask("network", " ".join(map(str, (int(refuse), int(signalnum), *proxy_ports))))
 
+    def use_disks(
+        self, node: int, local: list[str], temporary: list[str], shared: list[str], is_late: bool
+    ) -> None:
+        """For this process and its descendants. See sandbox/node_disks.hpp."""
+        kinds = {"l": local, "t": temporary, "s": shared}
+        folders = (kind + path for kind, paths in kinds.items() for path in paths)
+        self._ask("disks", str(node), *folders, *["late"] * is_late)
+
     def take_destinations(self) -> list[tuple[str, int]]:
         """The addresses and ports for which this rank has had the signal since it last asked."""
         return [(host, int(port)) for host, port in map(str.split, self._ask("destinations").splitlines())]

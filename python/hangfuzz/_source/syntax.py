@@ -26,7 +26,7 @@ def tree_of(file: str) -> ast.Module:
 
 @functools.cache
 def try_statements(file: str) -> list[ast.Try]:
-    return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.Try) and node.handlers]
+    return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.Try)]
 
 
 @functools.cache
@@ -38,14 +38,14 @@ def try_statements_in(code: CodeType) -> list[ast.Try]:
     try:
         with io.open_code(code.co_filename) as source:
             lines = importlib.util.decode_source(source.read()).split("\n")[first - 1 :]
-        if not any(line.lstrip().startswith("except") for line in lines[: last - first + 1]):
+        if not any(line.lstrip().startswith(("except", "finally")) for line in lines[: last - first + 1]):
             return []
         block = "".join(inspect.getblock([line + "\n" for line in lines]))
         # An indented block needs something to be inside of.
         tree = ast.parse(("if 1:" if block[0].isspace() else "") + "\n" * (first - 1) + block)
     except (OSError, SyntaxError, ValueError):
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.Try) and node.handlers]
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
 
 
 @functools.cache

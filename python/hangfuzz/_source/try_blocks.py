@@ -1,4 +1,4 @@
-"""Whether the job is ready to carry on after an error here. If not, the error would only stop it."""
+"""Whether the job is ready to meet an error here. If not, the error would only stop it."""
 
 from __future__ import annotations
 
@@ -30,6 +30,16 @@ def point_if_survived(
     return dataclasses.replace(point, name=named_for(point.name, any(survivors))) if survivors else None
 
 
+def point_if_handled(point: Point, error: type[BaseException]) -> Point | None:
+    """The same, also where the job only cleans up before it stops."""
+    handlers = [is_users[frame.f_code.co_filename] for frame in jobs_frames() if _handles(error, frame)]
+    return dataclasses.replace(point, name=named_for(point.name, any(handlers))) if handlers else None
+
+
+def _handles(error: type[BaseException], frame: FrameType) -> bool:
+    return is_caught(error, frame) or any(statement.finalbody for statement in _statements_at(frame))
+
+
 def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
     while frame is not None and frame is not caller:
         frame = frame.f_back
@@ -37,10 +47,14 @@ def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
 
 
 def _handlers_at(frame: FrameType) -> Iterator[ast.ExceptHandler]:
+    return (handler for statement in _statements_at(frame) for handler in statement.handlers)
+
+
+def _statements_at(frame: FrameType) -> Iterator[ast.Try]:
     for statement in try_statements_in(frame.f_code):
         first, last = statement.body[0].lineno, statement.body[-1].end_lineno or 0
         if frame.f_code.co_firstlineno <= statement.lineno and first <= frame.f_lineno <= last:
-            yield from statement.handlers
+            yield statement
 
 
 def _catches(named: ast.expr | None, error: type[BaseException], frame: FrameType) -> bool:

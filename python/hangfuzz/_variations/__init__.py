@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from .._rank import Rank
+from .batch_contents import BatchContents
 from .batches import Batches
 from .branches import Branches
 from .dataset_sizes import DatasetSizes
+from .disks import Disks
+from .file_errors import FileErrors
 from .file_races import FileRaces
 from .forwards import Forwards
+from .generation import Generation
 from .goals import Goals
 from .overflows import Overflows
 from .seeds import Seeds
+from .set_order import SetOrder
+from .shard_files import ShardFiles
 from .signals import Signals
 from .stream_ends import StreamEnds
 from .timing import Timing
 
-__all__ = ["DatasetSizes", "Forwards", "Seeds", "Timing", "install"]
+__all__ = ["DatasetSizes", "Disks", "Forwards", "Seeds", "Timing", "install"]
 
 
 def install(rank: Rank) -> None:
@@ -26,6 +32,12 @@ def install(rank: Rank) -> None:
         FileRaces,
         StreamEnds,
         Batches,
+        BatchContents,
+        Generation,
+        ShardFiles,
+        FileErrors,
+        Disks,
+        SetOrder,
         Forwards,
         Goals,
         Seeds,

@@ -7,12 +7,20 @@ import numbers
 from typing import Any
 
 import torch
-from torch.utils.data import ConcatDataset, Dataset, IterableDataset, Sampler, Subset, TensorDataset
+from torch.utils.data import (
+    ConcatDataset,
+    Dataset,
+    DistributedSampler,
+    IterableDataset,
+    Sampler,
+    Subset,
+    TensorDataset,
+)
 
 from .._base.batches import is_plain
 from .._base.events import Function
 from .._base.ownership import is_jobs
-from .._hooks.loaders import NEW_TENSOR_DATASET, Loaders, wrap_dataset_method
+from .._hooks.loaders import NEW_LOADER, NEW_TENSOR_DATASET, Loaders, wrap_dataset_method
 from .._rank import Point, Rank
 
 _MAX_POINTS = 8  # A replay buffer has a new size at each step.
@@ -59,6 +67,7 @@ class DatasetSizes:
         self._sizes: dict[Point, int] = {}
         self._real_lengths: dict[object, Function] = {}  # By the `__len__` that varies each.
         self._any_longer = False
+        NEW_LOADER.subscribe(self._make_loader)
         NEW_TENSOR_DATASET.subscribe(self._make_tensor_dataset)
         rank.part(Loaders).dataset_class_made.subscribe(self._watch)
 
@@ -85,6 +94,32 @@ class DatasetSizes:
             real = len(tensors[0])
             if (size := self._size(dataset, real)) != real:
                 dataset.tensors = tuple(torch.cat([tensor, tensor[:1]])[:size] for tensor in tensors)
+
+    def _make_loader(self, proceed: Function, loader: Any, dataset: Any, *args: Any, **options: Any) -> None:
+        """Gives it another copy of a list, or of a table of `datasets`, if its sampler can follow."""
+        sampler = options.get("sampler")
+        is_table = type(dataset).__module__.startswith("datasets.") and hasattr(dataset, "select")
+        can_follow = sampler is None or (type(sampler) is DistributedSampler and sampler.dataset is dataset)
+        if (
+            (type(dataset) is list or is_table)
+            and can_follow
+            and len(args) < 3
+            and not options.get("batch_sampler")
+        ):
+            real = len(dataset)
+            if (size := self._size(dataset, real)) != real:
+                kept = [*range(real), 0][:size]
+                dataset = dataset.select(kept) if is_table else [dataset[index] for index in kept]
+                if sampler is not None:
+                    settings = (
+                        sampler.num_replicas,
+                        sampler.rank,
+                        sampler.shuffle,
+                        sampler.seed,
+                        sampler.drop_last,
+                    )
+                    DistributedSampler.__init__(sampler, dataset, *settings)
+        proceed(loader, dataset, *args, **options)
 
     def _vary_length(self, kind: Any, length: Function) -> None:
         def is_view(dataset: object) -> bool:  # Its size follows from another's, which is varied.

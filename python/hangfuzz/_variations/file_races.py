@@ -18,7 +18,7 @@ class FileRaces:
         self._rank = rank
         self._last_look: object = None
         self._repeats = self._races = 0
-        for hook in (*files.TESTS, *files.LISTINGS, files.TORCH_LOAD):
+        for hook in (*files.TESTS, *files.GLOBS, *files.LISTINGS, files.TORCH_LOAD):
             hook.subscribe(self._look)
 
     def _look(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:

@@ -24,12 +24,13 @@ from .._hooks.models import CALL_MODULE
 from .._rank import Contents, Point, Rank
 from .._shrink.digests import fingerprint
 from .._shrink.values import amplify
-from .._source.try_blocks import point_if_survived
+from .._source.try_blocks import point_if_handled, point_if_survived
 from .batches import Batches
 from .shuffles import Shuffles
 
 NOT_FINITE = Point("loss.nan", "nan", "rank {rank}'s loss is not finite at step {occurrence}")
 OUT_OF_MEMORY = Point("forward.oom", "oom", "rank {rank} runs out of memory at step {occurrence}")
+FATAL_OUT_OF_MEMORY = Point("forward.fatal_oom", "oom", OUT_OF_MEMORY.story)
 HARD_BATCH = Point("loss.spike", "value", "rank {rank}'s batch gives a much higher loss at step {occurrence}")
 WORSE = Point("eval.worse", "eval", "rank {rank}'s own data scores worse from evaluation {occurrence} on")
 
@@ -126,7 +127,9 @@ class Forwards:
                 args, kwargs = self._batches.maybe_uniform((args, kwargs), contents)
         else:
             self._effect = self._effect_in_evaluation(contents)
-        if (point := point_if_survived(OUT_OF_MEMORY, torch.OutOfMemoryError)) and self._rank.happens(point):
+        point = point_if_survived(OUT_OF_MEMORY, torch.OutOfMemoryError)
+        point = point or point_if_handled(FATAL_OUT_OF_MEMORY, torch.OutOfMemoryError)
+        if point and self._rank.happens(point):
             self._effect = _run_out_of_memory
         if self._effect is not None:
             self._last_norm = next(

@@ -4,6 +4,7 @@ import atexit
 import concurrent.futures
 import contextlib
 import datetime
+import fcntl
 import functools
 import glob
 import http.server
@@ -14,6 +15,7 @@ import multiprocessing
 import os
 import pathlib
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -82,6 +84,13 @@ def use_python():
         type("Dying", (), {"__del__": lambda self: 1 / 0})()
     process = multiprocessing.get_context("fork").Process()
     process.start(), process.join()
+    with open(name := f"own{dist.get_rank()}", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX), fcntl.lockf(file, fcntl.LOCK_EX)
+    for copy in (shutil.copy, shutil.copy2, shutil.copyfile, shutil.copytree, shutil.move):
+        with silent:
+            copy(name, f"{name} copy")
+    reader, writer = multiprocessing.Pipe()
+    writer.send(0), reader.poll(), reader.recv(), multiprocessing.Lock(), [*{0}, *frozenset([0])]
 
 
 def use_network():
@@ -181,6 +190,7 @@ def use_libraries():
         name := f"gpt{dist.get_rank()}"
     )
     transformers.AutoConfig.from_pretrained(name), transformers.GPT2Model.from_pretrained(name)
+    transformers.GPT2LMHeadModel.from_pretrained(name).generate(torch.zeros(1, 1).long(), max_new_tokens=1)
     for library in (lightning, pytorch_lightning):
         module = type("Module", (library.LightningModule,), {"validation_step": lambda self, batch: None})
         trainer = library.Trainer(accelerator="cpu", logger=False, enable_progress_bar=False)
