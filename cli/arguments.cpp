@@ -281,7 +281,7 @@ std::size_t find_script(const CLI::App& command, const std::vector<std::string>&
     if (word == "-m" || word == "--module") return at;
     if (word == "--")
       return at + 1 < words.size() && is_python_target(words[at + 1], true) ? at : words.size();
-    if (!word.starts_with('-')) return is_python_target(word, false) ? at : words.size();
+    if (!word.starts_with('-')) return is_loop(word) && !script::is_script(word) ? words.size() : at;
     const CLI::Option* option = command.get_option_no_throw(word);
     if (option != nullptr && option->get_items_expected_min() > 0) ++at;
   }

@@ -31,6 +31,13 @@
 namespace hangfuzz::cli {
 namespace {
 
+void complete_for_script(Result& result, const Subject& subject, const Project& project) {
+  if (!script::runs_python(subject.job)) return;
+  const auto& launch = subject.script.launch;
+  if (launch && !launch->gap.empty()) result.cut.push_back(launch->gap);
+  reports::accept_findings(result, project.accepted);
+}
+
 // What is to be searched, before anything has been started for it.
 struct Search {
   Options options;
@@ -58,7 +65,7 @@ std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
     target.settings.on_progress = [&](const fuzz::Progress& done) { line.show(asked.words.front(), done); };
     return fuzz::run_campaign(target);
   });
-  if (script::runs_python(subject.job)) reports::accept_findings(result, project.accepted);
+  complete_for_script(result, subject, project);
   return {std::move(result), expected};
 }
 
@@ -98,7 +105,7 @@ int run_command(const Options& given) {
     subject.script.allowance = seconds_that_are_soon;
   const fuzz::Target target = make_target(options, subject);
   Result result = show_one_run(target, {.world_size = single_world_size(options, target)});
-  if (target.loop.external) reports::accept_findings(result, project.accepted);
+  complete_for_script(result, subject, project);
   return deliver(std::move(result), options);
 }
 

@@ -29,13 +29,14 @@ struct Size {
   int nodes;
 };
 
-// Those that divide the line's, smallest first. Two nodes show what one cannot.
+// Those that divide the line's, smallest first. Two nodes show what one cannot, and so do two ranks on a
+// node.
 std::vector<Size> sizes_within(const script::Launch& launch) {
   std::vector<Size> sizes;
-  const int per_node = launch.ranks / launch.nodes;
+  const int per_node = std::max(launch.ranks / launch.nodes, launch.may_use_gpus);
   const int nodes = std::min(launch.nodes, 2);
-  if (launch.nodes == 1) sizes.push_back({2, 1});
-  for (int count = launch.nodes == 1 ? 3 : 1; count <= per_node; ++count) {
+  sizes.push_back({launch.nodes > 1 && per_node > 1 ? 4 : 2, nodes});
+  for (int count = 3; count <= per_node; ++count) {
     if (per_node % count == 0) sizes.push_back({count * nodes, nodes});
   }
   for (int count = 3; count <= launch.nodes; ++count) {

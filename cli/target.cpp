@@ -175,10 +175,11 @@ Loop find_loop(const Job& job) {
                              suggestion.empty() ? "; 'list' shows the loops" : suggestion)};
 }
 
+bool is_loop(const std::string& word) { return std::ranges::count(registered_loops(), word, &Loop::name) != 0; }
+
 bool is_python_target(const std::string& word, bool after_dashes) {
   if (script::is_script(word)) return true;
-  const bool is_loop = std::ranges::count(registered_loops(), word, &Loop::name) != 0;
-  return (after_dashes || !is_loop) && script::is_program(word);
+  return (after_dashes || !is_loop(word)) && script::is_program(word);
 }
 
 fuzz::Target make_target(const Options& options, const Subject& subject) {

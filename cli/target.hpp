@@ -26,6 +26,8 @@ void check_options(const Options& options);
 // The loop that a job names.
 Loop find_loop(const Job& job);
 
+bool is_loop(const std::string& word);
+
 // Whether TARGET is a script or a launch line, and not a loop. `after_dashes` says that `--` came before it.
 bool is_python_target(const std::string& word, bool after_dashes);
 

@@ -57,6 +57,12 @@ UncutControl::UncutControl(const Target& target, const std::function<void()>& on
 }
 
 Finding UncutControl::check(Finding finding) {
+  if (whole_loops_.exists() && finding.kind != Verdict::inconclusive) {
+    finding.notes.emplace_back(
+        "a loop that is cut leaps to its last turn. If the job keeps a count of its own that must agree with "
+        "that, "
+        "cut it by --steps instead");
+  }
   const ShortLoops loops = std::exchange(finding.short_loops, ShortLoops::none);
   if (std::exchange(finding.after_short_epoch, false) && finding.kind == Verdict::crash && uncut_.exists()) {
     const std::optional<Finding> control = uncut_.run(finding);

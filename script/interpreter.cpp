@@ -59,11 +59,13 @@ pid_t start(const Startup& startup) {
   std::vector<std::string> environment = startup.environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view inherited{*entry};
-    const auto replaces = [name = inherited.substr(0, inherited.find('=') + 1)](const std::string& given) {
-      return given.starts_with(name);
+    const auto replaces = [name = inherited.substr(0, inherited.find('='))](const std::string& given) {
+      return given.substr(0, given.find('=')) == name;
     };
     if (std::ranges::none_of(startup.environment, replaces)) environment.emplace_back(inherited);
   }
+
+  std::erase_if(environment, [](const std::string& entry) { return entry.find('=') == std::string::npos; });
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);

@@ -18,7 +18,7 @@ std::vector<std::string> module_command(std::string_view module,
 
 struct Startup {
   std::vector<std::string> command{};
-  std::vector<std::string> environment{};  // "NAME=value", over this process's own.
+  std::vector<std::string> environment{};  // "NAME=value", or NAME to remove it, over this process's own.
   int output = 1;                          // What it gets as its standard output and error.
   int errors = 2;
   int link = -1;  // If set, a descriptor that the child gets as number 3.

@@ -109,6 +109,8 @@ std::shared_ptr<const Launch> run_launch_line(const Job& job, const Settings& se
   launch->script = answer.text();
   launch->ranks = answer.number();
   launch->nodes = answer.number();
+  launch->may_use_gpus = answer.number();
+  launch->gap = answer.text();
   launch->output = answer.text();
   for (int left = answer.number(); left > 0; --left) launch->words.emplace_back(answer.text());
   while (!answer.at_end()) launch->environment.emplace_back(answer.text());

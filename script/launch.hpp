@@ -20,9 +20,12 @@ struct Launch {
   std::string script{};  // For the user.
   int ranks = 0;         // 0 if the line does not say.
   int nodes = 1;
+  int may_use_gpus = 0;  // Those of a whole node, if the line takes as many as it finds.
+  std::string gap{};     // What of the line is left out.
   std::string output{};
-  std::vector<std::string> words{};        // What each rank runs, as a job's target and arguments.
-  std::vector<std::string> environment{};  // "NAME=value", over this process's own.
+  std::vector<std::string> words{};  // What each rank runs, as a job's target and arguments.
+  std::vector<std::string>
+      environment{};  // "NAME=value", or NAME alone to remove it, over this process's own.
   std::shared_ptr<const sandbox::KeptFiles> files{};
   std::shared_ptr<sandbox::Supervisor> holder_of_files{};
 };

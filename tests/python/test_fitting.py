@@ -61,6 +61,28 @@ def test_loops_of_unequal_lengths_still_hang(cli):
     assert 10 in ending.lines() and not ending.result.get("cut")
 
 
+def test_a_turn_that_a_test_picks_out_is_kept(cli):
+    cli.script(
+        MODEL
+        + "for batch in range(200):\n    model.module(torch.ones(1))\n"
+        "    batch == 100 and rank and dist.barrier()\n"
+    )
+    assert 11 in cli("run", "--short-loops", 3, "train.py").lines()
+
+
+def test_a_loop_that_pairs_with_another_ranks_other_loop_is_left_whole(cli):
+    cli.script(
+        MODEL
+        + """
+for step in range(9) if rank else ():
+    train(); optimizer.step()
+while rank == 0 and (step := globals().get("step", 0) + 1) <= 9:
+    train(); optimizer.step()
+"""
+    )
+    cli("run", "--short-loops", 3, "train.py").assert_ok()
+
+
 def test_a_finding_that_whole_inner_loops_do_not_show_is_none(cli):
     cli.script(
         MODEL

@@ -50,6 +50,8 @@ def test_ranks_get_what_a_shell_script_has_prepared_and_no_file_changes(cli):
     for name in ("out/old.pt", "before/kept.txt", "stale.txt"):
         cli.write(name, name)
     cli.write("library/helper.py", "")
+    cli.write("library/sitecustomize.py", "")
+    cli.environment["SKIPPED"] = "1"
     cli.write(
         "train.py",
         SHOWS + "import helper\nassert sorted(os.listdir('../out')) == ['config']\n"
@@ -61,16 +63,19 @@ def test_ranks_get_what_a_shell_script_has_prepared_and_no_file_changes(cli):
         "run.sh",
         """
         set -e
+        unset SKIPPED
         rm -r out stale.txt; mkdir out snapshot; mv before after; cp train.py snapshot
         python -c "print('made')" > out/config
         cd snapshot
-        export PYTHONPATH=../library SHOW="GREETING WORLD_SIZE" GREETING='a "b" $c'
+        export PYTHONPATH=../library SHOW="GREETING WORLD_SIZE SKIPPED" GREETING='a "b" $c'
         launch 2 train.py "$@" | tee log &
         """,
     )
     before = files_in(cli.folder)
     ranks = shown(cli("run", "-n", 3, "run.sh", "two words"))
-    assert ranks == [[rank, ["two words", f"--local_rank={rank}"], 'a "b" $c', "3"] for rank in range(3)]
+    assert ranks == [
+        [rank, ["two words", f"--local_rank={rank}"], 'a "b" $c', "3", None] for rank in range(3)
+    ]
     assert files_in(cli.folder) == before
 
 
@@ -78,7 +83,9 @@ def test_a_line_for_many_nodes_is_searched_on_two_and_its_case_replays(cli):
     cli.write("train.py", HANGS)
     line = ["torchrun", "--nnodes=8", "--rdzv-backend=c10d", "--rdzv-endpoint=head.invalid:29500", "train.py"]
     ending = cli("fuzz", "--runs", 1, "env", "PET_NPROC_PER_NODE=8", *line, "--lr", "0.1")
-    assert (ending.finding["world_size"], ending.result["nodes"]) == (2, 2)
+    assert (ending.finding["world_size"], ending.result["nodes"]) == (2, 2) and ending.result["coverage"][
+        "world_sizes"
+    ] == [4]
     assert any("asks for 64 ranks on 8 nodes" in note for note in ending.result["notes"])
     assert "  in env ... train.py, 2 ranks" in ending.out
     assert cli("replay", ending.finding["case"]).finding["key"] == ending.finding["key"]
@@ -156,6 +163,12 @@ def test_a_line_that_starts_no_rank_gets_the_cause_and_the_next_step(cli, script
     ending = cli("fuzz", "--patience", 1 if "sleep" in script else 60, "sh", "-c", script)
     assert ending.status == 2 and ending.err.count("error: ") == 1
     assert cause in ending.err and advice in ending.err.splitlines()[-1]
+
+
+def test_ranks_with_different_roles_are_inconclusive(cli):
+    line = "export WORLD_SIZE=2; LOCAL_RANK=0 python train.py server & LOCAL_RANK=1 python train.py worker"
+    ending = cli("run", "sh", "-c", line)
+    assert ending.status == 3 and "'server' where it gives another 'worker'" in ending.err
 
 
 def test_a_loop_wins_over_a_program_unless_dashes_come_first(cli):

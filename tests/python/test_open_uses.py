@@ -72,6 +72,10 @@ if device.type == "cuda":
         with torch.cuda.stream(side):
             work.wait(); x + 1
         join(side); x + 1
+    other, work = dist.new_group(), begin()
+    with torch.cuda.stream(side):
+        work.wait(); work = dist.all_reduce(x, group=other, async_op=True)
+    work.wait(); x + 1
 """
 
 

@@ -37,7 +37,8 @@ class _Bytes(NamedTuple):
         if not is_plain(tensor) or not tensor.is_cpu or tensor.numel() == 0:
             return None
         begin = tensor.storage_offset() * tensor.itemsize
-        size = tensor.nbytes if tensor.is_contiguous() else tensor.itemsize
+        span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
+        size = tensor.nbytes if span == tensor.numel() else tensor.itemsize
         return _Bytes(tensor.untyped_storage(), int(begin), int(begin + size))
 
     def overlaps(self, other: _Bytes) -> bool:
@@ -59,6 +60,7 @@ class OpenUse:
     reads: list[_Bytes]
     writes: list[_Bytes]
     over_on: set[Stream] = field(default_factory=set)  # The streams that have waited for it.
+    followed_by: dict[int, int] = field(default_factory=dict)  # By group: its first call on such a stream.
 
 
 def _bytes_of(tensors: Iterable[Tensor]) -> list[_Bytes]:
@@ -87,6 +89,9 @@ class OpenUses:
         writes = [tensor for call in calls for tensor in call.outputs]
         if self._open:
             self._check(reads, writes, calls[0].group)
+        for use in self._open:
+            if any(map(_cuda.is_current_stream, use.over_on)):
+                use.followed_by.setdefault(calls[0].group, number)
         if stays_open and (reads or writes) and _is_made_by_the_job():
             file, line, *_ = self._rank.sites.describe_stack()
             op = calls[0].op if len(calls) == 1 else "batch"
@@ -98,7 +103,12 @@ class OpenUses:
 
     def up_to(self, group: int, number: int) -> list[OpenUse]:
         """Those that a call follows. A later answer may prove that a send is over, whatever its group."""
-        return [use for use in self._open if use.number <= number and (use.group == group or not use.writes)]
+        return [
+            use
+            for use in self._open
+            if use.followed_by.get(group, number + 1) <= number
+            or (use.number <= number and (use.group == group or not use.writes))
+        ]
 
     def behind(self, stream: Stream) -> list[OpenUse]:
         return [use for use in self._open if stream in use.over_on]

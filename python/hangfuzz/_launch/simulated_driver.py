@@ -22,7 +22,7 @@ class ParentDriver(Driver):
 
 class SimulatedDriver(ParentDriver):
     def __init__(self, rank: Rank, world_size: int) -> None:
-        self._rank, self._engine, self._world_size = rank, rank.engine, world_size
+        self._rank, self._engine, self.world_size = rank, rank.engine, world_size
         self._planned: set[str] | None = None  # The points that this run varies.
         self._seen: Counter[tuple[str, str]] = Counter()
         self._notes: set[str] = set()
@@ -70,7 +70,7 @@ class SimulatedDriver(ParentDriver):
 
     def retract(self, point: Point, if_all_do: bool = False) -> None:
         key = f"{self._engine.era}hangfuzz/retracted/{point.name}"
-        if not if_all_do or int(wire.store_add(key, 1)[0]) == self._world_size:
+        if not if_all_do or int(wire.store_add(key, 1)[0]) == self.world_size:
             wire.retract(point.name)
 
     def race(self, polling: bool) -> None:

@@ -32,6 +32,7 @@ def named_for(name: str, by_user: bool) -> str:
 class Driver:
     """All that a feature may ask of the run. This one varies nothing."""
 
+    world_size = 1
     calls = 0  # The distributed calls that the rank has made.
 
     @property

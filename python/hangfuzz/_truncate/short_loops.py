@@ -7,9 +7,13 @@ step, it is an inner loop, such as one that accumulates or evaluates.
 from __future__ import annotations
 
 import ast
+import contextlib
+import json
+import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from types import FrameType
 from typing import Any, NamedTuple
 
 from .._base.events import Function
@@ -21,6 +25,7 @@ from .._source.rewriting import Rewriter
 from .epochs import Epochs
 
 _LONGEST_PERIOD = 64  # In turns, of a loop that steps only in some.
+_MOST_PICKED = 4
 
 
 class _Turn(NamedTuple):
@@ -36,10 +41,44 @@ class _Loop:
     key: str  # The same for the loops that the ranks run side by side.
     length: int
     has_period: bool
+    named: set[int]  # Turns that a test in its body picks out, by their places in it.
+    periodic: set[int]  # The first that a test of a period picks out.
     lengths: Sequence[int] = ()  # All ranks', once it has shown itself to matter.
     made: int = 0
     stepping_turns: int = 0
     last_calls: Sequence[tuple[int, str]] = ()
+
+
+def _tests_of(loop: ast.For | ast.comprehension) -> Iterator[tuple[str, str]]:
+    """For each test of its variable for equality: the source of its period or "0", and of what it equals."""
+    variables = {node.id for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
+    for test in ast.walk(loop):
+        if not isinstance(test, ast.Compare) or not isinstance(test.ops[0], (ast.Eq, ast.NotEq, ast.In)):
+            continue
+        if variables.isdisjoint(node.id for node in ast.walk(test.left) if isinstance(node, ast.Name)):
+            continue
+        is_period = isinstance(test.left, ast.BinOp) and isinstance(test.left.op, ast.Mod)
+        parts = test.left.right if is_period else ast.Constant(0), test.comparators[0]  # type: ignore[attr-defined]
+        if not any(isinstance(node, (ast.Call, ast.NamedExpr)) for part in parts for node in ast.walk(part)):
+            yield ast.unparse(parts[0]), ast.unparse(parts[1])
+
+
+def _picked_turns(
+    numbers: range, tests: Sequence[tuple[str, str]], frame: FrameType
+) -> tuple[set[int], set[int]]:
+    named: set[int] = set()
+    periodic: set[int] = set()
+    for sources in tests:
+        with contextlib.suppress(Exception):  # It may use a name that the body has yet to set.
+            period, equal = (eval(source, frame.f_globals, frame.f_locals) for source in sources)
+            for value in equal if isinstance(equal, (tuple, list, set)) else [equal]:
+                # The one before it is for a test of `index + 1`.
+                near = (value + period - 1, value + period) if period else (value,)
+                picked = (
+                    numbers.index(number) for number in near if type(number) is int and number in numbers
+                )
+                (periodic if period else named).update(picked)
+    return set(sorted(named)[:_MOST_PICKED]), set(sorted(periodic)[:_MOST_PICKED])
 
 
 def _range_in(iterable: object) -> range | None:
@@ -62,7 +101,8 @@ class ShortLoops:
         for node in ast.walk(tree):
             if isinstance(node, ast.For) or (isinstance(node, ast.comprehension) and not node.is_async):
                 has_period = any(isinstance(part, ast.Mod) for part in ast.walk(node))
-                facts = ast.Constant(f"{shown(file)}:{node.iter.lineno}"), ast.Constant(has_period)
+                known: tuple[Any, ...] = f"{shown(file)}:{node.iter.lineno}", has_period, tuple(_tests_of(node))
+                facts = map(ast.Constant, known)
                 call = ast.Call(ast.Name(self._name, ast.Load()), [node.iter, *facts], [])
                 node.iter = ast.fix_missing_locations(ast.copy_location(call, node.iter))
 
@@ -77,13 +117,18 @@ class ShortLoops:
     def _note_calls(self, calls: Sequence[Any]) -> None:
         self._calls += ((call.group, call.op) for call in calls)
 
-    def _loop_over(self, iterable: Any, place: str, has_period: bool) -> Any:
+    def _loop_over(
+        self, iterable: Any, place: str, has_period: bool, tests: Sequence[tuple[str, str]]
+    ) -> Any:
         numbers = None if self._depth else _range_in(iterable)
         if not numbers or not self._rank.may_vary or is_in_backward():
             return iterable
         self._entered[place] += 1
         length = (numbers[-1] - numbers[0]) // numbers.step + 1
-        return self._turns(numbers, _Loop(place, f"loop {place} {self._entered[place]}", length, has_period))
+        picked = _picked_turns(numbers, tests, sys._getframe(1))
+        return self._turns(
+            numbers, _Loop(place, f"loop {place} {self._entered[place]}", length, has_period, *picked)
+        )
 
     def _turns(self, numbers: range, loop: _Loop) -> Iterator[int]:
         steps = self._rank.steps
@@ -95,7 +140,11 @@ class ShortLoops:
             if self._cuts_after(_Turn(runs_model, makes_pass, steps.made > made, self._calls[calls:]), loop):
                 # A rank with a longer loop keeps a longer one.
                 surplus = min(loop.length - min(loop.lengths), self._first_turns + 1)
-                yield from numbers[loop.made :][-1 - surplus :]
+                # The search brings the periods of steps forward, which is cheaper than to keep their turns.
+                picked = loop.named if loop.stepping_turns else loop.named | loop.periodic
+                last = max(loop.length - 1 - surplus, loop.made)
+                yield from (numbers[turn] for turn in sorted(picked) if loop.made <= turn < last)
+                yield from numbers[last:]
                 return
 
     def _cuts_after(self, turn: _Turn, loop: _Loop) -> bool:
@@ -106,10 +155,14 @@ class ShortLoops:
         if not (turn.runs_model or turn.calls) or not self._rank.may_vary:
             return False
         if not loop.lengths:
-            loop.lengths = [*map(int, driver.gather(loop.key, str(loop.length)))]
+            own = json.dumps([loop.length, [*loop.named], [*loop.periodic]])
+            loop.lengths, named, periodic = zip(*map(json.loads, driver.gather(loop.key, own)), strict=True)
+            loop.named, loop.periodic = set().union(*named), set().union(*periodic)
         if not self._first_turns <= loop.made < loop.length - 1:
             return False
         is_inner = not loop.stepping_turns
+        if len(loop.lengths) < driver.world_size and (turn.calls or not is_inner):
+            return False  # The others pair its calls from a loop of their own, which would not end with it.
         if is_inner:
             wanted = turn.runs_model and is_steady and self._may_cut_inner(turn, loop)
         else:

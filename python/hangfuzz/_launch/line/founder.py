@@ -18,13 +18,23 @@ from ..._sandbox import Sandbox
 from ..._source.survey import Survey, survey
 from .. import environment, forking
 from . import slurm, stand_ins
-from .ranks import Ranks
+from .ranks import Ranks, RanksDiffer
 from .watch import Outcome, Watch
 
 _PACKAGES = os.path.dirname(os.path.dirname(ownership.OURS))
 _FEWEST_GPUS, _GPUS_OF_A_NODE = 2, 8
 _LINES_SHOWN = 15
+_BAD_USAGE = 2
 _NO_FILE = ("-c", "-", "")
+# Python imports this before `site`. It puts its folder first, ahead of a sitecustomize on PYTHONPATH.
+_ENCODINGS = """\
+import sys
+folder = __file__.rpartition("/")[0]
+sys.path.remove(folder)
+del sys.modules["encodings"]
+import encodings
+sys.path.insert(0, folder)
+"""
 _SITECUSTOMIZE = """\
 import sys
 if sys.version_info >= (3, 10):
@@ -64,6 +74,7 @@ class _Line:
             )
             (self._folder / str(gpus)).mkdir()
             (self._folder / str(gpus) / "sitecustomize.py").write_text(text)
+            (self._folder / str(gpus) / "encodings.py").write_text(_ENCODINGS)
         folders = self._folder / "bin", os.environ.get("PATH", os.defpath), os.path.dirname(sys.executable)
         os.environ["PATH"] = os.pathsep.join(map(str, folders))
         scripts = (
@@ -74,22 +85,25 @@ class _Line:
 
     def run(self, gpus: int, stop_from: int | None = None) -> Outcome:
         """Each time on the user's files as they are."""
-        os.environ[stand_ins.GPUS] = str(gpus)
+        counted = self._folder / "counted"
+        os.environ.update({stand_ins.GPUS: str(gpus), stand_ins.COUNTED: str(counted)})
         self._sandbox.begin_imports()
         self._sandbox.put_on_pythons_path(str(self._folder / str(gpus)))
         words = stand_ins.as_command(self._words)
         try:
-            return Watch(self._door, stop_from).run(
+            outcome = Watch(self._door, stop_from).run(
                 words, self._patience, lambda: self._channel.send("waiting")
             )
         except OSError as error:
             if error.filename != words[0]:
                 raise
             raise BadInput(f"cannot start '{words[0]}': {error.strerror}") from None
+        outcome.counted_gpus = bool(gpus) and counted.exists()
+        return outcome
 
     def find_ranks(self, gpus: int) -> Outcome:
         outcome = self.run(gpus)
-        if gpus and outcome.counted_gpus and outcome.status and not outcome.ranks:
+        if outcome.counted_gpus and outcome.status and not outcome.ranks:
             outcome = self.run(gpus := _GPUS_OF_A_NODE)
         if outcome.ran_before_stopping and not _is_one_program(outcome):
             # The files are to be as they were when the job began, so it is stopped there this time.
@@ -117,8 +131,15 @@ def _only_lacks_a_launcher(words: list[str], outcome: Outcome) -> bool:
 
 
 def _no_rank(words: list[str], outcome: Outcome, patience: float) -> BadInput:
+    has_crlf = any(b"\r\n" in Path(word).read_bytes()[:200] for word in words[:2] if os.path.isfile(word))
     if outcome.status is None:
         cause, advice = f"it was still running after {patience:g} s", "If it is only slow, raise --patience"
+    elif outcome.status == _BAD_USAGE or (outcome.status and has_crlf):
+        cause = f"it failed with status {outcome.status}"
+        advice = (
+            "Correct the line, which would fail so on a cluster too"
+            + ": its script has CRLF line ends" * has_crlf
+        )
     elif outcome.status:
         cause = f"it failed with status {outcome.status}"
         advice = (
@@ -162,9 +183,15 @@ def _serve(channel: Channel) -> None:
     if outcome.ranks[0].words[0] in _NO_FILE:
         raise BadInput("the line's ranks get their code from `python -c` or standard input: put it in a file")
     ranks = Ranks(outcome.ranks, inherited)
-    described = ranks.python, ranks.script, ranks.count, ranks.nodes, "" if is_one_program else outcome.output
-    variables = (f"{name}={value}" for name, value in ranks.environment.items())
-    channel.send("ranks", *described, len(ranks.words), *ranks.words, *variables)
+    has_a_shell = not any(program.is_the_line for program in outcome.programs)
+    gap = f"what the line does after its first job, {ranks.script}, was not run" if has_a_shell else ""
+    may_use_gpus = (
+        _GPUS_OF_A_NODE if outcome.counted_gpus and ranks.count == _FEWEST_GPUS * ranks.nodes else 0
+    )
+    described = ranks.python, ranks.script, ranks.count, ranks.nodes, may_use_gpus, gap
+    variables = [*ranks.removed, *(f"{name}={value}" for name, value in ranks.environment.items())]
+    output = "" if is_one_program else outcome.output
+    channel.send("ranks", *described, output, len(ranks.words), *ranks.words, *variables)
 
 
 def main() -> None:
@@ -177,6 +204,8 @@ def main() -> None:
         pass
     except BadInput as error:
         channel.send("error", "input", error)
+    except RanksDiffer as error:
+        channel.send("error", "unsupported", error, "", 0)
     except Exception as error:
         channel.send("error", "unsupported", own_failure(error), "", 0)
     finally:

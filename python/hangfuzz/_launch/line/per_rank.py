@@ -5,11 +5,11 @@ from __future__ import annotations
 import functools
 import json
 import os
+import re
 from dataclasses import dataclass, field
 
 VARIABLE = "HANGFUZZ_LINE"
-# In an argument or a variable's value.
-RANK, LOCAL_RANK = "{hangfuzz rank}", "{hangfuzz local rank}"
+_PLACEHOLDER = re.compile(r"\{hangfuzz (local )?rank ([+-]\d+)\}")
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,13 @@ class PerRank:
             os.chdir(self.folder)
 
 
+def placeholder(is_local: bool, offset: int = 0) -> str:
+    """For a number in an argument, or in a variable's value, that follows the rank's."""
+    return f"{{hangfuzz {'local ' * is_local}rank {offset:+}}}"
+
+
 def filled(text: str, rank: int, local_rank: int) -> str:
-    return text.replace(RANK, str(rank)).replace(LOCAL_RANK, str(local_rank))
+    return _PLACEHOLDER.sub(lambda found: str((local_rank if found[1] else rank) + int(found[2])), text)
 
 
 @functools.cache

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 
-NODES_AND_SIZE = "HANGFUZZ_NODES_AND_SIZE"  # What the line asks of torchrun, which is made to start fewer.
+NODES_AND_SIZE = "HANGFUZZ_NODES_AND_SIZE"  # What the line asks of a launcher that starts fewer.
 
 _RANKS = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 _LOCAL_RANKS = ("LOCAL_RANK", "SLURM_LOCALID", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID")
@@ -30,8 +30,15 @@ class Program:
 
     @property
     def is_surely_a_rank(self) -> bool:
-        """Launchers give each rank this variable. RANK alone is also used for the number of a node."""
-        return "LOCAL_RANK" in self.environment and self.words[0] != "-c"
+        """Launchers give each rank both. RANK alone is also used for the number of a node."""
+        return self.environment.keys() >= {"LOCAL_RANK", "WORLD_SIZE"} and self.words[0] != "-c"
+
+    @property
+    def is_of_another_launcher(self) -> bool:
+        """Where srun starts one on each node, the first node's is enough."""
+        names = self.environment
+        has_launcher = "TORCHELASTIC_RUN_ID" in names and names.get("SLURM_NTASKS_PER_NODE") == "1"
+        return has_launcher and names.get("SLURM_NODEID", "0") != "0"
 
     @property
     def script(self) -> str:

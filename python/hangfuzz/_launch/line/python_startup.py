@@ -11,11 +11,13 @@ import json
 import os
 import socket
 import sys
+from pathlib import Path
 from typing import Any
 
 from ..._base.events import Function
 from ..._hooks.importing import after_import
 from .program import NODES_AND_SIZE
+from .stand_ins import COUNTED
 
 _NUMBER = "HANGFUZZ_PROGRAM"
 
@@ -76,8 +78,9 @@ def _watch_torch(address: str, gpus: int, is_the_line: bool) -> None:
 
     def count_gpus(proceed: Function) -> Any:
         frame = calling_frame()
-        if frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] != "torch":
-            _ask(address, "counted")
+        module = "torch" if frame is None else frame.f_globals.get("__name__", "")
+        if module.partition(".")[0] != "torch" or module == "torch.distributed.run":
+            Path(os.environ.get(COUNTED, os.devnull)).touch()
         return proceed()
 
     named = {name: os.environ[name] for name in ("CUDA_VISIBLE_DEVICES",) if name in os.environ}

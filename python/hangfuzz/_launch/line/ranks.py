@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import json
 import os
 import re
@@ -18,36 +19,62 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 _OF_A_SHELL = ("_", "SHLVL", "OLDPWD")
 
 
+class RanksDiffer(Exception):
+    """In more than the numbers that count them."""
+
+    def __init__(self, text: str, other_text: str) -> None:
+        super().__init__(
+            f"the line gives one rank '{text}' where it gives another '{other_text}'. "
+            "Ranks that differ in more than their numbers are not simulated"
+        )
+
+
 def _general(text: str, other_text: str, one: Program, other: Program) -> str:
     """With a placeholder for each number that follows the two ranks' own."""
+    if one is other:
+        return _LOCAL_RANK_OPTION.sub(per_rank.placeholder(is_local=True), text)
     parts, other_parts = _NUMBERS.split(text), _NUMBERS.split(other_text)
-    if one is other or len(parts) != len(other_parts):
-        return _LOCAL_RANK_OPTION.sub(per_rank.LOCAL_RANK, text)
-    placeholders = {
-        (str(one.rank), str(other.rank)): per_rank.RANK,
-        (str(one.local_rank), str(other.local_rank)): per_rank.LOCAL_RANK,
-    }
-    pairs = zip(parts, other_parts, strict=True)
-    return "".join(pair[0] if pair[0] == pair[1] else placeholders.get(pair, pair[0]) for pair in pairs)
+    if parts[::2] != other_parts[::2]:
+        raise RanksDiffer(text, other_text)
+    for at in range(1, len(parts), 2):
+        number, step = int(parts[at]), int(other_parts[at]) - int(parts[at])
+        if step and step == other.local_rank - one.local_rank:
+            parts[at] = per_rank.placeholder(True, number - one.local_rank)
+        elif step and step == other.rank - one.rank:
+            parts[at] = per_rank.placeholder(False, number - one.rank)
+        elif step:
+            raise RanksDiffer(text, other_text)
+    return "".join(parts)
+
+
+def _given(one: Program, other: Program, inherited: Mapping[str, str]) -> dict[str, str]:
+    given: dict[str, str] = {}
+    for name, value in one.environment.items():
+        other_value = other.environment.get(name, "")
+        if name in _OF_A_SHELL or name.startswith("HANGFUZZ_") or value == other_value == inherited.get(name):
+            continue
+        if name == _GPUS:  # The simulated node has a GPU for each rank. One that is given its own keeps that.
+            given |= {name: per_rank.placeholder(is_local=True)} if value != other_value else {}
+        elif environment.tells_a_place(name):
+            given[name] = value
+        else:
+            given[name] = _general(f"{name}={value}", f"{name}={other_value}", one, other).partition("=")[2]
+    return given
 
 
 class Ranks:
     def __init__(self, stopped: Sequence[Program], inherited: Mapping[str, str]) -> None:
         one, *others = sorted(stopped, key=lambda program: (program.is_numbered, program.rank))
-        other = next((rank for rank in others if len(rank.words) == len(one.words)), one)
+        # A script that starts copies of itself as the other ranks is simulated as under torchrun.
+        other = next((rank for rank in others if rank.is_numbered == one.is_numbered), one)
         self.python, self.script = one.python, one.script
         self.count, self.nodes = max(program.size for program in stopped)
-        self.words = [_general(*pair, one, other) for pair in zip(one.words, other.words, strict=True)]
-        given = {
-            name: _general(value, other.environment.get(name, value), one, other)
-            for name, value in one.environment.items()
-            if value != inherited.get(name) and name not in _OF_A_SHELL and not name.startswith("HANGFUZZ_")
-        }
-        if _GPUS in given and given[_GPUS] == one.environment[_GPUS]:
-            # The simulated node has a GPU for each rank. A rank that is given one of its own keeps that.
-            del given[_GPUS]
-            if other.environment.get(_GPUS, one.environment[_GPUS]) != one.environment[_GPUS]:
-                given[_GPUS] = per_rank.LOCAL_RANK
+        pairs = itertools.zip_longest(one.words, other.words, fillvalue="")
+        self.words = [_general(*pair, one, other) for pair in pairs]
+        if self.words[0] != one.words[0]:
+            raise RanksDiffer(one.words[0], other.words[0])
+        self.removed = sorted(inherited.keys() - one.environment.keys() - {"HANGFUZZ_SANDBOX", *_OF_A_SHELL})
+        given = _given(one, other, inherited)
         if "PYTHONPATH" in given:  # A warm parent stays in hangfuzz's own working folder.
             folders = given["PYTHONPATH"].split(os.pathsep)
             given["PYTHONPATH"] = os.pathsep.join(

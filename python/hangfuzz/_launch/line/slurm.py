@@ -9,24 +9,11 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-# Their values are names, which may be those of programs.
-NAMING_OPTIONS = (
-    "-J",
-    "--job-name",
-    "-p",
-    "--partition",
-    "-A",
-    "--account",
-    "-q",
-    "--qos",
-    "-w",
-    "--nodelist",
-)
-
 
 def _number(text: str) -> int:
     """Of a range the least, and of "gpu:a100:8" the count."""
-    found = re.match(r"\d+", text.rpartition(":")[2])
+    part = next((part for part in text.split(",") if part.startswith("gpu")), text)
+    found = re.match(r"\d+", part.rpartition(":")[2])
     return int(found[0]) if found else 1
 
 
@@ -47,7 +34,11 @@ def _requests(options: Sequence[str]) -> argparse.Namespace:
 
 
 def directives_in(script: str) -> list[str]:
-    lines = re.findall(r"^#SBATCH\b(.*)", Path(script).read_text(errors="replace"), re.MULTILINE)
+    """Slurm reads those before the first command."""
+    head = re.split(r"^\s*[^#\s]", Path(script).read_text(errors="replace"), maxsplit=1, flags=re.MULTILINE)[
+        0
+    ]
+    lines = re.findall(r"^#SBATCH\b(.*)", head, re.MULTILINE)
     return [word for line in lines for word in shlex.split(line, comments=True)]
 
 
@@ -90,7 +81,7 @@ def job_variables(options: Sequence[str]) -> dict[str, str]:
 
 
 def task_variables(options: Sequence[str]) -> list[dict[str, str]]:
-    """For the first task of an `srun`, and for its last if a node has several."""
+    """For the first task of an `srun`, and for its last."""
     job = job_variables(options) | {name: os.environ[name] for name in os.environ if name.startswith("SLURM")}
     nodes, per_node = _shape(_requests(options), int(job["SLURM_NNODES"]), int(job["SLURM_NTASKS_PER_NODE"]))
     tasks = nodes * per_node
@@ -98,7 +89,7 @@ def task_variables(options: Sequence[str]) -> list[dict[str, str]]:
     step |= {"SLURM_NTASKS_PER_NODE": per_node, "SLURM_STEP_NUM_NODES": nodes}
     places = [
         {"SLURM_PROCID": task, "SLURM_LOCALID": task % per_node, "SLURM_NODEID": task // per_node}
-        for task in ((0, tasks - 1) if per_node > 1 else (0,))
+        for task in ((0, tasks - 1) if tasks > 1 else (0,))
     ]
     job |= {"SLURM_STEP_NODELIST": "localhost", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
     return [job | {name: str(value) for name, value in (step | place).items()} for place in places]

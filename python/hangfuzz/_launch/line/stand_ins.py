@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import itertools
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
 from . import slurm
+from .program import NODES_AND_SIZE
 
 GPUS = "HANGFUZZ_GPUS"
+COUNTED = "HANGFUZZ_COUNTED"  # Names a file, which is made when the line counts the GPUs.
 
+# Their values are names, which may be those of programs.
+_NAMING_OPTIONS = """-J --job-name -p --partition -A --account -q --qos -w --nodelist -H -host --host
+    -hostfile --hostfile -map-by --map-by -rank-by --rank-by -bind-to --bind-to""".split()
 _GPU_FACTS = {"name": "hangfuzz simulated GPU", "gpu_name": "hangfuzz simulated GPU", "memory.total": 81920}
 
 
@@ -28,7 +36,7 @@ def as_command(words: Sequence[str]) -> list[str]:
 def _split(words: list[str], is_command: Callable[[str], object]) -> tuple[list[str], list[str]]:
     """The options, and the command that follows them."""
     for at, word in enumerate(words):
-        if is_command(word) and (at == 0 or words[at - 1] not in slurm.NAMING_OPTIONS):
+        if is_command(word) and (at == 0 or words[at - 1] not in _NAMING_OPTIONS):
             return words[:at], words[at:]
     sys.exit(f"no program that can be run is among: {shlex.join(words)}")
 
@@ -57,12 +65,28 @@ def _scontrol(words: list[str]) -> int:
 
 def _mpirun(words: list[str]) -> int:
     options, command = _split(words, shutil.which)
-    pairs = list(zip(options, options[1:], strict=False))
-    count = next((int(value) for option, value in pairs if option.lstrip("-") in ("n", "np", "c")), 2)
-    exported = dict(value.split("=", 1) for option, value in pairs if option == "-x" and "=" in value)
-    sizes = {f"OMPI_COMM_WORLD_{name}": str(count) for name in ("SIZE", "LOCAL_SIZE")}
-    ranks = [{f"OMPI_COMM_WORLD_{name}": str(rank) for name in ("RANK", "LOCAL_RANK")} for rank in (0, 1)]
-    return _run_tasks(command, (exported | sizes | rank for rank in ranks[:count]))
+    pairs = [(option.lstrip("-"), value) for option, value in itertools.pairwise(options) if option[0] == "-"]
+
+    def value_of(*names: str) -> str:
+        return next((value for option, value in pairs if option in names), "")
+
+    hosts = value_of("H", "host", "hosts").replace(",", "\n")
+    if file := value_of("hostfile", "machinefile", "f"):
+        hosts = Path(file).read_text()
+    slots = [
+        int(count or 1) for count in re.findall(r"^[^#\s:]+(?:(?::|\s+slots=)(\d+))?", hosts, re.MULTILINE)
+    ]
+    nodes, per_node = len(slots) or 1, int(value_of("npernode", "N", "ppn") or max(slots, default=2))
+    count = int(value_of("n", "np", "c") or nodes * per_node)
+    nodes = -(-count // per_node) if slots and count % per_node == 0 else 1
+    per_node = count // nodes
+    shared = dict(value.split("=", 1) for option, value in pairs if option == "x" and "=" in value)
+    places = (
+        {"RANK": rank, "SIZE": count, "LOCAL_RANK": rank % per_node, "LOCAL_SIZE": per_node}
+        for rank in sorted({0, count - 1})
+    )
+    tasks = ({f"OMPI_COMM_WORLD_{name}": str(value) for name, value in place.items()} for place in places)
+    return _run_tasks(command, (shared | task | {NODES_AND_SIZE: f"{nodes} {per_node}"} for task in tasks))
 
 
 def _after_options(words: list[str], with_values: Sequence[str]) -> list[str]:
@@ -83,6 +107,7 @@ def _pdsh(words: list[str]) -> int:
 
 def _nvidia_smi(words: list[str]) -> int:
     gpus = int(os.environ.get(GPUS, "0"))
+    Path(os.environ.get(COUNTED, os.devnull)).touch()
     query = next((word.partition("=")[2] for word in words if word.startswith("--query-gpu=")), "")
     if query and "noheader" not in " ".join(words):
         print(query.replace(",", ", "))

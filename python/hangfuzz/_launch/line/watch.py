@@ -72,8 +72,11 @@ class Watch:
         ranks = self._outcome.ranks
         if not ranks:
             return False
-        size, nodes = ranks[0].size
-        return len(ranks) > 1 or ranks[0].is_the_line or (size <= nodes and not ranks[0].is_surely_a_rank)
+        return (
+            len(ranks) > 1
+            or ranks[0].is_the_line
+            or (ranks[0].size[0] <= 1 and not ranks[0].is_surely_a_rank)
+        )
 
     def _hear(self, connection: socket.socket) -> None:
         outcome = self._outcome
@@ -83,6 +86,8 @@ class Watch:
         kind = message.pop("kind")
         if kind == "start":
             outcome.programs.append(program := Program(**message))
+            if program.is_of_another_launcher:
+                return
             if program.is_surely_a_rank or self._is_known_rank(program):
                 outcome.ranks.append(program)
                 return
@@ -93,7 +98,6 @@ class Watch:
             if not any(program is known for known in outcome.ranks):
                 outcome.ranks.append(program)
             return
-        outcome.counted_gpus |= kind == "counted"
         with self._held.pop() as answered:
             if kind != "died":
                 answered.send(b"%d" % (len(outcome.programs) - 1), socket.MSG_NOSIGNAL)

@@ -25,6 +25,7 @@ _LONGEST_GATHERING = 5.0
 class ReplayDriver(Driver):
     def __init__(self, job: JobFolder, rank: int) -> None:
         self._job, self._rank, self._process = job, rank, os.getpid()
+        self.world_size = job.ranks
         self._visits: Counter[str] = Counter()
 
     @property
