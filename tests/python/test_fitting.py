@@ -63,8 +63,7 @@ def test_loops_of_unequal_lengths_still_hang(cli):
 
 def test_a_turn_that_a_test_picks_out_is_kept(cli):
     cli.script(
-        MODEL
-        + "for batch in range(200):\n    model.module(torch.ones(1))\n"
+        MODEL + "for batch in range(200):\n    model.module(torch.ones(1))\n"
         "    batch == 100 and rank and dist.barrier()\n"
     )
     assert 11 in cli("run", "--short-loops", 3, "train.py").lines()

@@ -200,6 +200,8 @@ def uses_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[
     """The tensors whose values an ATen operator touches, and those of them that it writes."""
     if op.is_view or torch.Tag.inplace_view in op.tags or op._opname in _READ_ONLY_THE_SHAPE:
         return [], []
+    if op._opname == "native_batch_norm_backward" and args[7]:  # In training it needs no running statistics.
+        return list(tensors_in((*args[:3], *args[5:]))), []
     return list(tensors_in((*args, *kwargs.values()))), _written_by(op, args, kwargs)
 
 

@@ -101,7 +101,11 @@ class ShortLoops:
         for node in ast.walk(tree):
             if isinstance(node, ast.For) or (isinstance(node, ast.comprehension) and not node.is_async):
                 has_period = any(isinstance(part, ast.Mod) for part in ast.walk(node))
-                known: tuple[Any, ...] = f"{shown(file)}:{node.iter.lineno}", has_period, tuple(_tests_of(node))
+                known: tuple[Any, ...] = (
+                    f"{shown(file)}:{node.iter.lineno}",
+                    has_period,
+                    tuple(_tests_of(node)),
+                )
                 facts = map(ast.Constant, known)
                 call = ast.Call(ast.Name(self._name, ast.Load()), [node.iter, *facts], [])
                 node.iter = ast.fix_missing_locations(ast.copy_location(call, node.iter))
