@@ -28,7 +28,8 @@ BUGS = {
     ),
     "forward.fatal_oom": (
         "oom",
-        "try: step()\nexcept RuntimeError: dist.barrier(); raise",
+        "import contextlib\n@contextlib.contextmanager\ndef saving():\n"
+        "    try: yield\n    except RuntimeError: dist.barrier(); raise\nwith saving(): step()",
         "dist.barrier(); ",
         "",
     ),
@@ -105,8 +106,13 @@ def test_a_checkpoint_that_is_written_in_place_does_not_survive_a_kill(cli):
     assert (finding["kind"], finding["choices"][0]["point"]) == ("crash", "job.killed_saving")
 
 
-def test_a_set_of_two_strings_is_seen_both_ways(cli):
-    cli.script("for name in {'a', 'bb'}: dist.all_reduce(torch.ones(len(name)))")
+@pytest.mark.parametrize("pair", ["'a', 'bb'", "Own(1), Own(2)"])
+def test_a_set_of_two_is_seen_both_ways(cli, pair):
+    cli.script(
+        "class Own:\n    def __init__(self, size): self.size = size\n    def __len__(self): return self.size\n"
+        f"for item in {{{pair}}}: dist.all_reduce(torch.ones(len(item)))"
+    )
+    cli("run", "train.py").assert_ok()
     cli.write(
         "case.json",
         '{"format": 1, "target": "train.py", "backend": "nccl", "world_size": 2, "choices": '

@@ -171,6 +171,10 @@ def test_ranks_with_different_roles_are_inconclusive(cli):
     assert ending.status == 3 and "'server' where it gives another 'worker'" in ending.err
 
 
+def test_a_launcher_that_is_not_installed_is_named(cli):
+    assert "'absent', and no such program" in cli("fuzz", "absent", "--num_gpus", 2, "-m", "train").err
+
+
 def test_a_loop_wins_over_a_program_unless_dashes_come_first(cli):
     (cli.folder / "rank0-eval-ddp-fixed").symlink_to("/bin/false")
     cli("run", "rank0-eval-ddp-fixed").assert_ok()

@@ -101,7 +101,7 @@ def _widening(product: Function) -> Function:
     return kernel
 
 
-def _register(name: str, kernel: Function) -> None:
+def _register(name: str, kernel: Function, for_shapes_too: bool = False) -> None:
     """Unless this release of torch lacks the operator, or has a kernel of its own."""
 
     def run_alone(*args: Any, **kwargs: Any) -> Any:
@@ -110,8 +110,9 @@ def _register(name: str, kernel: Function) -> None:
 
     packet, _, overload = name.partition(".")
     if hasattr(getattr(torch.ops.aten, packet), overload or "default"):
-        if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", torch._C.DispatchKey.CPU):
-            _LIBRARY.impl(name, run_alone, "CPU")
+        for key in ("CPU", *(["Meta"] if for_shapes_too else [])):
+            if not torch._C._dispatch_has_kernel_for_dispatch_key(f"aten::{name}", key):
+                _LIBRARY.impl(name, run_alone, key)
 
 
 def _scatter(
@@ -142,7 +143,7 @@ def install() -> None:
         batch_norm_backward_reduce,
         batch_norm_backward_elemt,
     ):
-        _register(kernel.__name__, kernel)
+        _register(kernel.__name__, kernel, for_shapes_too=True)
     for product in (torch.mm, torch.bmm, torch.addmm, torch.baddbmm):
         for overload in ("dtype", "dtype_out"):
             _register(f"{product.__name__}.{overload}", _widening(product))

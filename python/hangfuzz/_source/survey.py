@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from .._base.modules import files_below, module_files
 from .._base.ownership import is_users
-from .syntax import called, functions_of, name_of, tree_of, try_statements
+from .syntax import called, functions_of, guarding_statements, name_of, tree_of
 
 STARTS_PROCESSES = frozenset(
     "spawn start_processes Process notebook_launcher debug_launcher ddp_spawn ddp_fork ddp_notebook".split()
@@ -59,7 +59,7 @@ def survey(script: str) -> Survey:
     found = Survey(files=files)
     for file in files:
         tree = tree_of(file)
-        try_statements(file)  # Both are found now, so that no rank has to.
+        guarding_statements(file)  # Both are found now, so that no rank has to.
         functions_of(file)
         loaded_at_once = set(_outside_functions(tree))
         for node in ast.walk(tree):

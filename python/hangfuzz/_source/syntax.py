@@ -25,27 +25,29 @@ def tree_of(file: str) -> ast.Module:
 
 
 @functools.cache
-def try_statements(file: str) -> list[ast.Try]:
-    return [node for node in ast.walk(tree_of(file)) if isinstance(node, ast.Try)]
+def guarding_statements(file: str) -> list[ast.Try | ast.With]:
+    return [node for node in ast.walk(tree_of(file)) if isinstance(node, (ast.Try, ast.With))]
 
 
 @functools.cache
-def try_statements_in(code: CodeType) -> list[ast.Try]:
+def guarding_statements_in(code: CodeType) -> list[ast.Try | ast.With]:
     """Perhaps with others of its file. A library's file may be huge, so only this function is parsed."""
     if is_users[code.co_filename]:
-        return try_statements(code.co_filename)
+        return guarding_statements(code.co_filename)
     first, last = code.co_firstlineno, max(line or 0 for _, _, line in code.co_lines())
     try:
         with io.open_code(code.co_filename) as source:
             lines = importlib.util.decode_source(source.read()).split("\n")[first - 1 :]
-        if not any(line.lstrip().startswith(("except", "finally")) for line in lines[: last - first + 1]):
+        if not any(
+            line.lstrip().startswith(("except", "finally", "with ")) for line in lines[: last - first + 1]
+        ):
             return []
         block = "".join(inspect.getblock([line + "\n" for line in lines]))
         # An indented block needs something to be inside of.
         tree = ast.parse(("if 1:" if block[0].isspace() else "") + "\n" * (first - 1) + block)
     except (OSError, SyntaxError, ValueError):
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, ast.Try)]
+    return [node for node in ast.walk(tree) if isinstance(node, (ast.Try, ast.With))]
 
 
 @functools.cache

@@ -5,12 +5,13 @@ from __future__ import annotations
 import ast
 import builtins
 import dataclasses
+import sys
 from collections.abc import Iterator
 from types import FrameType
 
 from .._base.ownership import is_users, jobs_frames
 from .._rank import Point, named_for
-from .syntax import try_statements_in
+from .syntax import guarding_statements_in
 
 
 def is_caught(error: type[BaseException], frame: FrameType) -> bool:
@@ -37,7 +38,15 @@ def point_if_handled(point: Point, error: type[BaseException]) -> Point | None:
 
 
 def _handles(error: type[BaseException], frame: FrameType) -> bool:
-    return is_caught(error, frame) or any(statement.finalbody for statement in _statements_at(frame))
+    return is_caught(error, frame) or any(_cleans_up(statement, frame) for statement in _statements_at(frame))
+
+
+def _cleans_up(statement: ast.Try | ast.With, frame: FrameType) -> bool:
+    if isinstance(statement, ast.Try):
+        return bool(statement.finalbody)
+    managers = (getattr(item.context_expr, "func", item.context_expr) for item in statement.items)
+    modules = (getattr(_look_up(manager, frame), "__module__", None) or "" for manager in managers)
+    return any(module.partition(".")[0] not in ("torch", *sys.stdlib_module_names) for module in modules)
 
 
 def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
@@ -47,11 +56,11 @@ def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:
 
 
 def _handlers_at(frame: FrameType) -> Iterator[ast.ExceptHandler]:
-    return (handler for statement in _statements_at(frame) for handler in statement.handlers)
+    return (handler for statement in _statements_at(frame) for handler in getattr(statement, "handlers", ()))
 
 
-def _statements_at(frame: FrameType) -> Iterator[ast.Try]:
-    for statement in try_statements_in(frame.f_code):
+def _statements_at(frame: FrameType) -> Iterator[ast.Try | ast.With]:
+    for statement in guarding_statements_in(frame.f_code):
         first, last = statement.body[0].lineno, statement.body[-1].end_lineno or 0
         if frame.f_code.co_firstlineno <= statement.lineno and first <= frame.f_lineno <= last:
             yield statement
@@ -71,7 +80,8 @@ def _look_up(named: ast.expr, frame: FrameType) -> object:
     if isinstance(named, ast.Attribute):
         return getattr(_look_up(named.value, frame), named.attr, None)
     if isinstance(named, ast.Name):
-        return frame.f_globals.get(named.id, getattr(builtins, named.id, None))
+        scopes = frame.f_locals, frame.f_globals, vars(builtins)
+        return next((scope[named.id] for scope in scopes if named.id in scope), None)
     return None
 
 

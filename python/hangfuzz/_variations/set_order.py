@@ -5,8 +5,8 @@ script/host.cpp offers the point, since it must be known before the script begin
 
 from __future__ import annotations
 
+import ast
 import enum
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,18 +14,30 @@ from torch import nn
 
 from .._base.events import Function
 from .._hooks import interpreter, models
-from .._rank import Rank
+from .._rank import Rank, current
+from .._source.rewriting import Rewriter
 from .._source.survey import survey
 
 _POINT = "hash.order"
 
 
+def _number_of(item: object) -> int:
+    """In place of its address, which would differ from one replay to the next."""
+    numbers = current().part(SetOrder).numbers
+    return numbers.setdefault(id(item), len(numbers))
+
+
+def _number_instances(kind: Any) -> Any:
+    if isinstance(kind, type) and kind.__hash__ is object.__hash__:
+        kind.__hash__ = _number_of  # type: ignore[assignment, method-assign]
+    return kind
+
+
 def _has_a_hash_of_this_process(item: object) -> bool:
     if isinstance(item, tuple):
         return any(map(_has_a_hash_of_this_process, item))
-    return (
-        isinstance(item, (str, bytes, nn.Module, nn.Parameter)) or type(item).__hash__ is enum.Enum.__hash__
-    )
+    is_known = isinstance(item, (str, bytes, nn.Module, nn.Parameter))
+    return is_known or type(item).__hash__ in (enum.Enum.__hash__, _number_of)
 
 
 def _iterate_backwards(proceed: Function, items: Any) -> Iterator[object]:
@@ -36,22 +48,23 @@ def _iterate_backwards(proceed: Function, items: Any) -> Iterator[object]:
 class SetOrder:
     def __init__(self, rank: Rank) -> None:
         self._is_chosen = False
-        self._numbers: dict[int, int] = {}  # By address.
-        self._counter = itertools.count()
-        self._rank = rank
+        self.numbers: dict[int, int] = {}  # By address.
+        self._uses_sets = bool(rank.job.file) and survey(rank.job.file).uses_sets
+        if self._uses_sets:
+            self._decorator = rank.part(Rewriter).add(self._decorate, "numbered", _number_instances)
         rank.plan_known.subscribe(self._prepare)
         rank.started.subscribe(self._start)
 
+    def _decorate(self, tree: ast.Module, file: str) -> None:
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ClassDef):
+                first = (*node.decorator_list, node)[0]
+                node.decorator_list.insert(0, ast.copy_location(ast.Name(self._decorator, ast.Load()), first))
+
     def _prepare(self, points: Sequence[str]) -> None:
         self._is_chosen = _POINT in points
-        for hook in models.HASHES if self._is_chosen or survey(self._rank.job.file).uses_sets else ():
-            hook.redirect(self._number_of)
-
-    def _number_of(self, item: object) -> int:
-        """In place of its address, which would differ from one replay to the next."""
-        if id(item) not in self._numbers:
-            self._numbers[id(item)] = next(self._counter)
-        return self._numbers[id(item)]
+        for hook in models.HASHES if self._is_chosen or self._uses_sets else ():
+            hook.redirect(_number_of)
 
     def _start(self, number: int) -> None:
         for hook in interpreter.ITERATE_SETS if self._is_chosen and number % 2 else ():
