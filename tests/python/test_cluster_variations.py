@@ -109,7 +109,8 @@ def test_a_checkpoint_that_is_written_in_place_does_not_survive_a_kill(cli):
 @pytest.mark.parametrize("pair", ["'a', 'bb'", "Own(1), Own(2)"])
 def test_a_set_of_two_is_seen_both_ways(cli, pair):
     cli.script(
-        "class Own:\n    def __init__(self, size): self.size = size\n    def __len__(self): return self.size\n"
+        "class Own:\n    def __init__(self, size): self.size = size\n"
+        "    def __len__(self): return self.size\n"
         f"for item in {{{pair}}}: dist.all_reduce(torch.ones(len(item)))"
     )
     cli("run", "train.py").assert_ok()

@@ -6,7 +6,7 @@ JOB = """\
 import glob, os, time, torch, torch.distributed as dist
 from torch.utils.data import DataLoader, DistributedSampler
 dist.init_process_group("gloo"); rank = dist.get_rank()
-torch.manual_seed(0)
+def save(value, path): torch.save(value, f'new{{rank}}'); os.replace(f'new{{rank}}', path)
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
 optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 data = torch.randn(12, 2)
@@ -26,13 +26,13 @@ for step, batch in enumerate(loader, 1):
         {save}
 dist.barrier()
 """
-SAVE_ON_RANK_0 = "if rank == 0: torch.save(step, 'last.pt')"
+SAVE_ON_RANK_0 = "if rank == 0: save(step, 'last.pt')"
 LOAD = "if os.path.exists('last.pt'): done = torch.load('last.pt')"
 LOAD_ON_RANK_0 = "if rank == 0 and os.path.exists('last.pt'): done = torch.load('last.pt')"
 BROADCAST_ALONE = LOAD_ON_RANK_0 + "; done = from_rank_0(done)"
 LOAD_OWN = "if os.path.exists(f'{rank}.pt'): done = torch.load(f'{rank}.pt')"
 LOAD_LATEST = "done = max((torch.load(path) for path in glob.glob(f'out/{rank}-*')), default=0)"
-SAVE_LATEST = "os.makedirs('out', exist_ok=True); torch.save(step, f'out/{rank}-{step}')"
+SAVE_LATEST = "os.makedirs('out', exist_ok=True); save(step, f'out/{rank}-{step}')"
 AGREE = "\ndone = from_rank_0(done)"
 
 # The fault, then its fix; each is how to resume and how to save.
@@ -42,12 +42,12 @@ FAULTS = {
         (LOAD_ON_RANK_0 + AGREE, SAVE_ON_RANK_0),
     ],
     "each rank looks for its own state, which rank 0 alone saves": [
-        (LOAD_OWN, "if rank == 0: torch.save(step, f'{rank}.pt')"),
-        (LOAD_OWN, "torch.save(step, f'{rank}.pt')"),
+        (LOAD_OWN, "if rank == 0: save(step, f'{rank}.pt')"),
+        (LOAD_OWN + AGREE, "save(step, f'{rank}.pt')"),
     ],
     "the ranks save different places in the sampler": [
-        (LOAD_OWN, "torch.save((step * 2 - rank) // 2, f'{rank}.pt')"),
-        (LOAD_OWN, "torch.save(step * 2 // 2, f'{rank}.pt')"),
+        (LOAD_OWN, "save((step * 2 - rank) // 2, f'{rank}.pt')"),
+        (LOAD_OWN + AGREE, "save(step * 2 // 2, f'{rank}.pt')"),
     ],
     "the ranks save at different steps": [
         (LOAD_LATEST, "if rank == 0 or step % 4 == 0: " + SAVE_LATEST),
@@ -63,7 +63,7 @@ FAULTS = {
 def fuzz(cli, resume, save, *options):
     cli.write("train.py", JOB.format(resume=resume, save=save))
     return cli(
-        "fuzz", "--jobs", 1, "--backend", "gloo", "--vary", "restart", "--runs", 4, *options, "train.py"
+        "fuzz", "--jobs", 1, "--backend", "gloo", "--vary", "restart", "--runs", 6, *options, "train.py"
     )
 
 
@@ -78,7 +78,7 @@ def restarts(ending):
 def test_a_fault_in_resuming_is_found_and_its_fix_is_clean(cli, fault):
     faulty, fixed = FAULTS[fault]
     ending = fuzz(cli, *faulty)
-    assert [choice["point"] for choice in ending.finding["choices"]] in (["job.killed"], ["job.rerun"])
+    assert [choice["kind"] for choice in ending.finding["choices"]] == ["restart"]
     assert (11 if "broadcasts" in fault else 18) in ending.lines()
 
     ending = fuzz(cli, *fixed)
@@ -129,12 +129,10 @@ def test_a_resume_that_fails_a_check_is_a_crash_whatever_it_says(cli, resume):
 @pytest.mark.long
 def test_a_finished_job_may_say_that_nothing_is_left_to_do_but_not_crash(cli):
     fuzz(
-        cli, LOAD + "; assert done < 6, 'finished'", "if step == 6 and rank == 0: torch.save(6, 'last.pt')"
+        cli, LOAD + "; assert done < 6, 'finished'", "if step == 6 and rank == 0: save(6, 'last.pt')"
     ).assert_ok()
     assert (
-        fuzz(cli, LOAD + "; 1 / (6 - done)", "if step == 6 and rank == 0: torch.save(6, 'last.pt')").finding[
-            "kind"
-        ]
+        fuzz(cli, LOAD + "; 1 / (6 - done)", "if step == 6 and rank == 0: save(6, 'last.pt')").finding["kind"]
         == "crash"
     )
 

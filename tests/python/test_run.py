@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -118,7 +119,7 @@ def slow(*values):
         slow("input('go on?')", 2, "train.py:3: the script waits for standard input"),
         slow("torch.empty(1 << 50)", 2, "train.py:3: out of memory"),
         slow("import argparse; argparse.ArgumentParser().error('needs --lr')", 1, "sys.exit(2)"),
-        slow("import threading; threading.Event().wait()", 3, "--patience"),
+        slow("import threading; (lock := threading.Lock()).acquire(); lock.acquire()", 3, "--patience"),
         slow("dist.group.WORLD.abort()", 3, "not simulated"),
         slow(
             "import threading\n"
@@ -141,6 +142,7 @@ def test_a_missing_script_module_or_torch_is_bad_input(cli):
     assert "no module 'train'" in cli("run", "-m", "train").err
     cli.script("")
     cli.write("torch.py", "raise ImportError('not here')")
+    cli.environment["HANGFUZZ_PYTHON"] = sys.executable  # A warm one has torch already.
     ending = cli("run", "train.py")
     assert (ending.status, "scripts need PyTorch" in ending.err) == (2, True)
     cli.write("torch.py", "__version__ = '1.13.1'")

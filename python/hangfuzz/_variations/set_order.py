@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import enum
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -28,8 +29,8 @@ def _number_of(item: object) -> int:
 
 
 def _number_instances(kind: Any) -> Any:
-    if isinstance(kind, type) and kind.__hash__ is object.__hash__:
-        kind.__hash__ = _number_of  # type: ignore[assignment, method-assign]
+    if inspect.isclass(kind) and inspect.getattr_static(kind, "__hash__") is vars(object)["__hash__"]:
+        setattr(kind, "__hash__", _number_of)  # noqa: B010
     return kind
 
 
