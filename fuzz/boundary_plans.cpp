@@ -81,7 +81,10 @@ BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order
     std::size_t branches = 0;
     for (const sim::PointVisits& point : space.points) {
       // Where a pause shows the same race, it is the one that names the line and can be put on real ranks.
-      std::size_t turn = size * 4 + (point.name == detail::points::run_order.name ? 1 : 0);
+      // And a restart on whole files is commoner than one on half a file.
+      const bool is_second_choice =
+          point.name == detail::points::run_order.name || point.name == "job.killed_saving";
+      std::size_t turn = size * 4 + (is_second_choice ? 1 : 0);
       // A library may have dozens of tests to turn, which must not crowd out the rest.
       constexpr std::size_t branches_per_turn = 6;
       if (point.kind == branch::kind) turn += branches++ / branches_per_turn;

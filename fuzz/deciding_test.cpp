@@ -21,7 +21,8 @@ struct Parting {
   const LoggedTest* test;
   std::size_t visit;
   std::uint64_t order;
-  bool is_constant;  // They never agree on it, as on a test of the rank.
+  bool later_outcome;  // That of the rank which came to it second.
+  bool is_constant;    // They never agree on it, as on a test of the rank.
   // If they make different calls before they come to it again: the calls made by then.
   std::optional<std::uint64_t> guards_until{};
 };
@@ -36,7 +37,8 @@ std::optional<Parting> parting_of(const std::string& key, const LoggedTest& test
   std::optional<Parting> first;
   for (std::size_t at = 0; at < both; ++at) {
     if (one[at].outcome == other[at].outcome) continue;
-    Parting parting{&key, &test, at, std::max(one[at].order, other[at].order), is_constant};
+    const TestVisit& later = one[at].order > other[at].order ? one[at] : other[at];
+    Parting parting{&key, &test, at, later.order, later.outcome, is_constant};
     if (at + 1 == both) {
       parting.guards_until = to_the_end;
     } else if (one[at + 1].calls - one[at].calls != other[at + 1].calls - other[at].calls) {
@@ -117,8 +119,13 @@ std::vector<Decision> deciding_tests(const Plan& plan, const RunPlan& run) {
   int control_runs = 0;
   const auto is_confirmed = [&](const Parting& parting) {
     if (++control_runs > max_control_runs) return false;
-    const sim::Outcome control =
-        logger.run(plan, {branch::mode("explain"), branch::mode("agree", *parting.key)});
+    sim::Outcome control = logger.run(plan, {branch::mode("explain"), branch::mode("agree", *parting.key)});
+    // A rank may be unable to follow the first, as into loading a file that it lacks.
+    if (control.finding ? control.finding->kind == Verdict::crash : !control.handled.empty()) {
+      const std::string forced =
+          fmt::format("{}:{}:{:d}", *parting.key, parting.visit, parting.later_outcome);
+      control = logger.run(plan, {branch::mode("explain"), branch::mode("agree", forced)});
+    }
     if (!control.finding) return control.handled.empty() || control.calls > logged.calls;
     // The job may have another bug further on.
     return control.calls > logged.calls && identity_of(*control.finding) != identity_of(*logged.finding);

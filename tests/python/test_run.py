@@ -177,7 +177,7 @@ def test_killing_hangfuzz_leaves_no_process(cli):
         import subprocess, threading
         stray = subprocess.Popen([{shutil.which("sleep")!r}, "1000"], start_new_session=True)
         print(os.getpid(), os.getppid(), stray.pid, flush=True)
-        threading.Event().wait()
+        (lock := threading.Lock()).acquire(), lock.acquire()
         """)
     with cli.start("run", "train.py", stdout=subprocess.PIPE) as hangfuzz:
         processes = hangfuzz.stdout.readline().split()

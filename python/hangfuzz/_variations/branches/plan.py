@@ -33,6 +33,7 @@ class BranchPlan:
         self.turns: dict[str, list[Turn]] = {}  # By the test's key.
         self.jumps: list[Jump] = []
         self.agreed: set[str] = set()
+        self.forced: dict[tuple[str, int], bool] = {}  # By test and visit: the outcome, as the line reads.
         self.breakpoint: tuple[str, str, int] | None = None  # Its point, and the test's key and visit.
         own = [point for point in points if point.startswith("branch.")]
         self.is_empty = not own
@@ -48,6 +49,9 @@ class BranchPlan:
                     self.files.add(":".join(file))
                 case ["agree", key]:
                     self.agreed.add(key)
+                case ["agree", key, visit, outcome]:
+                    self.agreed.add(key)
+                    self.forced[key, int(visit)] = outcome == "1"
                 case ["debug", key, visit, *file]:
                     self.breakpoint = point, key, int(visit)
                     self.files.add(":".join(file))

@@ -35,7 +35,7 @@ _MAX_PERIOD = 10**12
 class Watcher:
     def __init__(self, rank: Rank, plan: BranchPlan, log: Log) -> None:
         self._rank, self._log, self._agreed = rank, log, plan.agreed
-        self._breakpoint = plan.breakpoint
+        self._breakpoint, self._forced = plan.breakpoint, plan.forced
         self._turns = Turns(rank, plan) if plan.turns or plan.jumps else None
         self._visits: Counter[str] = Counter()
         # The latest results of comparing arrays, each with its operands. One that is false everywhere, as
@@ -127,6 +127,7 @@ class Watcher:
             if self._rank.happens(Point(stop[0], "branch")):
                 self._rank.debugging.emit(next(jobs_frames()))
         if test.key in self._agreed and test.decides:
+            result = self._forced.get((test.key, visit), result ^ test.negated) ^ test.negated
             result = self._rank.driver.first(f"test {test.key} {visit}", f"{result:d}") == "1"
         if self._log.wants(test, visit, operands):
             outcome = result if test.decides or operands is None else _holds(test, operands, period)
