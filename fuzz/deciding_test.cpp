@@ -73,6 +73,16 @@ std::vector<Parting> partings_in(const TestLog& log, const Finding& finding) {
   return partings;
 }
 
+bool all_ranks_agree(const TestLog& log, const std::string& key) {
+  const auto found = log.tests.find(key);
+  if (found == log.tests.end() || found->second.visits.size() < 2) return false;
+  const auto& visits = found->second.visits;
+  return std::ranges::all_of(visits, [&](const auto& of_rank) {
+    return std::ranges::equal(of_rank.second, visits.begin()->second, {}, &TestVisit::outcome,
+                              &TestVisit::outcome);
+  });
+}
+
 std::string operands_of(const LoggedTest& test, const TestVisit& visit) {
   if (!visit.operands) return "";
   std::vector<std::string> parts;
@@ -130,7 +140,15 @@ std::vector<Decision> deciding_tests(const Plan& plan, const RunPlan& run) {
     // The job may have another bug further on.
     return control.calls > logged.calls && identity_of(*control.finding) != identity_of(*logged.finding);
   };
-  const std::vector<Parting> partings = partings_in(logged.tests, *logged.finding);
+  std::vector<Parting> partings = partings_in(logged.tests, *logged.finding);
+  // A test that is met once looks like a test of the rank, unless the ranks agree on it without the faults.
+  if (partings.size() > 1 && partings.front().is_constant && !plan.choices.empty()) {
+    Plan plain = plan;
+    plain.choices.clear();
+    const TestLog unvaried = logger.run(plain, {branch::mode("explain")}).tests;
+    std::ranges::stable_partition(
+        partings, [&](const Parting& parting) { return all_ranks_agree(unvaried, *parting.key); });
+  }
   const auto deciding = std::ranges::find_if(partings, is_confirmed);
   std::vector<Decision> decided;
   if (deciding == partings.end()) return decided;
