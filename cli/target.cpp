@@ -175,7 +175,9 @@ Loop find_loop(const Job& job) {
                              suggestion.empty() ? "; 'list' shows the loops" : suggestion)};
 }
 
-bool is_loop(const std::string& word) { return std::ranges::count(registered_loops(), word, &Loop::name) != 0; }
+bool is_loop(const std::string& word) {
+  return std::ranges::count(registered_loops(), word, &Loop::name) != 0;
+}
 
 bool is_python_target(const std::string& word, bool after_dashes) {
   if (script::is_script(word)) return true;

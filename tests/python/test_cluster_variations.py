@@ -106,6 +106,28 @@ def test_a_checkpoint_that_is_written_in_place_does_not_survive_a_kill(cli):
     assert (finding["kind"], finding["choices"][0]["point"]) == ("crash", "job.killed_saving")
 
 
+def test_a_checkpoint_that_is_moved_into_place_survives_a_kill(cli):
+    saves = "step(); rank or (torch.save(1, 'new'), shutil.move('new', 'last'))"
+    cli.script(MODEL + "import shutil\nos.path.exists('last') and torch.load('last')\n" + saves)
+    cli("fuzz", "--runs", 8, "--vary", "restart", "--no-vary", "schedule", "train.py").assert_ok()
+
+
+def test_data_sets_of_one_length_each_keep_it(cli):
+    cli.script(
+        MODEL + "for length in (4, 6):\n    for text in DataLoader(torch.full([2, length], rank)):\n"
+        "        step(); dist.all_reduce(text)"
+    )
+    cli("fuzz", "--runs", 6, "--vary", "batch", "train.py").assert_ok()
+
+
+def test_a_suppressed_error_skips_the_rest_of_its_block(cli):
+    cli.script(
+        MODEL + "import contextlib\nwith contextlib.suppress(OSError):\n"
+        "    open(f'out{rank}', 'w').close(); dist.barrier()\nstep()"
+    )
+    assert cli("fuzz", "--runs", 6, "--vary", "io", "train.py").finding["choices"][0]["point"] == "file.write"
+
+
 @pytest.mark.parametrize("pair", ["'a', 'bb'", "Own(1), Own(2)"])
 def test_a_set_of_two_is_seen_both_ways(cli, pair):
     cli.script(

@@ -28,6 +28,30 @@ def test_two_threads_on_one_group_race(cli):
     assert "races with a background thread's" in ending.finding["summary"] and ending.lines() == {5}
 
 
+def test_two_background_threads_on_one_group_race(cli):
+    cli.script(
+        """
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(dist.all_reduce, [torch.ones(1), torch.zeros(1)]))
+        """
+    )
+    assert "races with a background thread's" in cli("run", "train.py").finding["summary"]
+
+
+def test_a_futures_callback_can_end_a_wait(cli):
+    cli.script(
+        """
+        import threading
+        done = threading.Event()
+        futures = [dist.all_reduce(torch.ones(1), async_op=True).get_future() for _ in range(2)]
+        futures[1].then(lambda _: done.set())
+        done.wait()
+        """
+    )
+    cli("run", "--patience", 20, "train.py").assert_ok()
+
+
 def test_a_wait_for_a_thread_that_has_died_is_a_hang_at_once(cli):
     cli.script(
         """

@@ -34,7 +34,8 @@ TORCH_LOAD = Hook("torch:load", _RACES)
 SOURCE_CODE = Hook("importlib.machinery:SourceFileLoader.get_code", "instrumenting the job's source")
 _FAILURES = "failed writes, and a kill in the middle of one"
 TORCH_SAVE = Hook("torch:save", _FAILURES)
-COPIES = [Hook(f"shutil:{name}", _FAILURES) for name in ("copy", "copy2", "copyfile", "copytree", "move")]
+# A move is a rename, or else one of these.
+COPIES = [Hook(f"shutil:{name}", _FAILURES) for name in ("copy", "copy2", "copyfile", "copytree")]
 LOCKS = [Hook(f"fcntl:{name}", "ranks that wait for a file lock") for name in ("flock", "lockf")]
 
 _OF_THE_SYSTEM = ("/proc/", "/sys/", "/etc/", "/usr/", "/dev/null", "/dev/std", "/dev/tty", "/dev/urandom")

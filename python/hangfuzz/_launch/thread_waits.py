@@ -15,6 +15,7 @@ from typing import Any
 
 from .._base.events import Function
 from .._base.ownership import is_jobs, is_standard_or_ours
+from .._distributed.work import Futures
 from .._hooks import threads
 from .._rank import Rank, wire
 from .._rank.settling import settle
@@ -37,11 +38,11 @@ def _report_race(place: str) -> None:
 class ThreadWaits:
     def __init__(self, rank: Rank) -> None:
         self._engine, self._turns = rank.engine, rank.engine.turns
-        self._awaited: dict[
-            int, Any
-        ] = {}  # By thread: the condition or thread that it waits for with no limit.
+        self._futures = rank.part(Futures)
+        # By thread: the condition or thread that it waits for with no limit.
+        self._awaited: dict[int, Any] = {}
         self._main_site = 0
-        self._is_starting = False
+        self._starters: set[int] = set()  # Threads that are starting another.
         self._turns.racing.subscribe(_report_race)
         threads.START.subscribe(self._start)
         threads.RUN.subscribe(self._run)
@@ -49,22 +50,24 @@ class ThreadWaits:
         threads.JOIN.subscribe(self._wait)
 
     def _start(self, proceed: Function, thread: threading.Thread) -> None:
-        """It waits for the new thread, which is no reason to give that a turn."""
-        self._is_starting = self._turns.on_main()
+        """It waits for the new thread, which is no reason to give that a turn, and no part of a hang."""
+        self._starters.add(threading.get_ident())
         try:
             proceed(thread)
         finally:
-            self._is_starting = False
+            self._starters.discard(threading.get_ident())
 
     def _run(self, proceed: Function, thread: threading.Thread) -> None:
         proceed(thread)
         self._end_if_all_wait()
 
     def _wait_for_condition(self, proceed: Function, condition: Any, timeout: float | None = None) -> Any:
+        if threading.get_ident() in self._starters:
+            return proceed(condition, timeout)
         if not self._engine.on_main_thread_of_rank:
             return self._wait(proceed, condition, timeout)
         # Whether a loader has to wait for its batch depends on the machine.
-        if self._is_starting or (timeout is not None and not _is_called_by_the_job()):
+        if timeout is not None and not _is_called_by_the_job():
             return proceed(condition, timeout)
         # The turn ends when it is notified, and not when it wakes, so that no thread can race with that.
         with self._turns.others_may_call(for_as_long_as=lambda: condition._waiters):
@@ -101,6 +104,9 @@ class ThreadWaits:
             settle(other_threads())  # One may be just about to.
         known = {*other_threads(), threading.get_native_id(), os.getpid()}
         has_other_wakers = set(map(int, os.listdir("/proc/self/task"))) - known or signal.getitimer(0)[0]
-        if self._all_wait() and not has_other_wakers:
+        if self._all_wait() and self._futures.unfinished:
+            # A back end runs a future's callbacks in a thread of its own, and one may end the wait.
+            threading.Thread(target=self._futures.unfinished[0].wait, daemon=True).start()
+        elif self._all_wait() and not has_other_wakers:
             with self._turns.others_may_call():
                 wire.wait_for_ever(self._main_site)

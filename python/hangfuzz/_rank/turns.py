@@ -53,7 +53,7 @@ class Turns:
         self._main_waits: Callable[[], object] = returning(False)
         self.has_new_work = False  # The main thread has given some to another since its last call.
         self.changed = threading.Condition()
-        self.racing: Event[[str]] = Event()  # With the place of a call that the main thread's may overtake.
+        self.racing: Event[[str]] = Event()  # With the place of a call that another thread's may overtake.
         self.callers: dict[int, _Caller] = {}
 
     def held(self) -> list[_Caller]:
@@ -83,13 +83,20 @@ class Turns:
     def _hold(self, orders: Orders) -> None:
         with self.changed:
             caller = self.callers.setdefault(threading.get_ident(), _Caller())
+            is_new_order = not orders <= caller.orders
             caller.place, caller.orders = at_users_line(), orders or caller.orders
             caller.check_order(self._page)
             caller.is_held = True
             self._page.show_held_thread(True)
+        if is_new_order and threading.active_count() > 2:
+            settle(other_threads())  # Another may be on its way to a call on the same group.
+        with self.changed:
             while not self.main_waits:
                 self.changed.wait(_LOOK_EVERY)
             caller.is_held = False
+            if rival := next((other for other in self.held() if not orders.isdisjoint(other.orders)), None):
+                self.callers.clear()  # The race is the finding, whichever calls are held.
+                self.racing.emit(rival.place)
             self._page.show_held_thread(bool(self.held()))
 
     def _overtake(self, orders: Orders) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import contextlib
 import dataclasses
 import sys
 from collections.abc import Iterator
@@ -45,8 +46,13 @@ def _cleans_up(statement: ast.Try | ast.With, frame: FrameType) -> bool:
     if isinstance(statement, ast.Try):
         return bool(statement.finalbody)
     managers = (getattr(item.context_expr, "func", item.context_expr) for item in statement.items)
-    modules = (getattr(_look_up(manager, frame), "__module__", None) or "" for manager in managers)
-    return any(module.partition(".")[0] not in ("torch", *sys.stdlib_module_names) for module in modules)
+    return any(_acts_for_the_job(_look_up(manager, frame)) for manager in managers)
+
+
+def _acts_for_the_job(manager: object) -> bool:
+    package = (getattr(manager, "__module__", None) or "").partition(".")[0]
+    # Those of contextlib do as the job says: they swallow its errors, or run its callbacks.
+    return package == contextlib.__name__ or package not in ("torch", *sys.stdlib_module_names)
 
 
 def _is_called_by(frame: FrameType | None, caller: FrameType) -> bool:

@@ -42,6 +42,7 @@ _MASKED = -100  # The label that torch's losses ignore.
 class _Seen:
     """In the batches of one data set."""
 
+    dataset: object  # Kept, so that no other gets its address.
     lengths: set[int] = field(default_factory=set)
     is_filtered: bool = False
 
@@ -49,7 +50,7 @@ class _Seen:
 class BatchContents:
     def __init__(self, rank: Rank) -> None:
         self._rank, self._shuffles = rank, rank.part(Shuffles)
-        self._seen: dict[type, _Seen] = {}
+        self._seen: dict[int, _Seen] = {}
         rank.part(Loaders).batch.subscribe(self._next_batch)
 
     def _next_batch(self, proceed: Function, iterator: Any, fetch: Fetch) -> Any:
@@ -77,13 +78,14 @@ class BatchContents:
         return batch
 
     def _note(self, iterator: Any, rows: int, lengths: set[int]) -> _Seen:
-        seen = self._seen.setdefault(type(iterator._dataset), _Seen())
+        seen = self._seen.setdefault(id(iterator._dataset), _Seen(iterator._dataset))
         seen.lengths |= lengths if len(lengths) == 1 else set()
         # The last batch of a pass is short by itself, so a short one counts once another has followed it.
         seen.is_filtered |= getattr(iterator, "_hangfuzz_was_short", False) and iterator._num_yielded > 1
         is_by_sample = len(seen.lengths) < 2 or rows > 1
         size = getattr(iterator._index_sampler, "batch_size", None) if iterator._dataset_kind == 0 else None
-        iterator._hangfuzz_was_short = is_by_sample and rows < (size or 0)
+        may_be_time_first = lengths == {size}
+        iterator._hangfuzz_was_short = is_by_sample and not may_be_time_first and rows < (size or 0)
         return seen
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posix
 import re
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -12,6 +13,7 @@ from typing import Any
 from .._base.events import Function
 from .._hooks import files
 from .._rank import Point, Rank, RankSpec
+from .shard_files import is_the_users
 
 LOCAL_TEMPORARY = Point(
     "disk.temporary",
@@ -106,7 +108,9 @@ class Disks:
             return False
         path, layout = os.path.abspath(folder), self._layout
         return _is_within(path, layout.local) or (
-            _is_within(path, layout.temporary) and not _is_within(path, layout.shared)
+            _is_within(path, layout.temporary)
+            and not _is_within(path, layout.shared)
+            and not any(is_the_users(os.path.join(path, name)) for name in posix.listdir(path))
         )
 
     def _list(self, proceed: Function, path: Any = ".") -> Any:

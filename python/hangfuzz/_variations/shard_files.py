@@ -26,7 +26,7 @@ FEWER_SHARDS = Point(
 _MOST_KEPT = 3
 
 
-def _is_the_users(path: str) -> bool:
+def is_the_users(path: str) -> bool:
     """The sandbox dates the files that were there before the job so."""
     try:
         status = os.lstat(path)
@@ -66,9 +66,9 @@ class ShardFiles:
             families.setdefault(re.sub(r"\d+", "", name), []).append(name)
         hidden: set[str] = set()
         for names in families.values():
-            if len(names) > 1 and all(_is_the_users(os.path.join(folder, name)) for name in names[:2]):
+            if len(names) > 1 and all(is_the_users(os.path.join(folder, name)) for name in names[:2]):
                 hidden.update(names[self._choose() or len(names) :])
-        hidden = {name for name in hidden if _is_the_users(os.path.join(folder, name))}
+        hidden = {name for name in hidden if is_the_users(os.path.join(folder, name))}
         return [item for item in items if os.fsdecode(item) not in hidden]
 
     def _list_names(self, proceed: Function, path: Any = ".") -> Any:

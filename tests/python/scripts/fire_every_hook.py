@@ -86,7 +86,7 @@ def use_python():
     process.start(), process.join()
     with open(name := f"own{dist.get_rank()}", "w") as file:
         fcntl.flock(file, fcntl.LOCK_EX), fcntl.lockf(file, fcntl.LOCK_EX)
-    for copy in (shutil.copy, shutil.copy2, shutil.copyfile, shutil.copytree, shutil.move):
+    for copy in (shutil.copy, shutil.copy2, shutil.copyfile, shutil.copytree):
         with silent:
             copy(name, f"{name} copy")
     reader, writer = multiprocessing.Pipe()
