@@ -53,6 +53,17 @@ std::map<std::uint64_t, const ShardResult*> by_index(std::span<const ShardResult
   return ordered;
 }
 
+// A result does not list a kind that is off by default and that no run came to.
+std::set<std::string, std::less<>> kinds_switched_off(const Coverage& coverage) {
+  std::set<std::string, std::less<>> off{coverage.disabled_kinds.begin(), coverage.disabled_kinds.end()};
+  for (const VariationKind& kind : variation_kinds()) {
+    const bool is_listed = std::ranges::count(coverage.unreached_kinds, kind.name) != 0 ||
+                           std::ranges::count(coverage.points, kind.name, &PointCoverage::kind) != 0;
+    if (!kind.is_on_by_default && !is_listed) off.emplace(kind.name);
+  }
+  return off;
+}
+
 }  // namespace
 
 Result merge_shards(std::span<const ShardResult> shards, const std::filesystem::path& cases) {
@@ -80,8 +91,7 @@ Result merge_shards(std::span<const ShardResult> shards, const std::filesystem::
     }
   }
   totals.write_to(merged);
-  describe_kinds(merged.coverage,
-                 {first.coverage.disabled_kinds.begin(), first.coverage.disabled_kinds.end()});
+  describe_kinds(merged.coverage, kinds_switched_off(first.coverage));
   merged.findings = findings.to_report(merged.notes);
   merged.inconclusive = inconclusive.to_report(merged.notes);
   CaseStore store{cases, merged.job, merged.notes};

@@ -3,7 +3,7 @@
 from .registry import Hook
 
 START = Hook("threading:Thread.start", "snapshots and restarts")
-SUBMIT = Hook("concurrent.futures:ThreadPoolExecutor.submit", "noticing work for a background thread")
+SUBMIT = Hook("concurrent.futures.thread:ThreadPoolExecutor.submit", "noticing work for a background thread")
 RUN = Hook("threading:Thread._bootstrap_inner", "showing simulated GPUs to threads")
 _TURNS = "giving a background thread's calls their turn"
 JOIN = Hook("threading:Thread.join", _TURNS)
