@@ -53,13 +53,17 @@ std::map<std::uint64_t, const ShardResult*> by_index(std::span<const ShardResult
   return ordered;
 }
 
-// A result does not list a kind that is off by default and that no run came to.
-std::set<std::string, std::less<>> kinds_switched_off(const Coverage& coverage) {
-  std::set<std::string, std::less<>> off{coverage.disabled_kinds.begin(), coverage.disabled_kinds.end()};
+// A result does not list a kind that is off by default and that no run came to. One with no run lists none.
+std::set<std::string, std::less<>> kinds_switched_off(std::span<const ShardResult> shards) {
+  const std::vector<std::string>& disabled = shards.front().result.coverage.disabled_kinds;
+  std::set<std::string, std::less<>> off{disabled.begin(), disabled.end()};
   for (const VariationKind& kind : variation_kinds()) {
-    const bool is_listed = std::ranges::count(coverage.unreached_kinds, kind.name) != 0 ||
-                           std::ranges::count(coverage.points, kind.name, &PointCoverage::kind) != 0;
-    if (!kind.is_on_by_default && !is_listed) off.emplace(kind.name);
+    const auto lists_it = [&](const ShardResult& shard) {
+      const Coverage& coverage = shard.result.coverage;
+      return std::ranges::count(coverage.unreached_kinds, kind.name) != 0 ||
+             std::ranges::count(coverage.points, kind.name, &PointCoverage::kind) != 0;
+    };
+    if (!kind.is_on_by_default && std::ranges::none_of(shards, lists_it)) off.emplace(kind.name);
   }
   return off;
 }
@@ -91,7 +95,7 @@ Result merge_shards(std::span<const ShardResult> shards, const std::filesystem::
     }
   }
   totals.write_to(merged);
-  describe_kinds(merged.coverage, kinds_switched_off(first.coverage));
+  describe_kinds(merged.coverage, kinds_switched_off(shards));
   merged.findings = findings.to_report(merged.notes);
   merged.inconclusive = inconclusive.to_report(merged.notes);
   CaseStore store{cases, merged.job, merged.notes};
