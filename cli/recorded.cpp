@@ -19,7 +19,10 @@ std::pair<Identity, std::uint64_t> origin_of(const Finding& finding) {
 }
 
 bool is_same_entry(const reports::Report& left, const reports::Report& right) {
-  return left.expected == right.expected && left.result.job == right.result.job;
+  // The shards' machines may differ in settings that the job never meets.
+  Job job = left.result.job;
+  job.environment = right.result.job.environment;
+  return left.expected == right.expected && job == right.result.job;
 }
 
 // A project may say where the cases of its scripts go.

@@ -220,7 +220,8 @@ Subject make_subject(const Options& options, const std::vector<std::string>& wor
   Job job{.target = words.front(),
           .arguments = {words.begin() + 1, words.end()},
           .nodes = options.nodes.value_or(1),
-          .parameters = parse_parameters(options.parameters)};
+          .parameters = parse_parameters(options.parameters),
+          .environment = blocking_environment()};
   if (is_python_target(job.target, options.after_dashes))
     return make_python_subject(options, std::move(job), std::move(settings));
   // A suite may hold scripts too.
@@ -234,7 +235,9 @@ Subject make_subject(const Options& options, const std::vector<std::string>& wor
 }
 
 Subject make_subject(const Options& options, const Job& job) {
+  restore(job.environment);
   Subject subject{.job = job, .script = script_settings(options)};
+  subject.job.environment = blocking_environment();
   if (job.parameters.contains(launch_parameter)) run_launch_line(subject);
   return subject;
 }

@@ -16,7 +16,9 @@ constexpr int bookmark_format = 1;
 BookmarkFile::BookmarkFile(const Target& target) {
   const Settings& settings = target.settings;
   if (settings.cases.empty()) return;
-  const Json campaign{Case{.job = target.job},   settings.seed,        settings.world_sizes,
+  Job job = target.job;
+  job.environment.clear();  // If it matters, the plain run's hash shows that.
+  const Json campaign{Case{.job = job},          settings.seed,        settings.world_sizes,
                       settings.runs.value_or(0), settings.shard.index, settings.shard.count,
                       settings.disabled_kinds};
   path_ = settings.cases / fmt::format("{:016x}.progress", hash_text(to_text(campaign)));

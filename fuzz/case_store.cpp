@@ -25,11 +25,12 @@ std::string as_one_word(const Case& saved) {
   return word;
 }
 
-// One script is one target, however its path is spelt.
+// One script is one target, however its path is spelt and whatever its environment.
 Job in_plain_form(Job job) {
   std::error_code no_folder;
   const fs::path target = fs::path{job.target}.lexically_normal();
   job.target = target.is_absolute() ? target.lexically_proximate(fs::current_path(no_folder)) : target;
+  job.environment.clear();
   return job;
 }
 

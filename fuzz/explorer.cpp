@@ -141,6 +141,9 @@ void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
 }
 
 void Explorer::tell_extent(const sim::Outcome& outcome) {
+  for (const std::string_view name : outcome.rules) {
+    if (told_rules_.insert(name).second) listener_->on_rules(name);
+  }
   for (const std::string& what : outcome.cut) {
     if (told_cuts_.insert(what).second) listener_->on_cut(what);
   }

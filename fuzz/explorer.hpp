@@ -23,6 +23,7 @@ class Listener {
   virtual void on_point(const sim::PointInfo& point) = 0;
   virtual void on_note(const std::string& note) = 0;
   virtual void on_warning(const Warning& warning) = 0;
+  virtual void on_rules(std::string_view name) = 0;
   virtual void on_cut(const std::string& what) = 0;
   virtual void on_line(const sim::LineReport& report) = 0;
   virtual void on_handled_error(const HandledError& error) = 0;
@@ -73,6 +74,7 @@ class Explorer {
   std::map<int, Branches> branches_;
   std::unordered_map<const sim::PointInfo*, std::size_t> point_numbers_;
   std::set<std::string> told_notes_;
+  std::set<std::string_view> told_rules_;
   std::set<std::string> told_cuts_;
   std::set<std::pair<std::string, bool>> told_lines_;  // With whether it ran.
   std::set<Identity> told_findings_;

@@ -86,6 +86,8 @@ void Packet::code(detail::GroupSpec& spec) {
   code(spec.backend);
   code(spec.timeout);
   code(spec.bound_device);
+  code(spec.has_pair_communicators);
+  code(spec.split_timeout);
 }
 
 void Packet::code(detail::Replica& replica) {

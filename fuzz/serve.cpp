@@ -39,6 +39,7 @@ class Messenger final : public Listener {
   }
   void on_note(const std::string& note) override { send({{"note", note}}); }
   void on_warning(const Warning& warning) override { send({{"warning", warning}}); }
+  void on_rules(std::string_view name) override { send({{"rules", name}}); }
   void on_cut(const std::string& what) override { send({{"cut", what}}); }
   void on_line(const sim::LineReport& report) override {
     const auto& [site, holds] = report.line;

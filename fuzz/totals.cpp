@@ -70,6 +70,7 @@ void Totals::add(const Result& part) {
   for (const Warning& warning : part.warnings) add_warning(warning);
   notes.insert(part.notes.begin(), part.notes.end());
   notes.erase(note_on(part.handled));
+  rules.insert(part.rules.begin(), part.rules.end());
   cut.insert(part.cut.begin(), part.cut.end());
 }
 
@@ -83,6 +84,7 @@ void Totals::write_to(Result& result) const {
   if (!handled.errors.empty()) handled.example = handled.errors.front().summary;
   result.warnings.clear();
   for (const auto& entry : warnings_) result.warnings.push_back(entry.second);
+  result.rules.assign(rules.begin(), rules.end());
   result.cut.assign(cut.begin(), cut.end());
   for (const auto& [name, point] : points)
     result.coverage.points.emplace_back(point).fixed = can_vary.contains(name) && !can_vary.at(name);

@@ -20,6 +20,7 @@ struct Totals {
   std::map<std::string, PointCoverage> points{};
   std::map<std::string, bool> can_vary{};  // By point, as the plain runs showed.
   std::set<std::string> notes{};
+  std::set<std::string> rules{};
   std::set<std::string> cut{};
 
   void watch(const WatchedLine& line, bool ran);

@@ -92,6 +92,8 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
                                   PointCoverage{name, message["kind"].get<std::string>(), site_in(message)});
     } else if (message.contains("holds")) {
       totals_->watch({site_in(message), message["holds"].get<std::string>()}, message["ran"].get<bool>());
+    } else if (message.contains("rules")) {
+      totals_->rules.insert(message["rules"].get<std::string>());
     } else if (message.contains("cut")) {
       totals_->cut.insert(message["cut"].get<std::string>());
     } else if (message.contains("note")) {

@@ -15,6 +15,7 @@
 #include "hangfuzz/loop/membership.hpp"
 #include "hangfuzz/loop/report.hpp"
 #include "hangfuzz/trace/choice.hpp"
+#include "hangfuzz/trace/environment.hpp"
 
 namespace hangfuzz::detail {
 
@@ -43,6 +44,9 @@ struct Request {
   const Buffer* output = nullptr;
   std::span<const std::int64_t> input_splits{};  // Elements per member; both are set or neither.
   std::span<const std::int64_t> output_splits{};
+  // These two are for scripts, and real ranks ignore them.
+  double timeout = 0;          // If it is not the group's.
+  bool meets_on_host = false;  // The host waits until all members have made the call.
 };
 
 enum class Mode : std::uint8_t { blocking, async };
@@ -92,7 +96,7 @@ class Driver {
   virtual Membership* split(Membership& parent, int color, int key, const Site& site) = 0;
 
   // Mode::blocking is the call without async_op: under NCCL it is queued on the device's current stream and
-  // only a barrier holds the host. The first call on an NCCL communicator blocks until it is created.
+  // only a barrier holds the host. So do the creation of a communicator and each first use of a connection.
   virtual Ticket submit(const Request& request, Mode mode) = 0;
   // Sends and recvs on one group and device that progress independently. Always asynchronous.
   virtual Ticket submit_batch(std::span<const Request> requests) = 0;
@@ -154,6 +158,8 @@ class Simulation : public Driver {
   [[nodiscard]] bool is_simulated() const final { return true; }
   Simulation* simulation() final { return this; }
 
+  // From now on the rank launches its kernels as these variables say, and not as the job's do.
+  virtual void set_environment(const Environment& environment) = 0;
   virtual void stream_wait(int device, Ticket ticket) = 0;
   // As Driver::reached, but it never lets another rank run.
   [[nodiscard]] virtual bool peek(Ticket ticket) const = 0;

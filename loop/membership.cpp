@@ -26,7 +26,7 @@ int GroupInfo::index_of(int rank) const {
 
 void Membership::adopt(int device) { communicators_.push_back({device, 0}); }
 
-bool Membership::number(Call& call, bool batched, int devices_on_node) {
+bool Membership::number(Call& call, bool batched, int local_rank) {
   const GroupSpec& spec = group_->spec();
   call.group = group_->id();
   call.communicator = 0;
@@ -41,15 +41,9 @@ bool Membership::number(Call& call, bool batched, int devices_on_node) {
         throw RankError{fmt::format("{}: NCCL cannot use a buffer in host memory", name_of(call.op)),
                         call.site};
       }
-      call.device = barrier_device(devices_on_node);
+      call.device = barrier_device(local_rank);
     }
-    // The spec may be another member's, with that member's device. This rank's is its only communicator's.
-    if (spec.bound_device && !communicators_.empty() && call.device != communicators_.front().device) {
-      throw RankError{fmt::format("{}: the buffer is on GPU {}, but the group is bound to GPU {}",
-                                  name_of(call.op), call.device, communicators_.front().device),
-                      call.site};
-    }
-    if (is_point_to_point(call.op) && !batched && !spec.bound_device) {
+    if (is_point_to_point(call.op) && !batched && spec.has_pair_communicators) {
       call.communicator = pair_communicator;
       return number_transfer(call);
     }
@@ -67,9 +61,9 @@ bool Membership::number(Call& call, bool batched, int devices_on_node) {
   return is_new;
 }
 
-// As ProcessGroupNCCL guesses. The current device plays no part.
-int Membership::barrier_device(int devices_on_node) const {
-  if (communicators_.empty()) return rank_ % devices_on_node;
+// The current device plays no part, as in ProcessGroupNCCL.
+int Membership::barrier_device(int local_rank) const {
+  if (communicators_.empty()) return local_rank;
   return std::ranges::min(communicators_, {}, &Communicator::device).device;
 }
 

@@ -22,8 +22,9 @@ struct GroupSpec {
   std::vector<int> members{};  // Global ranks, in the group's order.
   Backend backend = Backend::nccl;
   double timeout = default_timeout(Backend::nccl);
-  // NCCL with device_id: the communicator is created with the group, and unbatched sends use it too.
-  std::optional<int> bound_device{};
+  std::optional<int> bound_device{};   // NCCL's communicator is created with the group, on this GPU.
+  bool has_pair_communicators = true;  // For NCCL's unbatched sends. If not, they use the group's.
+  double split_timeout = 0;            // If it is not `timeout`.
 };
 
 // What all members of a group have in common. The simulator keeps one for all of them.
@@ -46,14 +47,14 @@ class GroupInfo {
 // One rank's side of a group.
 class Membership {
  public:
-  Membership(const GroupInfo& group, int rank) : group_(&group), rank_(rank), index_(group.index_of(rank)) {}
+  Membership(const GroupInfo& group, int rank) : group_(&group), index_(group.index_of(rank)) {}
 
   [[nodiscard]] const GroupInfo& group() const { return *group_; }
   [[nodiscard]] int index() const { return index_; }
 
   // Fills in the call's group, communicator and sequence, and a barrier's device. Returns true if the rank
   // has not used that communicator before, and so must now create it with the others.
-  bool number(Call& call, bool batched, int devices_on_node);
+  bool number(Call& call, bool batched, int local_rank);
   // Records that the communicator for `device` exists without a first call: Gloo's, a bound or a split one.
   void adopt(int device);
 
@@ -65,11 +66,10 @@ class Membership {
   // (communicator, peer, op, tag) to the calls made so far.
   using Channels = std::map<std::tuple<int, int, Op, int>, std::uint64_t>;
 
-  [[nodiscard]] int barrier_device(int devices_on_node) const;
+  [[nodiscard]] int barrier_device(int local_rank) const;
   bool number_transfer(Call& call);
 
   const GroupInfo* group_;
-  int rank_;
   int index_;
   std::vector<Communicator> communicators_;
   std::unique_ptr<Channels> channels_;

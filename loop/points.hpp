@@ -35,6 +35,14 @@ inline constexpr Point serial_kernels{
     .scope = Scope::shared,
     .story = "each GPU runs its collectives one at a time, in the order of their launch",
     .assumption = "NCCL does not promise that two communicators make progress at once"};
+inline constexpr Point new_algorithm{
+    .name = "nccl.new_algorithm",
+    .kind = "nccl",
+    .scope = Scope::shared,
+    .story =
+        "NCCL takes another algorithm for a collective of a new kind or size, and holds the host to connect "
+        "it",
+    .assumption = "NCCL chooses its algorithms by the machine, and connects each when it is first used"};
 
 }  // namespace points
 

@@ -34,6 +34,11 @@ struct LeftOut {
   std::string what{};
 };
 
+// The name of the rules by which one of a script's groups works.
+struct RuleSet {
+  const char* name = "";  // Interned.
+};
+
 // A line that a clean result lists, unless some rank of some run says that it ran.
 struct LineStatus {
   Site site = Site::unknown();
@@ -69,7 +74,7 @@ struct TestLogEntry {
 };
 
 using Report =
-    std::variant<Note, Warning, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, LineStatus, RetractedPoint,
-                 FailedAfterShortEpoch, ShortenedInnerLoop, Contribution, TestLogEntry>;
+    std::variant<Note, Warning, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, RuleSet, LineStatus,
+                 RetractedPoint, FailedAfterShortEpoch, ShortenedInnerLoop, Contribution, TestLogEntry>;
 
 }  // namespace hangfuzz::detail

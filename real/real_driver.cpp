@@ -164,7 +164,7 @@ Communicator& RealDriver::communicator_for(JoinedGroup& group, const Call& call)
 CallIndex RealDriver::begin(Request& request, bool batched) {
   JoinedGroup& group = groups_[request.membership->group().id()];
   injector_->before_call(request.call.site);
-  const bool is_new = group.membership.number(request.call, batched, placement_.local_size);
+  const bool is_new = group.membership.number(request.call, batched, placement_.local_rank);
   // A Gloo recv may be posted long before its message, and is timed only while the host waits for it.
   const bool timed = placement_.backend == Backend::nccl || is_collective(request.call.op);
   const CallIndex index = recorder_->begin(request, is_new ? Progress::connecting : Progress::pending,

@@ -39,7 +39,8 @@ std::string_view symptom_of(const Finding& finding) {
                "which all ranks must join; on GPUs the job freezes there without a message until a timeout";
       }
       if (any_side([](const RankCall& side) { return side.connecting; })) {
-        return "on GPUs the job freezes while NCCL sets up a communicator, with no message until a timeout";
+        return "NCCL connects ranks in the first call that needs them, and holds the host there even if the "
+               "call is asynchronous; on GPUs the job freezes without a message";
       }
       return "on GPUs the job freezes without a message, often at full GPU utilisation, until the NCCL "
              "timeout "

@@ -31,9 +31,10 @@ std::string group_creation(const Pattern& pattern) {
   return "create every group on every rank, in the same order, also on the ranks that are not its members";
 }
 
-// In the simulator's words, and in NCCL's before and since 2.30.
-bool reports_a_shared_gpu(const Finding& finding) {
-  return any_of(std::array{"duplicate GPU", "Duplicate GPU", "Ranks are using the same GPU"},
+// In the simulator's words, in NCCL's before and since 2.30, and in those of PyTorch's two process groups.
+bool reports_a_wrong_gpu(const Finding& finding) {
+  return any_of(std::array{"duplicate GPU", "Duplicate GPU", "Ranks are using the same GPU",
+                           "but backend constrained to cuda", "but found tensor on cuda"},
                 [&](const char* words) { return contains(finding.summary, words); });
 }
 
@@ -48,11 +49,9 @@ std::string missing_data(const Pattern& pattern) {
 std::string wrong_device(const Pattern& pattern) {
   const auto second = std::ranges::find_if(
       pattern.sides, [](auto& side) { return side.connecting && side.call.communicator > 0; });
-  if (second == pattern.sides.end() && !reports_a_shared_gpu(pattern.finding)) return {};
+  if (second == pattern.sides.end() && !reports_a_wrong_gpu(pattern.finding)) return {};
   const bool barrier = second != pattern.sides.end() && second->call.op == Op::barrier;
-  return barrier ? "set the device that the barrier uses: pass device_id to init_process_group, or "
-                   "device_ids to barrier"
-                 : set_the_device;
+  return barrier ? "set the device that the barrier uses: pass device_ids to barrier" : set_the_device;
 }
 
 std::string unused_parameters(const Pattern& pattern) {
@@ -282,6 +281,8 @@ std::string different_arguments(const Pattern& pattern) {
     return "build the same model on every rank before wrapping it in DDP";
   if (*one.site.origin != '\0') return {};
   switch (difference(one, pattern.sides.back().call)) {
+    case Difference::form:
+      return "every rank must use the same form of the call: a list of tensors, or one flat tensor";
     case Difference::count:
       if (one.op == Op::all_to_all)
         return "what each rank expects must be what its peers send: exchange the split sizes first";

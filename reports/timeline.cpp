@@ -117,7 +117,7 @@ class TimelineBuilder {
   void fill(Lane& lane) {
     for (const Event& event : events_of(lane)) {
       const Call& call = event.call;
-      const bool connecting = event.progress == Progress::connecting;
+      const bool connecting = is_connecting(event.progress);
       const auto [known, is_new] =
           calls_.try_emplace({call.op, call.group, call.count, call.dtype, call.reduction, call.peer,
                               call.site.file, call.site.line, call.site.origin, call.site.frames, connecting},

@@ -63,6 +63,7 @@ std::string describe(const Call& call) {
     const bool from = call.op == Op::broadcast || call.op == Op::scatter || call.op == Op::recv;
     text += fmt::format(" {} rank {}", from ? "from" : "to", call.peer);
   }
+  if (call.listed) text += " (list)";
   if (call.tag != 0) text += fmt::format(", tag {}", call.tag);
   return text;
 }
@@ -188,11 +189,14 @@ std::string untried_of(const Result& result) {
 }
 
 std::string conclusion_of(const Result& result) {
-  std::string work =
-      result.command == "diagnose"
-          ? counted(result.calls, "recorded call")
-          : fmt::format("{} of {} ({}){}", counted(result.runs, "run"), headline_of(result.job),
-                        counted(result.calls, "call"), only_in(result.shard));
+  std::string extent = counted(result.calls, "call");
+  for (const std::string& name : result.rules) {
+    if (!from_name<Backend>(name)) extent += fmt::format(", {} rules", name);
+  }
+  std::string work = result.command == "diagnose"
+                         ? counted(result.calls, "recorded call")
+                         : fmt::format("{} of {} ({}){}", counted(result.runs, "run"),
+                                       headline_of(result.job), extent, only_in(result.shard));
   work = join({work, untried_of(result)}, "; ");
   if (result.verdict() == Verdict::ok) return "nothing found in " + work;
   if (result.findings.empty()) return fmt::format("no verdict from {}", work);

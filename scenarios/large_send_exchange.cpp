@@ -1,7 +1,7 @@
 // Section: training
 // Symptom: An exchange between two ranks passes every test, and freezes once the sequences are long.
-// Cause: Both ranks send before they receive. NCCL buffers a small message, so the send ends; a large one
-// must wait for its receive.
+// Cause: Both ranks send before they receive. Once an earlier message has connected that direction, NCCL
+// buffers a small one, so the send ends; a large one must wait for its receive.
 // Fix: Let one rank send first and the other receive first.
 #include "hangfuzz/scenarios/training.hpp"
 
@@ -12,9 +12,18 @@ constexpr Point sequence_length{.name = "sequence.length",
                                 .scope = Scope::shared,
                                 .story = "the sequences of step {occurrence} have {value} tokens"};
 
+// Without this, the first send would hang at any size.
+void greet(Rank& rank, int partner) {
+  const Buffer greeting = rank.shape_only(1);
+  if (rank.id() < partner) rank.world().send(greeting, partner);
+  rank.world().recv(greeting, partner);
+  if (rank.id() > partner) rank.world().send(greeting, partner);
+}
+
 void exchange_halves(Rank& rank, bool sends_first) {
   const int partner = rank.id() ^ 1;
   if (partner == rank.world_size()) return;
+  greet(rank, partner);
   for (int step = 0; step < 2; ++step) {
     const std::int64_t elements = hidden * rank.vary(sequence_length, 16, 1, 8192);
     const Buffer own = rank.shape_only(elements);

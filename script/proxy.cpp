@@ -34,6 +34,8 @@ StatusPage read_status_page(int payloads) {
 struct Proxy::Submission {
   Site site;
   int device;
+  double timeout;
+  bool meets_on_host;
   std::vector<detail::Request> requests{};
   std::deque<Buffer> buffers{};
   std::vector<std::int64_t> splits{};
@@ -145,7 +147,10 @@ void Proxy::split_group(const Site& site, Message& request) {
 Message Proxy::join_group(const Site& site, Message& request) {
   detail::GroupSpec spec{.name = std::string{request.text()},
                          .backend = request.name<Backend>(),
-                         .timeout = request.number<double>()};
+                         .timeout = request.number<double>(),
+                         .has_pair_communicators = request.flag(),
+                         .split_timeout = request.number<double>()};
+  simulation_.report(detail::RuleSet{intern(request.text())});
   if (const int device = request.number(); device != host_device) spec.bound_device = device;
   while (!request.at_end()) spec.members.push_back(request.number());
   run_.joined_a_group = true;
@@ -158,7 +163,10 @@ Message Proxy::submit(const Site& site, Message& request) {
   const auto id = request.number<std::int64_t>();
   const std::string_view mode = request.text();
   const bool payload_is_late = request.flag();
-  Submission submission{.site = site, .device = stream.device()};
+  Submission submission{.site = site,
+                        .device = stream.device(),
+                        .timeout = request.number<double>(),
+                        .meets_on_host = request.flag()};
   while (!request.at_end()) read_call(request, submission);
 
   std::function<void()> fill_later;
@@ -189,9 +197,12 @@ void Proxy::read_call(Message& request, Submission& submission) {
   const int group = request.number();
   detail::Request& made = submission.requests.emplace_back();
   made.membership = groups_.at(static_cast<std::size_t>(group));
+  made.timeout = submission.timeout;
+  made.meets_on_host = submission.meets_on_host;
   made.call = {.op = request.name<Op>(),
                .dtype = request.name<DType>(),
                .reduction = request.name<Reduction>(),
+               .listed = request.flag(),
                .device = submission.device,
                .peer = request.number(),
                .tag = request.number(),

@@ -71,6 +71,15 @@ void wait_for_event(Incoming& in) {
   in.simulation.stream_wait(stream.device(), in.ticket());
 }
 
+void set_environment(Incoming& in) {
+  Environment environment;
+  while (!in.fields.at_end()) {
+    const std::string name = in.text();
+    environment[name] = in.text();
+  }
+  in.simulation.set_environment(environment);
+}
+
 void poll_call(Incoming& in) {
   detail::offer_pause(in.driver, in.site);
   in.answer.add(in.driver.reached(in.ticket(), in.site));
@@ -239,6 +248,7 @@ const Verb& find_verb(std::string_view text) {
       {"call.block_device", {question_at, [](In in) { in.driver.synchronize_device(in.fields.number(), in.site); }}},
       {"call.record_event", {question_at, record_event}},
       {"call.wait_event",   {question_at, wait_for_event}},
+      {"environment",       {notice,      set_environment}},
       {"segment",           {notice,      [](In in) { in.proxy.add_segment(in.fields); }}},
       {"parcel",            {notice,      [](In in) { in.proxy.add_shape_only_payload(in.fields); }}},
 

@@ -39,7 +39,8 @@ Engine::Engine(Loop loop_to_run, const Job& job_to_run)
     : loop(std::move(loop_to_run)),
       job(job_to_run),
       parameters(detail::parameters_for(loop, job.parameters)),
-      scheduler([this](int rank) { all_ranks[rank]->run(); }) {}
+      scheduler([this](int rank) { all_ranks[rank]->run(); }),
+      launching(Launching::from(job.environment)) {}
 
 void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_restart) {
   const int size = plan.world_size;
@@ -85,6 +86,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
     options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
     notes.clear();
     warnings.clear();
+    rules.clear();
     left_out.clear();
     lines.clear();
     retracted.clear();
@@ -102,6 +104,8 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
       std::get<std::int64_t>(ask(detail::points::run_order, {std::int64_t{0}, std::int64_t{0}, orders}));
   matcher.reset(!ask_nccl(detail::points::unbuffered));
   serial_kernels = ask_nccl(detail::points::serial_kernels);
+  new_algorithms = ask_nccl(detail::points::new_algorithm);
+  met_a_new_kind = false;
   streams.reset();
   groups.reset(size, job.backend);
 
@@ -172,7 +176,8 @@ bool Engine::times_out_before(double time) {
   earliest_deadline_ = never;
   streams.operations().for_each_live([&](const Operation& operation) {
     if (operation.kind != Operation::Kind::call || operation.finished) return;
-    const double timeout = groups.all()[operation.call.group]->info.spec().timeout;
+    const double timeout =
+        operation.timeout > 0 ? operation.timeout : groups.all()[operation.call.group]->info.spec().timeout;
     earliest_deadline_ = std::min(earliest_deadline_, operation.time + timeout);
   });
   for (const auto& rank : ranks())
@@ -182,6 +187,17 @@ bool Engine::times_out_before(double time) {
 
 bool Engine::all_have_finished() const {
   return std::ranges::all_of(ranks(), [](const auto& rank) { return rank->state() == HostState::finished; });
+}
+
+// Hosts that meet in the order of one series of calls, and wait for nothing else, cannot deadlock.
+bool Engine::could_meet_a_new_algorithm() const {
+  if (!met_a_new_kind) return false;
+  std::size_t series = 0;
+  for (const auto& group : groups.all()) {
+    for (const auto& [key, communicator] : group->communicators)
+      series += communicator.transfers.size() + (communicator.collectives.next > 1 ? 1 : 0);
+  }
+  return series > 1 || !store.empty() || scheduler.now() > 0;
 }
 
 // An exception would end it too, and the rank's fiber may be holding the simulator's thread in a join.

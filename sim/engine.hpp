@@ -53,13 +53,15 @@ struct Engine {
   }
 
   [[nodiscard]] bool all_have_finished() const;
+  // False if the run shows that points::new_algorithm can change nothing.
+  [[nodiscard]] bool could_meet_a_new_algorithm() const;
 
   Loop loop;
   Job job;
   Parameters parameters;
   Scheduler scheduler;
   Streams streams{scheduler};
-  Matcher matcher{streams};
+  Matcher matcher{streams, scheduler};
   Races races{scheduler};
   Restarts restarts{*this};
   Groups groups;
@@ -68,7 +70,10 @@ struct Engine {
 
   RunOptions options;
   std::size_t world_size = 0;
+  Launching launching;
   bool serial_kernels = false;
+  bool new_algorithms = false;
+  bool met_a_new_kind = false;     // Of collective, on a communicator that had made others.
   std::uint64_t launch_queue = 0;  // How many operations a stream holds before the host blocks.
   std::uint64_t calls = 0;
   std::uint64_t idle_steps = 0;
@@ -83,6 +88,7 @@ struct Engine {
   bool went_past_cut = false;
   bool suspects_short_epochs = false;
   ShortLoops short_loops = ShortLoops::none;
+  std::vector<std::string_view> rules;
   std::vector<std::string> left_out;
   std::vector<LineReport> lines;
   std::vector<std::string> retracted;

@@ -49,6 +49,17 @@ void Matcher::pair(Series& series, int member, Operation& operation) {
     meeting.disagrees = saw_disagreement_ = true;
   }
   if (first || meeting.measure->call.count == any_count) meeting.measure = &operation;
+  ++meeting.made;
+  if (!meeting.held.empty()) [[unlikely]] {
+    release_hosts(meeting, member);
+    if (meeting.has(Meeting::everyone)) release_hosts(meeting, Meeting::everyone);
+  }
+}
+
+void Matcher::release_hosts(Meeting& meeting, int member) {
+  const auto [first, end] = meeting.held.equal_range(member);
+  for (auto held = first; held != end; ++held) scheduler_->wake(held->second);
+  meeting.held.erase(first, end);
 }
 
 void Matcher::advance() {

@@ -12,7 +12,7 @@ namespace hangfuzz::sim {
 // Invariant: calls that disagree never complete. The diagnosis finds them in the record.
 class Matcher {
  public:
-  explicit Matcher(Streams& streams) : streams_(&streams) {}
+  Matcher(Streams& streams, Scheduler& scheduler) : streams_(&streams), scheduler_(&scheduler) {}
 
   void reset(bool buffering);
 
@@ -30,10 +30,12 @@ class Matcher {
 
  private:
   Meeting& open(Series& series);
+  void release_hosts(Meeting& meeting, int member);
   void complete(Meeting& meeting);
   bool finish_early(Meeting& meeting);
 
   Streams* streams_;
+  Scheduler* scheduler_;
   Pool<Meeting> meetings_;
   Mover mover_;
   std::vector<Meeting*> early_;  // Holds each meeting marked may_finish_early, and some that no longer are.

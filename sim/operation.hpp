@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "hangfuzz/loop/driver.hpp"
@@ -29,6 +30,7 @@ struct Operation {
   Region output;
   std::uint64_t index = 0;
   double time = 0;
+  double timeout = 0;  // If it is not the group's.
   Call call;
   detail::Ticket awaited;
   detail::Blend weights;             // A blend's. Its dtype is in `call`.
@@ -58,20 +60,29 @@ struct Series {
 
 // The calls with one sequence number in a series. Between two ranks, the sender is member 0.
 struct Meeting {
+  static constexpr int everyone = -1;
+
   bool live = false;
   bool disagrees = false;  // Then it never completes.
   bool may_finish_early = false;
   bool listed = false;  // In the matcher's list of those that may. It outlasts clear(), as the entry does.
+  int made = 0;
   int started = 0;
   Series* series = nullptr;
   Operation* measure = nullptr;  // The call that the others are compared with.
   std::size_t buffered_slots = 0;
   std::vector<Operation*> members;  // In the group's order; null until that member calls.
+  std::multimap<int, int> held;     // The ranks whose hosts wait for a member to call, by that member.
+
+  [[nodiscard]] bool has(int member) const {
+    return member == everyone ? made == std::ssize(members) : members[member] != nullptr;
+  }
 
   void clear() {
     disagrees = may_finish_early = false;
-    started = 0;
+    made = started = 0;
     buffered_slots = 0;
+    held.clear();
     members.clear();
   }
 };

@@ -1,4 +1,4 @@
-// How a simulated rank joins groups, and puts its calls on streams.
+// How a simulated rank puts its calls on streams.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -22,57 +22,6 @@ std::uint64_t hash_of(const Call& call) {
 
 }  // namespace
 
-SimulatedRank::Member& SimulatedRank::add_member(SharedGroup& group) {
-  return *members_.emplace_back(std::make_unique<Member>(group, placement_.rank));
-}
-
-detail::Membership& SimulatedRank::join_group(const detail::GroupSpec& spec, const Site& site) {
-  SharedGroup& group = engine_->groups.find_or_create(spec, site);
-  if (group.joined.contains(placement_.rank))
-    throw RankError{fmt::format("it joins the group '{}' twice", spec.name), site};
-  group.joined.insert(placement_.rank);
-  Member& member = add_member(group);
-  if (!group.rules->connects_at_creation && !spec.bound_device) return member;
-
-  const int device = group.rules->runs_on_streams ? spec.bound_device.value_or(host_device) : host_device;
-  member.adopt(device);
-  const Call call{.op = Op::new_group, .device = device, .group = group.info.id(), .site = site};
-  keep_pace(call);
-  Operation& operation = begin_call(call);
-  record_call(operation);
-  connect(group, *link_for(member, operation.call).communicator, operation);
-  engine_->streams.operations().release(operation);
-  return member;
-}
-
-detail::Membership* SimulatedRank::split(detail::Membership& parent, int color, int key, const Site& site) {
-  SharedGroup& group = *static_cast<Member&>(parent).shared;
-  Link* link = nullptr;
-  Operation& operation = issue({.membership = &parent, .call = {.op = Op::split, .site = site}}, false, link);
-  const Call call = operation.call;
-  const auto entry = group.splits.try_emplace({call.communicator, call.sequence}).first;
-  SharedGroup::Split& split = entry->second;
-  split.colors.resize(group.info.size());
-  split.keys.resize(group.info.size());
-  split.colors[parent.index()] = color;
-  split.keys[parent.index()] = key;
-
-  const Ticket ticket = group.rules->runs_on_streams ? launch_on_gpu(operation, *link, false)
-                                                     : launch_on_host(operation, *link);
-  engine_->matcher.advance();
-  if (!await({.op = call.op, .site = &site, .call = &call, .ticket = ticket})) return nullptr;
-
-  if (split.collected == 0) {
-    for (auto& [child, spec] : detail::split_groups(group.info, call.sequence, split.colors, split.keys)) {
-      split.children[child] = &engine_->groups.create(std::move(spec), site);
-    }
-  }
-  Member* member = color < 0 ? nullptr : &add_member(*split.children.at(color));
-  if (member != nullptr) member->adopt(call.device);
-  if (++split.collected == group.info.size()) group.splits.erase(entry);
-  return member;
-}
-
 // All that may let other ranks run before a call happens here, before anything of it is visible to them.
 void SimulatedRank::keep_pace(const Call& call) {
   engine_->check_thread(placement_.rank, call.site);
@@ -95,12 +44,13 @@ void SimulatedRank::keep_pace(const Call& call) {
   }
 }
 
-Operation& SimulatedRank::begin_call(const Call& call) {
+Operation& SimulatedRank::begin_call(const Call& call, double timeout) {
   Operation& operation = engine_->streams.operations().take();
   operation.kind = Operation::Kind::call;
   operation.rank = placement_.rank;
   operation.index = calls_++;
   operation.time = engine_->scheduler.now();
+  operation.timeout = timeout;
   operation.call = call;
   return operation;
 }
@@ -128,8 +78,9 @@ Operation& SimulatedRank::issue(const detail::Request& request, bool batched, Li
   keep_pace(request.call);
   auto& member = static_cast<Member&>(*request.membership);
   Call call = request.call;
-  const bool connects = member.number(call, batched, placement_.local_size);
-  Operation& operation = begin_call(call);
+  const bool connects = member.number(call, batched, placement_.local_rank);
+  Operation& operation = begin_call(call, request.timeout);
+  engine_->groups.note_own_timeout(request.timeout);
   operation.input.assign(request.input);
   operation.output.assign(request.output);
   if (!request.input_splits.empty()) {
@@ -152,20 +103,6 @@ Operation& SimulatedRank::issue(const detail::Request& request, bool batched, Li
   return operation;
 }
 
-void SimulatedRank::connect(SharedGroup& group, Communicator& communicator, const Operation& operation) {
-  const Call& call = operation.call;
-  engine_->groups.rendezvous(group);
-  if (communicator.arrive({placement_.rank / placement_.local_size, call.device, placement_.rank})) {
-    for (const auto& arrival : std::exchange(communicator.arrivals, {}))
-      engine_->scheduler.wake(arrival.rank);
-  } else {
-    connecting_ = &operation;
-    suspend_at({.op = call.op, .site = &call.site, .call = &call}, HostState::blocked, {});
-    connecting_ = nullptr;
-  }
-  if (!communicator.error.empty()) throw RankError{communicator.error, call.site};
-}
-
 int SimulatedRank::own_stream(Link& link, int device) {
   if (link.stream == 0) link.stream = create_stream(device);
   return link.stream;
@@ -184,6 +121,18 @@ int SimulatedRank::idle_batch_stream() {
   return idle != batch_streams_.end() ? *idle : batch_streams_.emplace_back(create_stream(host_device));
 }
 
+int SimulatedRank::launches_of(Gpu& device) {
+  if (device.launches == 0) device.launches = create_stream(device.device);
+  return device.launches;
+}
+
+// What comes next on the stream starts after all earlier launches have, and before all later ones.
+void SimulatedRank::start_in_order(Gpu& device, int stream) {
+  Streams& streams = engine_->streams;
+  streams.push_wait(stream, streams.end_of(launches_of(device)));
+  streams.push_wait(device.launches, streams.end_of(stream));
+}
+
 Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_current_stream) {
   Streams& streams = engine_->streams;
   const Call& call = operation.call;
@@ -197,6 +146,7 @@ Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_cu
   order_behind(stream, link.last);
   const bool serial = engine_->serial_kernels && is_collective(call.op);
   if (serial) order_behind(stream, device.last_collective);
+  if (launching_.starts_in_order) start_in_order(device, stream);
   link.last = streams.push(stream, operation);
   if (serial) device.last_collective = link.last;
   return link.last;
@@ -223,7 +173,11 @@ Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) 
   Operation& operation = issue(request, false, link);
   const Op op = request.call.op;
   const bool blocking = mode == detail::Mode::blocking;
-  const bool on_streams = link->communicator->collectives.rules->runs_on_streams;
+  const Rules& rules = *link->communicator->collectives.rules;
+  if (request.meets_on_host) await_member(operation, Meeting::everyone, Progress::pending);
+  if (rules.connects_on_first_use && !link->first_uses.is_connected_for(operation.call))
+    connect_on_first_use(*link, *request.membership, operation);
+  const bool on_streams = rules.runs_on_streams;
   const Ticket ticket = on_streams ? launch_on_gpu(operation, *link, blocking && is_collective(op))
                                    : launch_on_host(operation, *link);
   const int device = operation.call.device;
@@ -231,7 +185,7 @@ Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) 
   if (!blocking || may_race()) note_call(request, ticket, !blocking || has_own_streams_);
   if (blocking && on_streams && is_point_to_point(op)) stream_wait(device, ticket);
   // If the call is still pending, so is the operation, and the place can point into it.
-  if (blocking && (!on_streams || op == Op::barrier)) {
+  if ((blocking && (!on_streams || op == Op::barrier)) || (on_streams && launching_.holds_host)) {
     await({.op = op, .site = &request.call.site, .call = &operation.call, .ticket = ticket});
   }
   return blocking ? ticket : note_just_made(ticket);
@@ -244,6 +198,10 @@ Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
   operations.reserve(requests.size());
   for (const detail::Request& request : requests) operations.push_back(&issue(request, true, link));
   if (link == nullptr) return {};
+  if (link->communicator->collectives.rules->connects_on_first_use) {
+    for (const Operation* operation : operations)
+      connect_on_first_use(*link, *requests.front().membership, *operation);
+  }
 
   // Each transfer gets a lane of its own, and one stream then waits for all of them.
   const bool on_streams = link->communicator->collectives.rules->runs_on_streams;
@@ -252,6 +210,7 @@ Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
   if (on_streams) {
     order_behind(joined, streams.end_of(gpu(device).current_stream));
     order_behind(joined, link->last);
+    if (launching_.starts_in_order) start_in_order(gpu(device), joined);
   }
   const Ticket start = on_streams ? streams.end_of(joined) : Ticket{};
   std::vector<Ticket> ends;
@@ -267,6 +226,8 @@ Ticket SimulatedRank::submit_batch(std::span<const detail::Request> requests) {
   if (on_streams) link->last = streams.end_of(joined);
   const Ticket end = streams.end_of(joined);
   engine_->matcher.advance();
+  if (on_streams && launching_.holds_host)
+    await({.op = Op::wait, .site = &requests.front().call.site, .ticket = end});
   return note_just_made(end);
 }
 

@@ -24,7 +24,8 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   just_made_.clear();
   lanes_.clear();
   user_streams_.clear();
-  connecting_ = nullptr;
+  held_in_ = nullptr;
+  launching_ = engine_->launching;
   store_deadline_.reset();
   failed_polls_ = 0;
   calls_at_last_poll_ = pause_offers_ = 0;
@@ -113,6 +114,7 @@ RankRecord SimulatedRank::record() const {
   if (place_.call != nullptr) record.place = *place_.call;
   if (const Operation* holder = engine_->streams.holding_call(place_.ticket.queue))
     record.awaits = holder->index;
+  if (held_in_ != nullptr) record.awaits = held_in_->index;
   return record;
 }
 

@@ -25,6 +25,11 @@ void keep_report(Engine& engine, detail::InconclusiveIfClean report) {
 
 void keep_report(Engine& engine, detail::LeftOut part) { engine.left_out.push_back(std::move(part.what)); }
 
+void keep_report(Engine& engine, detail::RuleSet rules) {
+  if (std::ranges::find(engine.rules, rules.name) == engine.rules.end())
+    engine.rules.emplace_back(rules.name);
+}
+
 void keep_report(Engine& engine, detail::LineStatus line) {
   engine.lines.push_back({{line.site, std::move(line.holds)}, line.ran});
 }

@@ -44,6 +44,7 @@ void SimulatedRank::stream_wait(int device, Ticket ticket) {
   // All later work on the device is behind its only stream.
   if (!has_own_streams_) accesses_.close(ticket);
   order_behind(gpu(device).current_stream, ticket);
+  if (launching_.has_one_queue) engine_->streams.push_wait(launches_of(gpu(device)), ticket);
   engine_->matcher.advance();
 }
 

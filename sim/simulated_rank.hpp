@@ -9,7 +9,9 @@
 #include <vector>
 
 #include "hangfuzz/loop/driver.hpp"
+#include "hangfuzz/sim/first_uses.hpp"
 #include "hangfuzz/sim/groups.hpp"
+#include "hangfuzz/sim/launching.hpp"
 #include "hangfuzz/sim/open_accesses.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/record.hpp"
@@ -42,7 +44,8 @@ class SimulatedRank final : public detail::Simulation {
   [[nodiscard]] std::uint64_t calls() const { return calls_; }
   [[nodiscard]] std::uint64_t pattern() const { return pattern_; }
   [[nodiscard]] std::uint64_t visits_hash() const { return visits_hash_; }
-  [[nodiscard]] bool is_connecting(const Operation& operation) const { return connecting_ == &operation; }
+  // Set if the host is held in the call, which is on no stream yet.
+  [[nodiscard]] std::optional<Progress> progress_on_host(const Operation& operation) const;
   // The host's place and the window of calls, all marked as completed.
   [[nodiscard]] RankRecord record() const;
 
@@ -76,6 +79,7 @@ class SimulatedRank final : public detail::Simulation {
 
   void select_stream(int device, std::int64_t stream) override;
   Ticket record_event(int device) override;
+  void set_environment(const Environment& environment) override { launching_ = Launching::from(environment); }
   void stream_wait(int device, Ticket ticket) override;
   bool settle(Ticket ticket, const Site& site) override;
   [[nodiscard]] bool peek(Ticket ticket) const override;
@@ -100,6 +104,7 @@ class SimulatedRank final : public detail::Simulation {
     Communicator* communicator = nullptr;
     int stream = 0;  // For asynchronous calls. Made when first needed.
     Ticket last{};   // A communicator runs its calls one after another, whatever streams they are on.
+    FirstUses first_uses{};
   };
   struct Member : detail::Membership {
     Member(SharedGroup& joined, int rank) : Membership(joined.info, rank), shared(&joined) {}
@@ -111,6 +116,7 @@ class SimulatedRank final : public detail::Simulation {
     int device;
     int current_stream;
     Ticket last_collective{};
+    int launches = 0;  // Where launches keep their order: a stream that waits for all that they wait for.
   };
   // Where a host that is not running stands. It points into the host's own frames.
   struct Place {
@@ -128,11 +134,16 @@ class SimulatedRank final : public detail::Simulation {
   };
 
   Member& add_member(SharedGroup& group);
-  Operation& begin_call(const Call& call);
+  Operation& begin_call(const Call& call, double timeout);
   void record_call(const Operation& operation);
   Operation& issue(const detail::Request& request, bool batched, Link*& link);
   Link& link_for(Member& member, const Call& call);
   void connect(SharedGroup& group, Communicator& communicator, const Operation& operation);
+  void connect_on_first_use(Link& link, const detail::Membership& member, const Operation& operation);
+  void await_member(const Operation& operation, int member, Progress progress);
+  void hold_in(const Operation& operation, Progress progress);
+  void start_in_order(Gpu& device, int stream);
+  int launches_of(Gpu& device);
   int own_stream(Link& link, int device);
   int lane_for(const Operation& operation, int device);
   int idle_batch_stream();
@@ -165,6 +176,7 @@ class SimulatedRank final : public detail::Simulation {
   bool settling_ = false;
   bool handled_a_fault_ = false;
   bool has_own_streams_ = false;
+  Launching launching_;
   OpenAccesses accesses_;
   Place place_;
   std::uint64_t calls_ = 0;
@@ -182,7 +194,8 @@ class SimulatedRank final : public detail::Simulation {
   std::map<std::tuple<const Series*, Op>, int>
       lanes_;  // A stream for each direction of independent transfers.
   std::map<std::pair<int, std::int64_t>, int> user_streams_;
-  const Operation* connecting_ = nullptr;
+  const Operation* held_in_ = nullptr;
+  Progress held_as_ = Progress::pending;
   std::optional<double> store_deadline_;
   int failed_polls_ = 0;  // In a row, with no call between them.
   std::uint64_t calls_at_last_poll_ = 0;

@@ -126,6 +126,8 @@ void sum_up(Engine& engine, Outcome& outcome) {
   outcome.races = std::move(engine.race_offers);
   outcome.notes = std::move(engine.notes);
   outcome.warnings = std::move(engine.warnings);
+  outcome.rules = std::move(engine.rules);
+  if (!engine.loop.external) outcome.rules = {rules_of(engine.job.backend).name};
   outcome.cut = std::move(engine.left_out);
   outcome.lines = std::move(engine.lines);
   engine.chooser.enter_delays(max_calls);
@@ -139,6 +141,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
     if (point.name == detail::points::run_order.name)
       point.unobserved = !engine.loop.external && !wrote_files;
   }
+  if (!engine.could_meet_a_new_algorithm()) engine.retracted.emplace_back(detail::points::new_algorithm.name);
   for (const std::string& point : engine.retracted) {
     std::erase_if(outcome.points, [&](const PointVisits& visits) { return visits.name == point; });
   }

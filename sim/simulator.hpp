@@ -99,6 +99,7 @@ struct Outcome {
   TestLog tests{};
   std::vector<std::string> notes{};
   std::vector<Warning> warnings{};
+  std::vector<std::string_view> rules{};  // The names of the rule sets that applied. They are interned.
   std::vector<std::string> cut{};
   std::vector<LineReport> lines{};
   std::shared_ptr<const Trace> trace{};

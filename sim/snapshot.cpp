@@ -6,9 +6,10 @@ namespace hangfuzz::sim {
 namespace {
 
 Event event_of(const Engine& engine, const Operation& operation) {
-  Event event{.call = operation.call, .index = operation.index, .time = operation.time};
-  if (engine.all_ranks[operation.rank]->is_connecting(operation)) {
-    event.progress = Progress::connecting;
+  Event event{
+      .call = operation.call, .index = operation.index, .time = operation.time, .timeout = operation.timeout};
+  if (const auto progress = engine.all_ranks[operation.rank]->progress_on_host(operation)) {
+    event.progress = *progress;
   } else if (operation.finished) {
     // Data that still lies in a buffer has reached nobody, and neither has a call that turned out to
     // disagree.

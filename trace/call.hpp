@@ -20,6 +20,8 @@ struct Call {
   Op op = Op::absent;
   DType dtype = DType::u8;
   Reduction reduction = Reduction::none;
+  // The list form of all_gather or reduce_scatter, where it is a broadcast or a reduce for each member.
+  bool listed = false;
   std::int16_t communicator = 0;  // The group's communicators, numbered in the order this rank made them.
   int device = host_device;
   int group = no_group;  // An index into Trace::groups.

@@ -33,7 +33,7 @@ std::vector<RankCall> places_of(const Trace& trace, Predicate wanted) {
   Sides sides{trace, Sides::Detail::lines};
   for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
     const RankRecord& record = trace.ranks[rank];
-    const bool connecting = !record.events.empty() && record.events.back().progress == Progress::connecting;
+    const bool connecting = !record.events.empty() && is_connecting(record.events.back().progress);
     if (wanted(rank, record)) sides.add(rank, whereabouts(record), connecting);
   }
   return std::move(sides).take();
@@ -190,7 +190,8 @@ void explain_absence(Finding& finding, const Pairings& pairings, const Blockage&
     finding.kind = may_move ? Verdict::timeout : Verdict::hang;
   }
   finding.cause = sides_of(trace, last.waiting);
-  finding.summary = summary::of_absence(finding.kind, finding.cause.front(), missing.front(), group.timeout);
+  finding.summary = summary::of_absence(finding.kind, finding.cause.front(), missing.front(),
+                                        trace.timeout_of(*caller.event));
   if (trace.ranks[missing.front().ranks.first()].state == HostState::unknown) {
     finding.summary = summary::of_silence(finding.cause.front(), missing.front().ranks);
   }

@@ -74,6 +74,7 @@ void write_call(Json& object, const Call& call) {
   }
   if (call.reduction != Reduction::none) object["reduction"] = name_of(call.reduction);
   if (call.peer != no_rank) object[has_root(call.op) ? "root" : "peer"] = call.peer;
+  if (call.listed) object["listed"] = true;
   if (call.tag != 0) object["tag"] = call.tag;
   if (call.device != host_device) object["device"] = call.device;
   if (call.communicator != 0) object["communicator"] = call.communicator;
@@ -89,6 +90,7 @@ Call read_call(const Json& object) {
   read_if_present(object, "dtype", call.dtype);
   read_if_present(object, "reduction", call.reduction);
   read_if_present(object, has_root(call.op) ? "root" : "peer", call.peer);
+  read_if_present(object, "listed", call.listed);
   read_if_present(object, "tag", call.tag);
   read_if_present(object, "device", call.device);
   read_if_present(object, "communicator", call.communicator);

@@ -11,7 +11,7 @@ namespace {
 using namespace json_fields;
 
 // In the order of their enumerations.
-constexpr std::array progress_names{"completed", "pending", "connecting"};
+constexpr std::array progress_names{"completed", "pending", "connecting", "first_use"};
 constexpr std::array state_names{"running", "blocked", "exiting", "finished", "crashed", "unknown"};
 
 template <class Enum, class Names>
@@ -73,6 +73,7 @@ void to_json(Json& json, const RankRecord& record) {
     entry["time"] = event.time;
     entry["progress"] = progress_names.at(static_cast<std::size_t>(event.progress));
     if (event.behind) entry["behind"] = *event.behind;
+    if (event.timeout > 0) entry["timeout"] = event.timeout;
   }
 }
 
@@ -87,6 +88,7 @@ void from_json(const Json& json, RankRecord& record) {
     read_if_present(entry, "time", event.time);
     event.progress = read_named<Progress>(entry, "progress", progress_names);
     read_optional_index(entry, "behind", event.behind);
+    read_if_present(entry, "timeout", event.timeout);
   }
 }
 

@@ -75,6 +75,7 @@ void write_job(Json& json, const Job& job) {
   json["backend"] = name_of(job.backend);
   if (job.nodes != 1) json["nodes"] = job.nodes;
   if (!job.parameters.empty()) json["parameters"] = job.parameters;
+  if (!job.environment.empty()) json["environment"] = job.environment;
 }
 
 Job read_job(const Json& json) {
@@ -84,6 +85,7 @@ Job read_job(const Json& json) {
   read(json, "backend", job.backend);
   read_if_present(json, "nodes", job.nodes);
   read_if_present(json, "parameters", job.parameters);
+  read_if_present(json, "environment", job.environment);
   return job;
 }
 
@@ -271,6 +273,7 @@ void to_json(Json& json, const Result& result) {
   json["inconclusive"] = result.inconclusive;
   json["warnings"] = result.warnings;
   json["coverage"] = coverage_json(result.coverage);
+  if (!result.rules.empty()) json["rules"] = result.rules;
   json["cut"] = result.cut;
   if (result.handled.runs != 0)
     json["handled"] = {{"runs", result.handled.runs},
@@ -303,6 +306,7 @@ void from_json(const Json& json, Result& result) {
   read_if_present(json, "inconclusive", result.inconclusive);
   read_if_present(json, "warnings", result.warnings);
   if (json.contains("coverage")) result.coverage = coverage_from(json["coverage"]);
+  read_if_present(json, "rules", result.rules);
   read_if_present(json, "cut", result.cut);
   if (json.contains("handled")) {
     read(json["handled"], "runs", result.handled.runs);
@@ -324,8 +328,8 @@ void to_json(Json& json, const Case& saved) {
 void from_json(const Json& json, Case& saved) {
   check_format(json, case_format);
   if (json.contains("findings")) throw BadInput{"it is a result; each of its findings names its own 'case'"};
-  refuse_unknown_keys(json, {"format", "target", "arguments", "backend", "nodes", "parameters", "world_size",
-                             "choices", "kind", "summary"});
+  refuse_unknown_keys(json, {"format", "target", "arguments", "backend", "nodes", "parameters", "environment",
+                             "world_size", "choices", "kind", "summary"});
   saved.job = read_job(json);
   read(json, "world_size", saved.plan.world_size);
   if (required(json, "choices").size() > limits::choices) {

@@ -34,13 +34,14 @@ constexpr PairingKey pairing_key(int rank, const Call& call) {
 // Whether a call has a count and a dtype to agree on.
 constexpr bool moves_data(Op op) { return op < Op::barrier || is_point_to_point(op); }
 
-enum class Difference : std::uint8_t { none, op, count, dtype, root, reduction };
+enum class Difference : std::uint8_t { none, op, form, count, dtype, root, reduction };
 
 // The first respect in which two paired calls disagree. Lines never count: ranks often reach one
 // collective from different lines, and rightly so.
 constexpr Difference difference(const Call& left, const Call& right) {
   const bool collective = is_collective(left.op);
   if (collective && left.op != right.op) return Difference::op;
+  if (left.listed != right.listed) return Difference::form;
   if (left.count != right.count && left.count != any_count && right.count != any_count) {
     return Difference::count;
   }

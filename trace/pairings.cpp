@@ -44,7 +44,7 @@ const Event* Pairings::find(int rank, std::uint64_t index) const {
 }
 
 void Sides::add(const Caller& caller) {
-  add(caller.rank, caller.event->call, caller.event->progress == Progress::connecting);
+  add(caller.rank, caller.event->call, is_connecting(caller.event->progress));
 }
 
 void Sides::add(int rank, const Call& call, bool connecting) {
@@ -53,17 +53,9 @@ void Sides::add(int rank, const Call& call, bool connecting) {
   if (!call.site.known() && call.group != no_group && trace_->groups.at(call.group).name == "world") {
     shown.group = call.group;
   }
-  const Key key{call.op,
-                call.site.line,
-                call.site.file,
-                call.site.origin,
-                connecting,
-                shown.group,
-                shown.communicator,
-                shown.count,
-                shown.dtype,
-                shown.reduction,
-                has_root(call.op) ? shown.peer : no_rank};
+  const Key key{call.op,     call.site.line, call.site.file,  call.site.origin,
+                connecting,  shown.listed,   shown.group,     shown.communicator,
+                shown.count, shown.dtype,    shown.reduction, has_root(call.op) ? shown.peer : no_rank};
   const auto [found, is_new] = sides_.try_emplace(key);
   RankCall& side = found->second;
   side.ranks.insert(rank);

@@ -53,8 +53,8 @@ class Sides {
   [[nodiscard]] std::vector<RankCall> take() &&;
 
  private:
-  using Key = std::tuple<Op, std::uint32_t, std::string_view, std::string_view, bool, int, int, std::int64_t,
-                         DType, Reduction, int>;
+  using Key = std::tuple<Op, std::uint32_t, std::string_view, std::string_view, bool, bool, int, int,
+                         std::int64_t, DType, Reduction, int>;
 
   const Trace* trace_;
   Detail detail_;

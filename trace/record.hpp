@@ -14,7 +14,10 @@ enum class Progress : std::uint8_t {
   completed,
   pending,
   connecting,  // Pending, and the host waits for the other members to create the communicator.
+  first_use,   // Pending, and the host waits for its peers to make the call, in which NCCL connects them.
 };
+
+constexpr bool is_connecting(Progress progress) { return progress >= Progress::connecting; }
 
 struct Event {
   Call call;
@@ -23,6 +26,7 @@ struct Event {
   Progress progress = Progress::pending;
   // For a call that is queued on the GPU behind another: that one's index.
   std::optional<std::uint64_t> behind{};
+  double timeout = 0;  // In seconds, if it is not the group's.
 };
 
 enum class HostState : std::uint8_t {
@@ -56,6 +60,10 @@ struct GroupRecord {
 struct Trace {
   std::vector<GroupRecord> groups{};
   std::vector<RankRecord> ranks{};  // Indexed by global rank.
+
+  [[nodiscard]] double timeout_of(const Event& event) const {
+    return event.timeout > 0 ? event.timeout : groups.at(event.call.group).timeout;
+  }
 };
 
 }  // namespace hangfuzz

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "hangfuzz/trace/environment.hpp"
 #include "hangfuzz/trace/finding.hpp"
 
 namespace hangfuzz {
@@ -22,6 +23,7 @@ struct Job {
   int nodes = 1;  // The ranks are spread evenly over these.
   // A C++ loop's --set values, or the options that shape a script's run.
   std::map<std::string, std::string> parameters{};
+  Environment environment{};
 
   bool operator==(const Job&) const = default;
 };
@@ -109,7 +111,8 @@ struct Result {
   std::vector<Finding> inconclusive{};  // Runs that could not be judged, each with its reason as the summary.
   std::vector<Warning> warnings{};
   Coverage coverage{};
-  std::vector<std::string> cut{};  // What the runs left out of the job, as the user asked.
+  std::vector<std::string> rules{};  // The rule sets of the groups that were simulated.
+  std::vector<std::string> cut{};    // What the runs left out of the job, as the user asked.
   HandledErrors handled{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};  // Of a single run without a finding, if it was kept.

@@ -16,6 +16,8 @@ std::string subject(const RankSet& ranks, std::string_view verb) {
 
 std::string argument(const Call& call, Difference differs) {
   switch (differs) {
+    case Difference::form:
+      return call.listed ? " with a list" : " with one flat tensor";
     case Difference::count:
       return fmt::format(" with {} element{}", call.count, call.count == 1 ? "" : "s");
     case Difference::dtype:

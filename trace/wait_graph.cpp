@@ -48,6 +48,13 @@ std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
   return past_finished_transfers(pairings, front_of(pairings, {rank, event}));
 }
 
+// What must happen before a call can start, or the call itself. No part of a batch starts while another
+// connects.
+Caller what_precedes(const Pairings& pairings, const Caller& caller) {
+  if (caller.event->progress != Progress::first_use) return front_of(pairings, caller);
+  return holder_of(pairings, caller.rank).value_or(caller);
+}
+
 // A record that has wrapped may have lost the call, but a later one of its series shows that it was made.
 bool went_past(const RankRecord& record, int rank, PairingKey key) {
   return std::ranges::any_of(record.events, [&](const Event& event) {
@@ -69,7 +76,7 @@ Step examine(const Pairings& pairings, const Caller& caller) {
   RankSet present;
   for (const Caller& other : pairings.companions(caller)) {
     present.insert(other.rank);
-    const Caller front = connecting ? other : front_of(pairings, other);
+    const Caller front = is_connecting(caller.event->progress) ? other : what_precedes(pairings, other);
     if (front.event != other.event) {
       step.blockage.awaited.insert(other.rank);
       if (!step.next) step.next = front;
@@ -106,7 +113,7 @@ std::vector<Caller> pending_by_deadline(const Pairings& pairings) {
   }
   std::ranges::sort(pending, {}, [&](const Caller& caller) {
     const Event& event = *caller.event;
-    return std::tuple{event.time + trace.groups.at(event.call.group).timeout, event.index, caller.rank};
+    return std::tuple{event.time + trace.timeout_of(event), event.index, caller.rank};
   });
   return pending;
 }
@@ -116,7 +123,7 @@ std::vector<Caller> pending_by_deadline(const Pairings& pairings) {
 WaitChain follow_waits(const Pairings& pairings) {
   std::set<const void*> tried;
   for (const Caller& pending : pending_by_deadline(pairings)) {
-    std::optional<Caller> at = front_of(pairings, pending);
+    std::optional<Caller> at = what_precedes(pairings, pending);
     if (!tried.insert(&pairings.companions(*at)).second) continue;
     WaitChain chain;
     std::map<const void*, std::size_t> positions;

@@ -1,6 +1,7 @@
 #include "reference/checker.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <map>
 #include <set>
@@ -16,11 +17,13 @@ using Calls = std::vector<int>;
 using Communicator = std::tuple<int, int, int>;
 // The calls that pair with each other: a communicator, a sender and a receiver if any, and a place in order.
 using Round = std::tuple<Communicator, int, int, int>;
+using Connections = std::vector<std::pair<Round, int>>;  // Each with the rank that must come.
 
 struct Circumstances {
   std::set<std::pair<std::string, int>> fired{};  // Variation points, each with its rank or with nobody.
-  bool buffered = true;    // NCCL lets a sender finish alone. It is taken that every message fits.
-  bool concurrent = true;  // NCCL runs the collectives of two communicators at once.
+  bool buffered = true;         // NCCL lets a sender finish alone. It is taken that every message fits.
+  bool concurrent = true;       // NCCL runs the collectives of two communicators at once.
+  bool new_algorithms = false;  // NCCL connects again for each new kind and size of collective.
 };
 
 const Message split_message{.op = Op::split};
@@ -29,7 +32,8 @@ struct Issued {
   int rank;
   const Message* message;
   Round round;
-  Calls after;  // It cannot start until these are done.
+  Calls after;             // It cannot start until these are done.
+  Connections connects{};  // Nor until these calls, which connect the ranks, have been made.
   bool done = false;
 };
 
@@ -43,6 +47,9 @@ struct Host {
   std::map<std::tuple<Communicator, int, int>, int> made{};
   std::map<int, Calls> handles{};
   std::set<int> variables{};
+  Connections connecting{};
+  std::set<std::tuple<Communicator, int, int>> directions{};  // Each with its sender and its receiver.
+  std::map<Communicator, std::set<std::pair<Op, int>>> algorithms{};
 };
 
 bool is_transfer(const Message& message) { return message.op == Op::send || message.op == Op::recv; }
@@ -81,6 +88,14 @@ class World {
     return std::ranges::all_of(calls, [&](int call) { return issued_[call].done; });
   }
 
+  [[nodiscard]] bool made(const Connections& connections) const {
+    return std::ranges::all_of(connections, [&](const auto& needed) {
+      return std::ranges::any_of(rounds_.at(needed.first),
+                                 [&](int call) { return issued_[call].rank == needed.second; });
+    });
+  }
+  [[nodiscard]] bool started(const Issued& call) const { return done(call.after) && made(call.connects); }
+
   [[nodiscard]] bool all_finished() const {
     for (std::size_t rank = 0; rank < hosts_.size(); ++rank) {
       if (hosts_[rank].next < script_->ranks[rank].size() || !done(hosts_[rank].all)) return false;
@@ -92,7 +107,7 @@ class World {
 
   const Action* ready_action(int rank) {
     Host& host = hosts_[rank];
-    if (!done(host.blocked_on)) return nullptr;
+    if (!done(host.blocked_on) || !made(host.connecting)) return nullptr;
     for (; host.next < script_->ranks[rank].size(); ++host.next) {
       const Action& action = script_->ranks[rank][host.next];
       if (action.guard.holds(host.variables)) return &action;
@@ -183,6 +198,11 @@ class World {
     Calls made;
     if (action.kind == Kind::split) made.push_back(add(rank, first, communicator, after));
     for (const Message& message : action.messages) made.push_back(add(rank, message, communicator, after));
+    host.connecting.clear();
+    if (nccl() && action.kind != Kind::split) {
+      for (const int call : made) connect(issued_[call]);
+    }
+    for (const int call : made) issued_[call].connects = host.connecting;
     if (nccl() || !is_transfer(first)) host.last_in_line[line] = made;
     if (!is_transfer(first)) host.last_collective = made;
 
@@ -195,6 +215,43 @@ class World {
       join_with(nccl() && first.op != Op::barrier ? host.current_stream : host.blocked_on, made);
     }
     return true;
+  }
+
+  // The first use of an algorithm, and of each direction between two ranks, holds the host for its peers.
+  void connect(const Issued& call) {
+    Host& host = hosts_[call.rank];
+    const Message& message = *call.message;
+    const Communicator& communicator = std::get<0>(call.round);
+    const Op op = message.op;
+    const bool direct = is_transfer(message) || op == Op::gather || op == Op::scatter || op == Op::all_to_all;
+    bool is_new = false;
+    if (!direct) {
+      auto& used = host.algorithms[communicator];
+      const bool is_first = used.empty();
+      is_new = used.insert(algorithm_of(message)).second && (is_first || circumstances_->new_algorithms);
+    }
+    for (const int other : parties(call)) {
+      if (other == call.rank) continue;
+      const auto goes = [&](int from, int to) {
+        if (op == Op::all_to_all) return true;
+        if (is_transfer(message)) return (from == call.rank) == (op == Op::send);
+        return message.peer == (op == Op::gather ? to : from);
+      };
+      bool needed = is_new;
+      for (const auto& [from, to] : {std::pair{call.rank, other}, std::pair{other, call.rank}}) {
+        if (direct && goes(from, to) && host.directions.emplace(communicator, from, to).second) needed = true;
+      }
+      if (needed) host.connecting.emplace_back(call.round, other);
+    }
+  }
+
+  static std::pair<Op, int> algorithm_of(const Message& message) {
+    if (message.op == Op::broadcast || message.op == Op::reduce) return {Op::broadcast, 0};
+    const std::int64_t kib =
+        (message.count * static_cast<std::int64_t>(size_of(message.dtype)) + 1023) / 1024;
+    const std::array limits{64, 4096};
+    return {message.op == Op::barrier ? Op::all_reduce : message.op,
+            std::ranges::count_if(limits, [&](int limit) { return kib > limit; })};
   }
 
   int add(int rank, const Message& message, const Communicator& communicator, Calls after) {
@@ -275,11 +332,11 @@ class World {
   bool finish_calls() {
     bool any = false;
     for (Issued& call : issued_) {
-      if (call.done || !done(call.after)) continue;
+      if (call.done || !started(call)) continue;
       const Calls& round = rounds_.at(call.round);
       call.done = std::ranges::all_of(needs(call), [&](int rank) {
         return std::ranges::any_of(
-            round, [&](int other) { return issued_[other].rank == rank && done(issued_[other].after); });
+            round, [&](int other) { return issued_[other].rank == rank && started(issued_[other]); });
       });
       any = any || call.done;
     }
@@ -306,10 +363,12 @@ std::optional<int> fewest_faults(const Script& script, int limit) {
     }
   }
   for (int faults = 0; faults <= limit; ++faults) {
-    for (unsigned chosen = 0; chosen < 4U << points.size(); ++chosen) {
-      if (std::popcount(chosen >> 2U) != faults) continue;
-      Circumstances circumstances{.buffered = (chosen & 1U) == 0, .concurrent = (chosen & 2U) == 0};
-      unsigned bit = 2;
+    for (unsigned chosen = 0; chosen < 8U << points.size(); ++chosen) {
+      if (std::popcount(chosen >> 3U) != faults) continue;
+      Circumstances circumstances{.buffered = (chosen & 1U) == 0,
+                                  .concurrent = (chosen & 2U) == 0,
+                                  .new_algorithms = (chosen & 4U) != 0};
+      unsigned bit = 3;
       for (const auto& point : points) {
         if ((chosen >> bit++ & 1U) != 0) circumstances.fired.insert(point);
       }

@@ -12,7 +12,8 @@ namespace {
 std::vector<Choice> machine_for(std::uint64_t seed) {
   return {{.point = "schedule.order", .value = static_cast<std::int64_t>(seed % 4)},
           {.point = "nccl.unbuffered", .value = seed % 5 == 0},
-          {.point = "nccl.serial_kernels", .value = seed % 3 == 0}};
+          {.point = "nccl.serial_kernels", .value = seed % 3 == 0},
+          {.point = "nccl.new_algorithm", .value = seed % 7 == 0}};
 }
 
 Program program_for(std::uint64_t seed) { return random_program(seed, 2 + static_cast<int>(seed % 7)); }

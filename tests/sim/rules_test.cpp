@@ -42,9 +42,17 @@ TEST(Nccl, ACallLeftUnmatchedAtExitIsAMismatch) {
   }
 }
 
+void connect_pair(Rank& rank) {
+  for (const int sender : {0, 1}) {
+    if (rank.id() == sender) rank.world().send(rank.zeros(1), 1 - sender);
+    if (rank.id() != sender) rank.world().recv(rank.zeros(1), sender);
+  }
+}
+
 Body send_then_recv(std::int64_t count, int messages) {
   return [=](Rank& rank) {
     const Buffer data = rank.shape_only(count);
+    connect_pair(rank);
     for (int sent = 0; sent < messages; ++sent) rank.world().send(data, 1 - rank.id());
     for (int taken = 0; taken < messages; ++taken) rank.world().recv(data, 1 - rank.id());
     rank.synchronize();

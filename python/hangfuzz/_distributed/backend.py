@@ -41,10 +41,15 @@ class _Members:
         self.links = dict.fromkeys(["cuda"] if link.is_nccl else ["cpu", "cuda"], link)
         self.bound_device_id = None if link.bound == HOST else torch.device("cuda", link.bound)
         self.supports_coalescing = link.is_nccl
-        self.supports_splitting = link.is_nccl or hasattr(native.ProcessGroup, "split_group")
         nccl: Any = getattr(native, "ProcessGroupNCCL", AbsentNccl)
         self.options = nccl.Options() if link.is_nccl else native.ProcessGroupGloo._Options()  # type: ignore[attr-defined]
         self.options._timeout = link.timeout
+
+    @property
+    def supports_splitting(self) -> bool:
+        if self._link.is_nccl:
+            return not self._link.is_lazy or self._link.calls > 0
+        return hasattr(native.ProcessGroup, "split_group")
 
     def name(self) -> str:
         return self._link.backend
@@ -60,6 +65,9 @@ class _Members:
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._link.set_timeout(timeout)
+
+    def _add_ephemeral_timeout(self, timeout: timedelta) -> None:
+        self._link.extend_timeout(timeout)
 
     def shutdown(self) -> None:
         self._link.finish_calls()
@@ -97,7 +105,7 @@ class _Members:
         """It shows only in `Work._get_duration`, which is not simulated."""
 
     _get_backend_name = name
-    _set_default_timeout = _add_ephemeral_timeout = set_timeout
+    _set_default_timeout = set_timeout
     _wait_for_pending_works = _shutdown = shutdown
 
 
@@ -110,5 +118,7 @@ def _class_like(name: str, own: list[str]) -> type:
     return ours
 
 
-Gloo = _class_like("ProcessGroupGloo", own=[])
-Nccl = _class_like("ProcessGroupNCCL", own=["perform_nocolor_split"])  # torch calls it in a CPU build too.
+Gloo = _class_like("ProcessGroupGloo", own=["supports_splitting"])
+Nccl = _class_like(
+    "ProcessGroupNCCL", own=["perform_nocolor_split", "supports_splitting"]
+)  # torch calls it in a CPU build too.

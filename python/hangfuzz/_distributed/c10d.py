@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import os
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
@@ -18,50 +20,55 @@ from . import store
 from .backend import AbsentNccl, build_real_backend
 from .collectives import link_for
 from .group import ProcessGroup
-from .links import Link
+from .links import Link, Place
 from .operations import HOST
+from .rules import Rules, rules_for
 from .timeout_risks import TimeoutRisks
+from .variables import Variables
 
 _BACKEND = "hangfuzz"
 
 
-def _backends_by_device(backend: str) -> dict[str, str]:
+def _rules_by_device(backend: str) -> dict[str, Rules]:
     named = c10d.BackendConfig(c10d.Backend(backend)).get_device_backend_map()
-    backends = {kind: "nccl" if name.startswith("nccl") else str(name) for kind, name in named.items()}
-    if not torch.cuda.is_available() and "cpu" not in backends:
+    if not torch.cuda.is_available() and "cpu" not in named:
         wire.reject("the script asks for NCCL, but --backend gloo shows it no GPU")
-    for name in set(backends.values()) - {"nccl", "gloo"}:
-        wire.unsupported(f"the back end '{name}' is not simulated")
-    return {kind: name for kind, name in backends.items() if kind in ("cpu", "cuda")}
+    return {kind: rules_for(str(name)) for kind, name in named.items() if kind in ("cpu", "cuda")}
+
+
+def _own_gpu(rank: int) -> torch.device:
+    """The one that NCCL2 takes when it is given none. The current device plays no part."""
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", rank)) % _cuda.device_count())
 
 
 def _make_group(
     name: str,
     label: str,
-    backends: dict[str, str],
-    members: list[int],
-    index: int,
-    timeout: timedelta,
+    rules: dict[str, Rules],
+    place: Place,
     device: torch.device | None,
     keys: dist.Store,
 ) -> ProcessGroup:
     """`name` is torch's name for the group, and `label` the one in reports."""
     times = current().part(Groups).initialised
     label += f" (init {times})" if times > 1 else ""
-    links: dict[str, Link] = {}
-    for backend in sorted(set(backends.values()), reverse=True):
-        bound = device.index if device is not None and device.type == "cuda" and backend == "nccl" else HOST
-        links[backend] = Link(
-            f"{label} ({backend})" if links else label, backend, members, index, timeout, bound
-        )
-    group = ProcessGroup({kind: links[backend] for kind, backend in backends.items()}, keys, name)
+    if device is not None and device.type == "cuda":
+        place = dataclasses.replace(place, gpu=device.index)
+    links: dict[Rules, Link] = {}
+    for each in sorted(set(rules.values()), key=lambda each: each.backend, reverse=True):
+        links[each] = Link(f"{label} ({each.backend})" if links else label, each, place)
+    group = ProcessGroup({kind: links[each] for kind, each in rules.items()}, keys, name)
     group.bound_device_id = device
     return group
 
 
-def _split_label(name: str, members: list[int]) -> str:
-    """The groups of one split find each other through their parent, so they may share a name."""
-    return f"{name[:8]} from rank {members[0]}"
+def _split(parent: Link, name: str, members: list[int], is_member: bool) -> str:
+    """Returns the new group's label. Its members find each other through their parent, under any names."""
+    parent.split(members[0] if is_member else -1)
+    if not is_member:
+        return ""
+    agreed = wire.first(f"split {parent.name} {parent.splits} {members[0]}", name[:8])[0]
+    return f"{agreed} from rank {members[0]}"
 
 
 def _split_group(
@@ -77,18 +84,15 @@ def _split_group(
     first, places = next(iter(links.values())), list(ranks)
     group_name = group_name or f"{parent.group_name}:split:{places}"
     is_member = parent.rank() in places
-    for link in dict.fromkeys(links.values()):
-        link.split(places[0] if is_member else -1)
+    members = [first.members[place] for place in places]
+    labels = [_split(link, group_name, members, is_member) for link in dict.fromkeys(links.values())]
     if not is_member:
         return None
-    members = [first.members[place] for place in places]
     group = _make_group(
         group_name,
-        _split_label(group_name, members),
-        {kind: link.backend for kind, link in links.items()},
-        members,
-        places.index(parent.rank()),
-        timeout or first.timeout,
+        labels[0],
+        {kind: link.rules for kind, link in links.items()},
+        Place(members, places.index(parent.rank()), timeout or first.timeout),
         parent.bound_device_id,
         dist.PrefixStore(f"{group_name}/", parent.store),
     )
@@ -124,6 +128,15 @@ def _split_group_of_old_torch(
     return group
 
 
+def _split_source(rules: Rules | None) -> Link | None:
+    """The world's link, if a new group with these rules for its GPUs is split from that."""
+    world: Any = c10d.GroupMember.WORLD
+    link: Link | None = world.links.get("cuda")
+    if link is None or link.bound == HOST or link.rules != rules:
+        return None
+    return link if world._get_backend(torch.device("cuda")).supports_splitting else None
+
+
 def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *args: Any) -> dist.Store:
     """The ranks wait for each other when they join the group, where a report can name it."""
     return store.TCPStore(host, port, size, rank == 0, timeout, wait_for_workers=False)
@@ -132,6 +145,7 @@ def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, 
 class Groups:
     def __init__(self, rank: Rank) -> None:
         self._rank = rank
+        rank.part(Variables)
         self.initialised = 0  # How many times the default group has been made.
         self.joining: Event[[int, int]] = Event()  # With the rank and world size that the script gives.
         self._next_group: ProcessGroup | None = None
@@ -180,19 +194,20 @@ class Groups:
             self.joining.emit(index or 0, size)
             self.initialised += 1
             self._rank.part(TimeoutRisks).note_world(options["timeout"], backend)
-        backends = _backends_by_device(backend)
+        rules, ranks = _rules_by_device(backend), members or list(range(size))
         label, device = "world" if is_default else name, options.pop("device_id", None)
         tag = options.get("pg_tag")
         is_new = not (tag and c10d._find_pg_by_ranks_and_tag(tag, members))
+        is_lazy = getattr(options.get("backend_options"), "lazy_init", False)
 
-        world: Any = c10d.GroupMember.WORLD
-        if is_new and not is_default and world.bound_device_id is not None and backends.get("cuda") == "nccl":
-            world.links["cuda"].split(-1 if index is None else members[0])
-            label = _split_label(name, members)
+        if is_new and not is_default and not is_lazy and (parent := _split_source(rules.get("cuda"))):
+            label = _split(parent, name, members, index is not None)
         if is_new and index is not None:
-            ranks, timeout = members or list(range(size)), options["timeout"]
+            if device is None and "cuda" in rules and rules["cuda"].binds_every_group:
+                device = _own_gpu(ranks[index])
+            place = Place(ranks, index, options["timeout"], is_lazy=is_lazy)
             own_keys = dist.PrefixStore(f"{name}/", keys)
-            self._next_group = _make_group(name, label, backends, ranks, index, timeout, device, own_keys)
+            self._next_group = _make_group(name, label, rules, place, device, own_keys)
 
         group, group_keys = proceed(size, index, members, _BACKEND, keys, name, **options)
         if is_new and index is not None:

@@ -8,14 +8,14 @@ from collections.abc import Callable, Sequence
 from .. import _cuda
 from .._cuda.graphs import Recording
 from .._rank.payloads import Call
-from .operations import FOR_EVER, Operation
+from .operations import FOR_EVER, HOST, Operation
 
 
 class CapturedOperation(Operation):
     def __init__(
         self, graph: Recording, calls: Sequence[Call], submit: Callable[[Sequence[Call]], Operation]
     ) -> None:
-        self.done = True
+        self.done, self.device = True, HOST
         self._latest: Operation | None = None
         held = [
             dataclasses.replace(

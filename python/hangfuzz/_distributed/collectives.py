@@ -15,6 +15,7 @@ from . import imitation
 from .links import AnySourceWork, Link, Misuse
 from .operations import HOST
 from .options import Options, bind
+from .rejections import refuse
 from .work import Work
 
 Links = Mapping[str, Link]  # By the type of device that each serves.
@@ -56,15 +57,16 @@ def _parts(tensors: Sequence[Any]) -> list[Tensor]:
     ]
 
 
-def _reduction(link: Link, options: Options, inputs: Sequence[Tensor]) -> tuple[str, Sequence[Tensor]]:
+def _reduction_name(options: Options) -> str:
+    return str(getattr(options.reduction, "op", options.reduction).name)
+
+
+def _reduction(options: Options, inputs: Sequence[Tensor]) -> tuple[str, Sequence[Tensor]]:
     """The engine's name for a reduction, and the inputs as they enter it."""
-    op = options.reduction
-    name = getattr(op, "op", op).name
+    name = _reduction_name(options)
     if name == "PREMUL_SUM":
         with _cuda.active():  # The product may have to wait for a collective, or for a graph's replay.
-            inputs = [tensor * op.__getstate__()[1] for tensor in inputs]
-    if name.startswith("B") and (link.is_nccl or inputs[0].is_floating_point()):
-        raise Misuse(f"Cannot use ReduceOp.{name} with {'NCCL' if link.is_nccl else 'a floating-point type'}")
+            inputs = [tensor * options.reduction.__getstate__()[1] for tensor in inputs]
     return _REDUCTIONS[name], inputs
 
 
@@ -86,12 +88,17 @@ def _route(links: Links, tensor: Tensor) -> tuple[Link, int]:
 
 def _run(
     links: Links,
-    sample: Tensor,
+    op: str,
+    operands: Sequence[Tensor],
     options: Options,
     results: Sequence[Tensor],
     calls: Callable[[Link], Sequence[Call]],
+    inputs: Sequence[Tensor] = (),
 ) -> Work:
-    link, device = _route(links, sample)
+    """`op`, `operands` and `inputs` are as in rejections.Attempt: the tensor, and then the others."""
+    link, device = _route(links, operands[0])
+    reduction = _reduction_name(options) if "reduce" in op else ""
+    link.check(op, operands[0], operands[1:], reduction=reduction, inputs=inputs)
     with _cuda.suspended():
         made = calls(link)
     return link.run(made, device, options, results)
@@ -100,7 +107,7 @@ def _run(
 def _join(works: Sequence[Work]) -> Work:
     operations = [operation for part in works for operation in part.operations]
     results = [tensor for part in works for tensor in part.result()]
-    return Work(operations, results, deadline=works[0].deadline if works else None)
+    return Work(operations, results, clock=works[0].clock if works else None)
 
 
 def _broadcast_call(link: Link, source: Tensor, target: Tensor, root: int) -> Call:
@@ -110,15 +117,21 @@ def _broadcast_call(link: Link, source: Tensor, target: Tensor, root: int) -> Ca
 
 
 def _reduce_call(link: Link, source: Tensor, target: Tensor, root: int, options: Options) -> Call:
-    reduction, inputs = _reduction(link, options, [source])
+    reduction, inputs = _reduction(options, [source])
     outputs = [target] if root == link.index else []
     return link.call("reduce", inputs, outputs, count=source.numel(), reduction=reduction, peer=root)
 
 
-def _gather_call(link: Link, op: str, outputs: Sequence[Tensor], tensor: Tensor, **fields: int) -> Call:
+def _gather_call(link: Link, op: str, outputs: Sequence[Tensor], tensor: Tensor, **fields: Any) -> Call:
     if outputs:
         _check_count(op, "output", sum(part.numel() for part in outputs), tensor.numel() * link.size)
     return link.call(op, [tensor], outputs, count=tensor.numel(), **fields)
+
+
+def _begin_alike(parts: Sequence[Tensor]) -> bool:
+    """Whether the first two lie at one address, as in `[tensor] * size`."""
+    places = {(part.untyped_storage()._cdata, part.storage_offset()) for part in parts[:2]}
+    return len(places) < len(parts[:2])
 
 
 def _parts_on_root(links: Links, tensors: Sequence[Any], options: Options) -> list[Tensor]:
@@ -128,10 +141,11 @@ def _parts_on_root(links: Links, tensors: Sequence[Any], options: Options) -> li
 def _all_reduce(links: Links, tensors: Tensors, options: Options) -> Work:
     tensor = _only(tensors)
     link, device = _route(links, tensor)
+    link.check("all_reduce", tensor, reduction=_reduction_name(options))
     with _cuda.suspended():
         sparse, count = tensor.is_sparse, tensor.numel()
     dense = tensor.to_dense() if sparse else tensor
-    reduction, inputs = _reduction(link, options, [dense])
+    reduction, inputs = _reduction(options, [dense])
     with _cuda.suspended():
         call = link.call("all_reduce", inputs, [dense], count=count, reduction=reduction)
 
@@ -144,14 +158,24 @@ def _all_reduce(links: Links, tensors: Tensors, options: Options) -> Work:
 def _broadcast(links: Links, tensors: Tensors, options: Options) -> Work:
     tensor = _only(tensors)
     return _run(
-        links, tensor, options, [tensor], lambda link: [_broadcast_call(link, tensor, tensor, options.root)]
+        links,
+        "broadcast",
+        [tensor],
+        options,
+        [tensor],
+        lambda link: [_broadcast_call(link, tensor, tensor, options.root)],
     )
 
 
 def _reduce(links: Links, tensors: Tensors, options: Options) -> Work:
     tensor, root = _only(tensors), options.root
     return _run(
-        links, tensor, options, [tensor], lambda link: [_reduce_call(link, tensor, tensor, root, options)]
+        links,
+        "reduce",
+        [tensor],
+        options,
+        [tensor],
+        lambda link: [_reduce_call(link, tensor, tensor, root, options)],
     )
 
 
@@ -161,31 +185,42 @@ def _all_gather(links: Links, outputs: Sequence[Any], inputs: Tensors, options: 
     def calls(link: Link) -> list[Call]:
         _check_count("all_gather", "output list", len(parts), link.size)
         if len({part.numel() for part in parts}) == 1:
-            return [_gather_call(link, "all_gather", parts, tensor)]
-        if not link.is_nccl:
-            raise Misuse("all_gather: Gloo needs tensors of one size")
+            listed = not (link.rules.lists_pair_with_flat_forms or _begin_alike(parts))
+            return [_gather_call(link, "all_gather", parts, tensor, listed=listed)]
         _check_count("all_gather", "input", tensor.numel(), parts[link.index].numel())
         return [_broadcast_call(link, tensor, part, root) for root, part in enumerate(parts)]
 
-    return _run(links, tensor, options, parts, calls)
+    return _run(links, "all_gather", [tensor, *parts], options, parts, calls)
 
 
 def _all_gather_single(links: Links, output: Tensor, input: Tensor, options: Options) -> Work:
     whole, tensor = _plain(output), _plain(input)
     return _run(
-        links, tensor, options, [whole], lambda link: [_gather_call(link, "all_gather", [whole], tensor)]
+        links,
+        "all_gather_into_tensor",
+        [tensor, whole],
+        options,
+        [whole],
+        lambda link: [_gather_call(link, "all_gather", [whole], tensor)],
     )
 
 
-def _gather(links: Links, outputs: Sequence[Any], inputs: Tensors, options: Options) -> Work:
+def _gather(
+    links: Links, outputs: Sequence[Any], inputs: Tensors, options: Options, op: str = "gather"
+) -> Work:
     tensor, parts, root = _only(inputs), _parts_on_root(links, outputs, options), options.root
     return _run(
-        links, tensor, options, parts, lambda link: [_gather_call(link, "gather", parts, tensor, peer=root)]
+        links,
+        op,
+        [tensor, *parts],
+        options,
+        parts,
+        lambda link: [_gather_call(link, "gather", parts, tensor, peer=root)],
     )
 
 
 def _gather_single(links: Links, output: Tensor, input: Tensor, options: Options) -> Work:
-    return _gather(links, [output], input, options)
+    return _gather(links, [output], input, options, "gather_into_tensor")
 
 
 def _scatter(links: Links, outputs: Tensors, inputs: Sequence[Any], options: Options) -> Work:
@@ -198,10 +233,12 @@ def _scatter(links: Links, outputs: Tensors, inputs: Sequence[Any], options: Opt
             _check_count("scatter", "input", part.numel(), tensor.numel())
         return [link.call("scatter", parts, [tensor], count=tensor.numel(), peer=options.root)]
 
-    return _run(links, tensor, options, [tensor], calls)
+    return _run(links, "scatter", [tensor, *parts], options, [tensor], calls)
 
 
-def _reduce_scatter(links: Links, outputs: Tensors, inputs: Sequence[Any], options: Options) -> Work:
+def _reduce_scatter(
+    links: Links, outputs: Tensors, inputs: Sequence[Any], options: Options, op: str = "reduce_scatter"
+) -> Work:
     tensor, parts = _only(outputs), _parts(inputs)
 
     def calls(link: Link) -> list[Call]:
@@ -210,14 +247,19 @@ def _reduce_scatter(links: Links, outputs: Tensors, inputs: Sequence[Any], optio
             return [_reduce_call(link, part, tensor, root, options) for root, part in enumerate(parts)]
         total = sum(part.numel() for part in parts)
         _check_count("reduce_scatter", "input", total, tensor.numel() * link.size)
-        reduction, scaled = _reduction(link, options, parts)
-        return [link.call("reduce_scatter", scaled, [tensor], count=tensor.numel(), reduction=reduction)]
+        reduction, scaled = _reduction(options, parts)
+        listed = op == "reduce_scatter" and not link.rules.lists_pair_with_flat_forms
+        return [
+            link.call(
+                "reduce_scatter", scaled, [tensor], count=tensor.numel(), reduction=reduction, listed=listed
+            )
+        ]
 
-    return _run(links, tensor, options, [tensor], calls)
+    return _run(links, op, [tensor, *parts], options, [tensor], calls)
 
 
 def _reduce_scatter_single(links: Links, output: Tensor, input: Tensor, options: Options) -> Work:
-    return _reduce_scatter(links, output, [input], options)
+    return _reduce_scatter(links, output, [input], options, "reduce_scatter_tensor")
 
 
 def _all_to_all(links: Links, outputs: Sequence[Tensor], inputs: Sequence[Tensor], options: Options) -> Work:
@@ -228,7 +270,7 @@ def _all_to_all(links: Links, outputs: Sequence[Tensor], inputs: Sequence[Tensor
             _check_count("all_to_all", side, len(parts), link.size)
         return [link.call("all_to_all", sources, targets, splits=[t.numel() for t in (*sources, *targets)])]
 
-    return _run(links, sources[0], options, targets, calls)
+    return _run(links, "all_to_all", [sources[0], *targets], options, targets, calls, sources)
 
 
 def _all_to_all_single(
@@ -242,16 +284,20 @@ def _all_to_all_single(
     source, target = _plain(input), _plain(output)
 
     def elements(tensor: Tensor, rows: list[int], members: int) -> list[int]:
+        if not rows and len(tensor) % members:
+            raise refuse(RuntimeError("Tensor's dim 0 does not divide equally across group size"))
         rows = rows or [len(tensor) // members] * members
-        if len(rows) != members or sum(rows) != len(tensor) or min(rows) < 0:
-            raise Misuse(f"all_to_all: {len(tensor)} rows do not split as {rows} among {members} ranks")
+        if len(rows) != members:
+            raise refuse(RuntimeError("Number of tensor splits not equal to group size"))
+        if sum(rows) != len(tensor) or min(rows) < 0:
+            raise refuse(RuntimeError("Split sizes doesn't match total dim 0 size"))
         return [count * math.prod(tensor.shape[1:]) for count in rows]
 
     def calls(link: Link) -> list[Call]:
         splits = elements(source, input_splits, link.size) + elements(target, output_splits, link.size)
         return [link.call("all_to_all", [source], [target], splits=splits)]
 
-    return _run(links, source, options, [target], calls)
+    return _run(links, "all_to_all_single", [source, target], options, [target], calls)
 
 
 def _coalesced(collective: Callable[..., Work]) -> Callable[..., Work]:
@@ -291,7 +337,11 @@ def _barrier(links: Links, options: Options) -> Work:
     names_gpu = bool(devices) or (options.device is not None and options.device.type == "cuda")
     wants_gpu = names_gpu or any(link.bound != HOST for link in links.values())
     link = links.get("cuda" if wants_gpu else "cpu") or next(iter(links.values()))
-    return link.run([link.call("barrier", [], [])], devices[0] if devices and link.is_nccl else HOST, options)
+    named = devices[0] if devices and link.is_nccl else HOST
+    device = link.bound if link.rules.binds_every_group or named == HOST else named
+    if link.bound not in (HOST, device):
+        raise Misuse(f"Tensor found on device cuda:{device} but backend constrained to cuda:{link.bound}")
+    return link.run([link.call("barrier", [], [])], device, options)
 
 
 # By torch's names for them, in any release.

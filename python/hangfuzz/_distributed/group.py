@@ -49,7 +49,12 @@ class ProcessGroup(dist.ProcessGroup):
         self._wait_for_pending_works()
 
     def set_timeout(self, timeout: timedelta) -> None:
-        self._default_link.set_timeout(timeout)
+        for link in self._backends:
+            link.set_timeout(timeout)
+
+    def _add_ephemeral_timeout(self, timeout: timedelta) -> None:
+        for link in self._backends:
+            link.extend_timeout(timeout)
 
     def _get_backend(self, device: torch.device) -> Any:
         return self._backends[link_for(self.links, device.type)]
@@ -97,7 +102,6 @@ class ProcessGroup(dist.ProcessGroup):
 
     _get_backend_name = name
     get_backend = _get_backend
-    _add_ephemeral_timeout = set_timeout
     start_coalescing = _start_coalescing
     end_coalescing = _end_coalescing
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -16,11 +17,15 @@ from .._rank import Rank, current, wire
 from .._rank.payloads import Call
 from . import operations
 from .captured import CapturedOperation
-from .operations import HOST, Operation
+from .operations import HOST, Manner, Operation
 from .options import Options, timeout_if_set
+from .rejections import Attempt, refuse
+from .rules import Rules
 from .store import Space
 from .timeout_risks import TimeoutRisks, is_default
-from .work import Deadline, Work
+from .timeouts import UNTIMED, Timeouts
+from .variables import Variables
+from .work import Clock, Work
 
 
 class _Links:
@@ -30,20 +35,35 @@ class _Links:
 
 
 class Misuse(dist.DistBackendError):
-    """The back end rejects a call."""
+    """The back end rejects a call, in words of our own."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """A rank's place in a group, as the script gives it."""
+
+    members: list[int]
+    index: int
+    timeout: timedelta
+    gpu: int = HOST  # The one that the group is bound to.
+    is_lazy: bool = False  # It connects in its first call, although it is bound.
 
 
 class Link:
-    def __init__(
-        self, name: str, backend: str, members: list[int], index: int, timeout: timedelta, bound: int
-    ) -> None:
+    def __init__(self, name: str, rules: Rules, place: Place) -> None:
         name += current().engine.era
         names = current().part(_Links).names
         names[name] += 1
         name += f" #{names[name]}" if names[name] > 1 else ""
-        self.backend, self.members, self.index = backend, members, index
-        self.size, self.timeout, self.bound = len(members), timeout, bound
-        self.is_nccl = backend == "nccl"
+        self.rules, self.backend, self.members, self.index = rules, rules.backend, place.members, place.index
+        self.is_nccl = self.backend == "nccl"
+        self.size, self.bound, self.is_lazy = (
+            len(self.members),
+            place.gpu if self.is_nccl else HOST,
+            place.is_lazy,
+        )
+        self.timeouts, self._first_timeout = Timeouts(place.timeout), place.timeout
+        self._waiting = current().part(Variables).read()
         self.calls = self.splits = self._collectives = 0
         self._space = Space(f"hangfuzz/{name}/")
         self._unfinished: list[Operation] = []
@@ -52,16 +72,38 @@ class Link:
         self._batched: list[Operation] = []
         self._received: Counter[tuple[int, int]] = Counter()  # Receives posted, by peer and tag.
         self._barriers = 0
-        device = HOST if bound == HOST else _cuda.physical_device(bound)
-        answer = wire.join(name, backend, timeout.total_seconds(), device, *members)
-        self.number = int(answer[0])
-        self._name, self._risks = f"{name} {members[0]}", current().part(TimeoutRisks)
-        self._default_timeout = timeout if is_default(timeout, backend) else None
-        self._lost_timeout = self._risks.lost_timeout(timeout, backend) if self.size > 1 else None
+        self.number = self._join(name)
+        self.name, self._risks = f"{name} {self.members[0]}", current().part(TimeoutRisks)
+        self._default_timeout = place.timeout if is_default(place.timeout, self.backend) else None
+        self._lost_timeout = self._risks.lost_timeout(place.timeout, self.backend) if self.size > 1 else None
+
+    def _join(self, name: str) -> int:
+        pairs_apart = self.bound == HOST or self.rules.pairs_apart_if_bound
+        split_timeout = UNTIMED.total_seconds() if self.is_nccl else 0
+        device = HOST if self.bound == HOST or self.is_lazy else _cuda.physical_device(self.bound)
+        head = name, self.backend, self.timeout.total_seconds(), pairs_apart, split_timeout, self.rules.name
+        return int(wire.join(*head, device, *self.members)[0])
+
+    @property
+    def timeout(self) -> timedelta:
+        return self.timeouts.of_group
 
     def set_timeout(self, timeout: timedelta) -> None:
         self._default_timeout = self._lost_timeout = None
-        wire.note("a group's timeout was changed after its creation; the first one stayed in force")
+        self.timeouts.of_group = timeout
+
+    def extend_timeout(self, extension: timedelta) -> None:
+        if self.is_nccl:
+            self.timeouts.extend(extension)
+
+    def check(self, op: str, tensor: Tensor, others: Sequence[Tensor] = (), **details: Any) -> None:
+        """Raises what the real back end would."""
+        gpu = None if self.bound == HOST else self.bound
+        attempt = Attempt(op, tensor, others, members=self.size, index=self.index, gpu=gpu, **details)
+        with _cuda.suspended():
+            for check in self.rules.checks:
+                if error := check(attempt):
+                    raise refuse(error)
 
     def split(self, color: int) -> None:
         self.splits += 1
@@ -92,11 +134,13 @@ class Link:
             device = HOST
         self.calls += 1
         self._note_risks(calls)
-        deadline = self._deadline(options.timeout, operations.holds_host(calls, device))
-        # The engine would keep a blocking call for as long as the group's timeout.
-        mode = "blocking" if options.blocks and deadline is None else "async"
-        started = [self._submit([call], device, mode) for call in calls]
-        work = Work(started, results, afterwards, deadline)
+        own = options.timeout if self.rules.obeys_call_timeouts else None
+        manner = self._manner(calls, device, "blocking" if options.blocks else "async", own)
+        clock = self._clock(own)
+        if clock.own:  # The wait is to raise, before the engine calls it a timeout.
+            manner = manner._replace(mode="async", timeout=clock.own.total_seconds() * 1.001)
+        started = [self._submit([call], device, manner) for call in calls]
+        work = Work(started, results, afterwards, clock)
         if self._batch is not None:
             self._batched += started
         elif options.blocks:
@@ -109,24 +153,32 @@ class Link:
         is_collective = bool(calls) and calls[0].op not in ("send", "recv")
         self._collectives += is_collective
         timeout = self._default_timeout if is_collective else None
-        self._risks.before_call(f"{self._name} {self._collectives}", self.size, timeout)
+        self._risks.before_call(f"{self.name} {self._collectives}", self.size, timeout)
         self._lost_timeout = None
 
-    def _deadline(self, timeout: timedelta | None, holds_host: bool) -> Deadline | None:
-        if not timeout or timeout == self.timeout:
-            return None
-        if holds_host:
-            return Deadline(current().engine.now, timeout.total_seconds(), self.timeout.total_seconds())
-        # To wait for the call here would block a host that NCCL lets go on.
-        wire.note("an NCCL call had a timeout of its own; the group's stayed in force")
-        if timeout > self.timeout:
-            wire.doubt("an NCCL call's own timeout, longer than its group's, is not simulated")
-        return None
+    def _manner(self, calls: Sequence[Call], device: int, mode: str, own: timedelta | None) -> Manner:
+        waiting, op = self._waiting, calls[0].op
+        is_firm_barrier = op == "barrier" and (mode == "blocking" or self.rules.async_barrier_holds_host)
+        is_timed = not self.is_nccl or waiting.has_watchdog or waiting.wait_holds_host
+        timeout = self.timeouts.of_next_call(own) if is_timed else UNTIMED
+        return Manner(
+            self.is_nccl,
+            mode,
+            holds_host=device == HOST or is_firm_barrier or waiting.wait_holds_host,
+            meets_on_host=waiting.checks_each_collective and op not in ("send", "recv"),
+            timeout=0 if timeout == self._first_timeout else timeout.total_seconds(),
+        )
 
-    def _submit(self, calls: Sequence[Call], device: int, mode: str) -> Operation:
+    def _clock(self, own: timedelta | None) -> Clock:
+        raises = not self.is_nccl or self._waiting.wait_holds_host
+        raised_at = own if raises and own != self.timeout else None
+        return Clock(current().engine.now, raised_at, self.is_nccl and self._waiting.has_watchdog)
+
+    def _submit(self, calls: Sequence[Call], device: int, manner: Manner) -> Operation:
         if self.is_nccl and (graph := _cuda.capture_in_progress()):
-            return CapturedOperation(graph, calls, lambda held: self._submit(held, device, mode))
-        operation = operations.submit(calls, device, mode, self.is_nccl)
+            return CapturedOperation(graph, calls, lambda held: self._submit(held, device, manner))
+        operation = operations.submit(calls, device, manner)
+        self.timeouts.note_call(operation)
         self._unfinished = [other for other in (*self._unfinished, operation) if not other.done]
         return operation
 
@@ -135,6 +187,7 @@ class Link:
             raise Misuse(f"{op}: rank {peer} cannot be its own peer")
         if not self.is_nccl and device != HOST:
             raise Misuse(f"{op}: Gloo cannot send or receive a tensor that is on a GPU")
+        self.check(op, tensor)
         sides = ([tensor], []) if op == "send" else ([], [tensor])
         call = self.call(op, *sides, count=tensor.numel(), peer=peer, tag=tag)
         if self._batch is not None:
@@ -157,8 +210,9 @@ class Link:
     def end_batch(self) -> Work:
         batch, self._batch = self._batch, None
         if batch:
-            self._batched.append(self._submit(batch, self._batch_device, "batch"))
-        return Work(self._batched)
+            manner = self._manner(batch, self._batch_device, "batch", None)
+            self._batched.append(self._submit(batch, self._batch_device, manner))
+        return Work(self._batched, clock=self._clock(None))
 
     def _announce(self, peer: int, tag: int) -> None:
         """Lists a send where a receive from any source can find it."""

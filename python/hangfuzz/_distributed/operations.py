@@ -52,20 +52,25 @@ class _Mark(NamedTuple):
     uses: list[OpenUse]
 
 
-def holds_host(calls: Sequence[Call], device: int) -> bool:
-    """Whether to wait for these blocks the host, and not only a stream."""
-    return device == HOST or calls[0].op == "barrier"
+class Manner(NamedTuple):
+    """How a back end makes a call."""
+
+    is_nccl: bool
+    mode: str  # "blocking", "async" or "batch".
+    holds_host: bool  # To wait for it blocks the host, and not only a stream.
+    meets_on_host: bool = False
+    timeout: float = 0  # In seconds, if it is not the one that the group was made with.
 
 
 class Operation:
     """A call, or a batch of sends and receives, from its submission until its results are in."""
 
-    def __init__(self, calls: Sequence[Call], device: int) -> None:
+    def __init__(self, calls: Sequence[Call], device: int, holds_host: bool) -> None:
         self._gpus = current().part(GpuListener)
         self.number, self.device = next(self._gpus.numbers), device
         self._group = calls[0].group
         self.done = False
-        self.holds_host = holds_host(calls, device)
+        self.holds_host = holds_host
         self.ticket: Ticket
         self.arrival: _cuda.Arrival | None = None
         self.unfilled = 0
@@ -91,7 +96,8 @@ class Operation:
             self._results.append((target, call.outputs))
         count = ANY_COUNT if call.splits else call.count * parts
         splits = [split * parts for split in call.splits]
-        return [call.group, call.op, dtype, call.reduction, call.peer, call.tag, count, *places, *splits]
+        head = [call.group, call.op, dtype, call.reduction, call.listed, call.peer, call.tag, count]
+        return [*head, *places, *splits]
 
     def _keep(self, region: Carrier) -> Carrier:
         self._regions.append(region)
@@ -203,20 +209,23 @@ def _order_of(call: Call, is_nccl: bool) -> object:
     return (call.group, call.op, call.peer, call.tag) if is_apart else call.group
 
 
-def submit(calls: Sequence[Call], device: int, mode: str, is_nccl: bool) -> Operation:
-    """`mode` is "blocking", "async" or "batch". `device` is HOST under Gloo, and to let NCCL choose."""
+def submit(calls: Sequence[Call], device: int, manner: Manner) -> Operation:
+    """`device` is HOST under Gloo, and to let NCCL choose."""
+    is_nccl, mode = manner.is_nccl, manner.mode
     current().engine.await_turn({_order_of(call, is_nccl) for call in calls})
     with _cuda.suspended():
         if not is_nccl:
             _cuda.settle(tensor for call in calls for tensor in (*call.inputs, *call.outputs))
         current().submitting.emit(calls)
-        operation = Operation(calls, device)
+        operation = Operation(calls, device, manner.holds_host)
         gpus = current().part(GpuListener)
         gpus.uses.begin(calls, operation.number, stays_open=mode != "blocking")
     number = str(operation.number)
     gpus.in_flight[number] = operation
     late = operation.unfilled > 0
-    answer = wire.submit(*_stream(device), number, mode, late, *operation.fields)
+    answer = wire.submit(
+        *_stream(device), number, mode, late, manner.timeout, manner.meets_on_host, *operation.fields
+    )
     operation.ticket = answer[0], answer[1]
     if mode == "blocking":
         operation.run_ahead()

@@ -19,29 +19,16 @@ from .._base.events import Function
 from .._hooks import distributed
 from .._rank import Rank, current, wire
 from . import imitation
-from .operations import Operation
+from .operations import HOST, Operation
 
 
 @dataclass(frozen=True)
-class Deadline:
-    """A call's own timeout, in seconds from its start. The engine knows only the group's."""
+class Clock:
+    """What a call's waits need to know of its timeouts."""
 
     start: float
-    own: float
-    groups: float
-
-    def enforce(self, operation: Operation) -> None:
-        if self.own > self.groups and not self._done_within(operation, self.groups * 0.999):
-            wire.doubt("a call's own timeout, longer than its group's, is not simulated")
-        if not self._done_within(operation, self.own):
-            raise _timed_out(self.own)
-
-    def _done_within(self, operation: Operation, seconds: float) -> bool:
-        return operation.block("wait", max(self.start + seconds - current().engine.now, 0))
-
-
-def _timed_out(seconds: float) -> dist.DistBackendError:
-    return dist.DistBackendError(f"Operation timed out after {seconds:g} s")
+    own: timedelta | None = None  # The call's, if its waits raise at that. The engine keeps any other.
+    has_watchdog: bool = False
 
 
 class Work(dist.Work):
@@ -50,12 +37,12 @@ class Work(dist.Work):
         operations: Sequence[Operation],
         results: Sequence[Tensor] = (),
         afterwards: Callable[[], None] | None = None,
-        deadline: Deadline | None = None,
+        clock: Clock | None = None,
     ) -> None:
         super().__init__()
         self._futures = current().part(Futures)
         self.operations = list(operations)
-        self.deadline = deadline
+        self.clock = clock
         self.sender: int | None = None  # Of a receive.
         self._results = list(results)
         self._afterwards = afterwards
@@ -64,11 +51,8 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         for operation in self.operations:
-            if timeout:
-                if not operation.block("wait", timeout.total_seconds()):
-                    raise _timed_out(timeout.total_seconds())
-            elif self.deadline is not None:
-                self.deadline.enforce(operation)
+            if limit := timeout or (self.clock and self.clock.own):
+                self._wait_within(operation, limit.total_seconds(), from_call=not timeout)
             else:
                 operation.wait()
             if self._future is not None:  # Other streams may wait for that, which is not seen here.
@@ -81,6 +65,23 @@ class Work(dist.Work):
             self._futures.unfinished.remove(self)
             self._future.set_result(self._results)
         return True
+
+    def _wait_within(self, operation: Operation, seconds: float, from_call: bool) -> None:
+        rank, clock = current(), self.clock or Clock(current().engine.now)
+        # NCCL counts from the call's making, and Gloo from the wait's.
+        spent = rank.engine.now - clock.start if from_call or operation.device != HOST else 0
+        if operation.block("wait", max(seconds - spent, 0)):
+            return
+        error = dist.DistBackendError(f"Operation timed out after {seconds:g} s")
+        if clock.has_watchdog:
+            site = wire.here()
+
+            def abort(*calls: object) -> None:
+                wire.fail(site, True, f"{error}, and then NCCL's watchdog ends the process", "")
+
+            rank.submitting.subscribe(abort)
+            rank.ending.subscribe(abort)
+        raise error
 
     def synchronize(self) -> None:
         self.wait()
@@ -130,7 +131,7 @@ class Work(dist.Work):
             self._futures.given_to_reducer.pop(0).wait()
 
 
-imitation.imitate(Work, dist.Work, inherited=["boxed"], own=["_wait_before_reducer"])
+imitation.imitate(Work, dist.Work, inherited=["boxed"], own=["_wait_before_reducer", "_wait_within"])
 
 
 _is_done = torch._C.Future.done

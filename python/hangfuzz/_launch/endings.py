@@ -11,7 +11,7 @@ import torch.distributed as dist
 from .. import _cuda, _shrink
 from .._base.failures import chain_of, own_failure, summary_of, traceback_of
 from .._base.ownership import is_users
-from .._distributed import Groups
+from .._distributed import Groups, is_refusal
 from .._network import Connections
 from .._rank import current, wire
 from .._truncate import Epochs
@@ -34,7 +34,8 @@ _ARGPARSE_STATUS = 2
 
 
 def _is_disagreement(error: BaseException) -> bool:
-    return isinstance(error, dist.DistError) or any(text in str(error) for text in DISAGREEMENTS)
+    is_backends = isinstance(error, dist.DistError) or is_refusal(error)
+    return is_backends or any(text in str(error) for text in DISAGREEMENTS)
 
 
 def end_if_own_error(error: BaseException) -> None:

@@ -29,6 +29,7 @@ class Call:
     outputs: Sequence[Tensor] = ()
     count: int = 0
     reduction: str = "none"
+    listed: bool = False
     peer: int = -1
     tag: int = 0
     splits: Sequence[int] = ()  # The input's, then the output's.

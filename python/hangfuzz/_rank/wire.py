@@ -35,9 +35,9 @@ def _last_words(verb: str, *first: str) -> LastWords[...]:
 
 
 # Calls. A stream is a device and a number, and a ticket is the two fields that `submit` answers.
-join = _question_here("join")  # A group's name, back end, timeout, device and members.
+join = _question_here("join")  # A group, as Proxy::join_group reads it.
 split: Question[[int, int]] = _question_here("call.split")  # Group, colour.
-submit = _question_here("submit")  # Stream, number, mode, whether its input is late, calls.
+submit = _question_here("submit")  # As Proxy::submit reads it.
 wait = _question_here("call.wait")  # Stream, ticket.
 block = _question_here("call.block")  # Ticket, op, patience.
 poll = _question_here("call.poll")  # Ticket.
@@ -45,6 +45,7 @@ block_on_stream: Question[[int, int]] = _question_here("call.block_stream")
 block_on_device: Question[[int]] = _question_here("call.block_device")
 record_event: Question[[int, int]] = _question_here("call.record_event")  # Stream.
 wait_event = _question_here("call.wait_event")  # Stream, ticket.
+environment = _notice("environment")  # Names and values.
 segment: Notice[[int, int]] = _notice("segment")  # Of the payload file: offset, size.
 shape_only_payload: Notice[[int, str]] = _notice("parcel")  # Number, description.
 

@@ -6,6 +6,7 @@ import ast
 import functools
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -30,6 +31,7 @@ class Survey:
     libraries: list[tuple[str, list[str]]] = field(default_factory=list)
     files: list[str] = field(default_factory=list)
     variables_set: set[str] = field(default_factory=set)
+    variables_set_first: set[str] = field(default_factory=set)  # Before any library can have been imported.
     may_spawn: bool = False
     starts_programs: bool = False
     trains: bool = False
@@ -56,7 +58,7 @@ class Survey:
 @functools.cache
 def survey(script: str) -> Survey:
     files = [script]
-    found = Survey(files=files)
+    found = Survey(files=files, variables_set_first=_set_before_imports(script))
     for file in files:
         tree = tree_of(file)
         guarding_statements(file)  # Both are found now, so that no rank has to.
@@ -73,6 +75,18 @@ def survey(script: str) -> Survey:
                 if any(paths) and not own and node in loaded_at_once:
                     found.libraries.append((module, names))
     return found
+
+
+def _set_before_imports(script: str) -> set[str]:
+    found = Survey()
+    for statement in _outside_functions(tree_of(script)):
+        modules = (module.partition(".")[0] for module, _, _ in _imports(statement, script))
+        if not sys.stdlib_module_names.issuperset(modules):
+            break
+        if isinstance(statement, (ast.Assign, ast.Expr)):
+            for node in ast.walk(statement):
+                _note_facts(node, found)
+    return found.variables_set
 
 
 def _outside_functions(node: ast.AST) -> Iterator[ast.AST]:

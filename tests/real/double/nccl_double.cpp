@@ -86,6 +86,21 @@ std::optional<std::vector<std::string>> meet(const ncclComm& comm, const std::st
   return posts;
 }
 
+// A first collective connects all members, and a first send or recv its direction. Never blocks.
+bool connect(const ncclComm& comm, const std::vector<Kernel>& kernels) {
+  std::vector<std::string> awaited;
+  for (const Kernel& kernel : kernels) {
+    const bool collective = is_collective(kernel.op);
+    if (!collective && kernel.peer == comm.rank) continue;
+    const std::string connection = kernel.path.substr(0, kernel.path.rfind('-')) + "-connected";
+    if (const auto own = connection + std::to_string(comm.rank); !collect(own)) post(own, "");
+    for (int member = 0; member < comm.size; ++member) {
+      if (collective || member == kernel.peer) awaited.push_back(connection + std::to_string(member));
+    }
+  }
+  return std::ranges::all_of(awaited, [](const std::string& path) { return collect(path).has_value(); });
+}
+
 void launch(ncclComm& comm, Stream& stream, std::vector<Kernel> kernels) {
   order_after(stream, comm.last);  // NCCL orders one communicator's kernels, whatever their streams.
   advance(stream);
@@ -119,7 +134,7 @@ ncclResult_t add(Kernel kernel, const void* input, void* output, ncclComm_t hand
   kernel.size = comm.size;
   std::ostringstream path;
   if (is_collective(kernel.op)) {
-    path << comm.path << "-call" << ++comm.sequences[{}];
+    path << comm.path << "-call-" << ++comm.sequences[{}];
   } else {
     const bool sends = kernel.op == Op::send;
     path << comm.path << "-from" << (sends ? comm.rank : kernel.peer) << "-to"
@@ -256,7 +271,7 @@ ncclResult_t ncclGroupStart() {
   return ncclSuccess;
 }
 
-// The kernels reach the stream only at the second look at the communicator.
+// The kernels reach the stream at the second look at the communicator, or later if they must connect.
 ncclResult_t ncclGroupEnd() {
   const Lock held = lock();
   if (group().depth == 0) reject("unbalanced group: ncclGroupEnd without ncclGroupStart");
@@ -265,7 +280,7 @@ ncclResult_t ncclGroupEnd() {
   ncclComm& comm = *closed.comm;
   comm.launching_on = closed.stream;
   comm.unfinished = [closed = std::move(closed), caller = host_knowledge(), looked = false]() mutable {
-    if (!std::exchange(looked, true)) return false;
+    if (!std::exchange(looked, true) || !connect(*closed.comm, closed.kernels)) return false;
     learn(closed.stream->knowledge, caller);
     launch(*closed.comm, *closed.stream, std::move(closed.kernels));
     closed.comm->launching_on = nullptr;
