@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "hangfuzz/dumps/channels.hpp"
+#include "hangfuzz/dumps/series.hpp"
 #include "hangfuzz/trace/limits.hpp"
 
 namespace hangfuzz::dumps {
@@ -55,6 +56,7 @@ class Assembler {
       for (std::size_t at = 0; at < dumps_.size(); ++at) add_groups(dumps_[at], ids[at], recorded);
     }
     for (std::size_t at = 0; at < dumps_.size(); ++at) add_events(dumps_[at], ids[at]);
+    number_series(assembly_);
     for (int rank = 0; rank < std::ssize(trace().ranks); ++rank) {
       if (assembly_.cut_short.contains(rank)) {
         trace().ranks[rank].state = HostState::unknown;
@@ -64,6 +66,7 @@ class Assembler {
       set_progress(trace().ranks[rank].events, assembly_.extras[rank]);
     }
     number_channels(trace(), assembly_.wrapped);
+    find_lacking_recorders(ids);
     place_hosts(trace());
     return std::move(assembly_);
   }
@@ -152,6 +155,8 @@ class Assembler {
       call.peer = call.peer >= 0 && call.peer < std::ssize(members) ? members[call.peer] : no_rank;
       event.time = std::max(event.time - start_, 0.0);
     }
+    assembly_.unknown_op_pending = assembly_.unknown_op_pending || dump.unknown_op_pending;
+    assembly_.has_unknown_dtypes = assembly_.has_unknown_dtypes || !dump.unknown_dtypes.empty();
     if (dump.wrapped) assembly_.wrapped.insert(dump.rank);
     if (dump.cut_short) assembly_.cut_short.insert(dump.rank);
     RankRecord& record = trace().ranks[dump.rank];
@@ -176,6 +181,31 @@ class Assembler {
                          (one < first_events.size() && first_events[one].time <= second.events[two].time);
       events.push_back(first ? first_events[one] : second.events[two]);
       extras.push_back(first ? first_extras[one++] : second.extras[two++]);
+      // Each dump has counted its own batches.
+      if (!first && extras.back().batch != 0)
+        extras.back().batch += static_cast<std::uint32_t>(first_events.size());
+    }
+  }
+
+  // A rank dumps only the ring of the group that failed, so its calls on another back end may be unknown.
+  void find_lacking_recorders(const std::vector<std::vector<int>>& ids) {
+    std::set<std::pair<int, std::string_view>> dumped;
+    std::map<int, std::string_view> recorders;
+    for (std::size_t at = 0; at < dumps_.size(); ++at) {
+      dumped.emplace(dumps_[at].rank, dumps_[at].recorder);
+      for (const int group : ids[at]) recorders[group] = dumps_[at].recorder;
+    }
+    std::set<int> waiting;
+    for (const RankRecord& record : trace().ranks) {
+      for (const Event& event : record.events) {
+        if (event.progress != Progress::completed) waiting.insert(event.call.group);
+      }
+    }
+    for (const int group : waiting) {
+      for (const int rank : trace().groups[group].members) {
+        const bool has_it = dumped.contains({rank, recorders[group]}) || dumped.contains({rank, ""});
+        if (!has_it && !assembly_.missing.contains(rank)) assembly_.lacks_recorder.insert(rank);
+      }
     }
   }
 
@@ -189,6 +219,10 @@ class Assembler {
       const int group = event->call.group;
       const Seen seen = extras[event->index].seen;
       const bool collective = is_collective(event->call.op);
+      if (event->call.op == Op::split && event != events.rbegin()) {
+        event->progress = Progress::completed;  // It held the host, whatever became of the calls before it.
+        continue;
+      }
       const bool overtaken = collective && finished_later.contains(group);
       // Where completion is reported, a last call that was retired without it has failed or timed out.
       const bool retired_well =

@@ -40,6 +40,29 @@ void number_open_calls(const Channel& channel) {
   }
 }
 
+// NCCL finishes a channel's transfers in order. One that a later one has passed was either not marked or
+// never launched, so the count from the start is lost.
+bool close_passed_calls(const Channel& channel) {
+  bool closed = false;
+  for (const auto* side : {&channel.sends, &channel.receives}) {
+    for (auto event = std::find_if(side->rbegin(), side->rend(), is_done); event != side->rend(); ++event) {
+      closed = closed || !is_done(*event);
+      (*event)->progress = Progress::completed;
+    }
+  }
+  return closed;
+}
+
+// A receive whose tensor was not recorded agrees with any send.
+void fill_in_dtypes(const Channel& channel) {
+  std::map<std::uint64_t, DType> sent;
+  for (const Event* send : channel.sends) sent[send->call.sequence] = send->call.dtype;
+  for (Event* receive : channel.receives) {
+    const auto found = sent.find(receive->call.sequence);
+    if (receive->call.count == any_count && found != sent.end()) receive->call.dtype = found->second;
+  }
+}
+
 }  // namespace
 
 void number_channels(Trace& trace, const RankSet& wrapped) {
@@ -57,13 +80,17 @@ void number_channels(Trace& trace, const RankSet& wrapped) {
     }
   }
   for (const auto& [key, channel] : channels) {
-    const bool countable = !wrapped.contains(key.source) && !wrapped.contains(key.destination) &&
+    const Backend backend = trace.groups[key.group].backend;
+    const bool lost_count = backend == Backend::nccl && close_passed_calls(channel);
+    const bool countable = !lost_count && !wrapped.contains(key.source) &&
+                           !wrapped.contains(key.destination) &&
                            !receive_from_anyone.contains(key.destination);
     if (countable) {
-      number_from_start(channel, trace.groups[key.group].backend);
+      number_from_start(channel, backend);
     } else {
       number_open_calls(channel);
     }
+    fill_in_dtypes(channel);
   }
 }
 

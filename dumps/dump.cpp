@@ -6,6 +6,7 @@
 #include <charconv>
 #include <map>
 #include <unordered_map>
+#include <utility>
 
 #include "hangfuzz/dumps/entry_call.hpp"
 #include "hangfuzz/dumps/stacks.hpp"
@@ -228,36 +229,65 @@ class DumpReader {
     return number_of(fields.retired) != 0 ? Seen::retired : Seen::scheduled;
   }
 
-  // PyTorch never updates the entries of a batch; only the entry that ends it gets anywhere.
+  // The classic group never updates the entries of a batch; only the entry that ends it gets anywhere.
   void end_batch(int group, Seen seen) {
     for (auto at = dump_.events.size(); at > batch_start_ && dump_.events[at - 1].call.group == group; --at) {
-      const bool same_batch = is_point_to_point(dump_.events[at - 1].call.op) &&
-                              is_point_to_point(dump_.events.back().call.op) &&
-                              dump_.extras[at - 1].batch == dump_.extras.back().batch;
-      if (at != dump_.events.size() && !same_batch) break;
+      const std::uint32_t batch = dump_.extras[at - 1].batch;
+      if (at != dump_.events.size() && (batch == 0 || batch != dump_.extras.back().batch)) break;
       dump_.extras[at - 1].seen = std::max(dump_.extras[at - 1].seen, seen);
     }
     batch_start_ = dump_.events.size();
   }
 
+  // The classic group gives a batch's transfers the same numbers. The hook does not, so the stack must tell.
+  void place_in_batch(const Fields& fields, const Call& call, Extra& extra) {
+    const auto made_by_batch = [](const Call& one) {
+      return std::string_view{one.site.frames}.find(" in batch_isend_irecv\n") != std::string_view::npos;
+    };
+    const std::pair numbers{number_of(fields.collective_seq_id), number_of(fields.p2p_seq_id)};
+    bool joins = std::exchange(last_numbers_, numbers) == numbers;
+    const Call* last = dump_.events.size() > batch_start_ ? &dump_.events.back().call : nullptr;
+    if (extra.recorded_first) {
+      extra.batch_guessed = tree_.children(fields.frames).empty();
+      joins = last != nullptr && (extra.batch_guessed || (made_by_batch(call) && made_by_batch(*last) &&
+                                                          same_line(call.site, last->site)));
+    }
+    joins = joins && last != nullptr && last->group == call.group && is_point_to_point(last->op);
+    extra.took_collectives_number = numbers.second == 0;  // Their own count starts at 1.
+    extra.batch = joins ? batches_ : ++batches_;
+  }
+
+  [[nodiscard]] bool is_hook(const EntryName& entry, int group) const {
+    // Gloo has listed its groups by name since the hook took over.
+    if (entry.backend == Backend::gloo) return *dump_.groups[group].members != '\0';
+    return entry.recorder != "nccl" && entry.recorder != "xccl";
+  }
+
   void read_entry(const Fields& fields) {
     const EntryName entry = parse_entry_name(name(fields.profiling_name));
+    if (dump_.recorder.empty()) dump_.recorder = entry.recorder;
     const int group = group_of(fields, entry.backend);
-    const Seen seen = seen_in(fields);
+    Extra extra{.seen = seen_in(fields), .recorded_first = is_hook(entry, group)};
     if (entry.ends_batch) {
-      end_batch(group, seen);
+      end_batch(group, extra.seen);
       return;
     }
     if (!entry.op) {
       dump_.unknown_ops.emplace(entry.operation);
-      dump_.unknown_op_pending = dump_.unknown_op_pending || seen < Seen::retired;
+      dump_.unknown_op_pending = dump_.unknown_op_pending || extra.seen < Seen::retired;
       return;
     }
     Call call{.op = *entry.op, .group = group, .site = site_in(fields, *entry.op)};
-    set_payload(call, entry.operation, tensors_of(fields.input_sizes, fields.input_dtypes),
-                tensors_of(fields.output_sizes, fields.output_dtypes));
+    const auto unknown_dtype =
+        set_payload(call, entry.operation, tensors_of(fields.input_sizes, fields.input_dtypes),
+                    tensors_of(fields.output_sizes, fields.output_dtypes));
+    if (!unknown_dtype.empty()) {
+      extra.unknown_dtype = intern(unknown_dtype);
+      dump_.unknown_dtypes.emplace(unknown_dtype);
+    }
     if (is_point_to_point(call.op)) {
       call.peer = entry.peer;
+      place_in_batch(fields, call, extra);
     } else {
       call.sequence = static_cast<std::uint64_t>(number_of(fields.collective_seq_id));
     }
@@ -266,14 +296,14 @@ class DumpReader {
       Call& last = dump_.events.back().call;
       if (last.group == group && last.sequence == call.sequence) {
         last.count = any_count;
-        dump_.extras.back().seen = seen;
+        dump_.extras.back().seen = extra.seen;
         return;
       }
     }
     dump_.events.push_back(
         {.call = call,
          .time = static_cast<double>(number_of(fields.time_created_ns)) * seconds_per_nanosecond});
-    dump_.extras.push_back({seen, static_cast<std::uint32_t>(number_of(fields.p2p_seq_id))});
+    dump_.extras.push_back(extra);
   }
 
   const Tree& tree_;
@@ -283,6 +313,8 @@ class DumpReader {
   std::map<std::pair<std::string_view, Backend>, int> groups_;
   std::unordered_map<std::uint64_t, Site> sites_;
   std::size_t batch_start_ = 0;
+  std::uint32_t batches_ = 0;
+  std::pair<std::int64_t, std::int64_t> last_numbers_;  // Of the last send or recv.
 };
 
 }  // namespace

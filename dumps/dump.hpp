@@ -25,7 +25,14 @@ enum class Seen : std::uint8_t {
 // What an entry says beyond its Event.
 struct Extra {
   Seen seen = Seen::scheduled;
-  std::uint32_t batch = 0;  // Sends and receives that were launched together share it.
+  // The entry was written before the back end got the call, which may have raised, and is marked when
+  // somebody looks. That is how PyTorch 2.16's hook records; the classic NCCL group and older Gloo record
+  // themselves.
+  bool recorded_first = false;
+  bool batch_guessed = false;
+  bool took_collectives_number = false;  // As a batch of sends and receives does in PyTorch 2.4.
+  std::uint32_t batch = 0;               // From 1. Sends and receives that were launched together share it.
+  const char* unknown_dtype = nullptr;   // Interned.
 };
 
 struct DumpGroup {
@@ -43,6 +50,7 @@ struct Dump {
   std::string path{};
   int rank = no_rank;
   std::string version{};
+  std::string recorder{};           // Empty if it has no entries.
   std::vector<DumpGroup> groups{};  // Those with entries.
   // The world's members. Where `world_is_certain` is false they may be a subgroup's, numbered from 0.
   const char* world = "";
@@ -52,6 +60,7 @@ struct Dump {
   std::vector<Event> events{};
   std::vector<Extra> extras{};
   std::set<std::string> unknown_ops{};
+  std::set<std::string> unknown_dtypes{};
   bool unknown_op_pending = false;
   bool wrapped = false;    // Its oldest entries were overwritten.
   bool cut_short = false;  // Its newest entries are missing.

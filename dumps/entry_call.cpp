@@ -42,7 +42,9 @@ std::optional<Op> op_named(std::string_view name) {
 
 EntryName parse_entry_name(std::string_view name) {
   EntryName parsed;
-  if (name.starts_with("gloo:")) parsed.backend = Backend::gloo;
+  if (const auto colon = name.find(':'); colon != std::string_view::npos)
+    parsed.recorder = name.substr(0, colon);
+  if (parsed.recorder == "gloo") parsed.backend = Backend::gloo;
   name.remove_prefix(name.rfind(':') + 1);
   parsed.operation = name.substr(0, name.find(' '));
   parsed.op = op_named(parsed.operation);
@@ -53,8 +55,9 @@ EntryName parse_entry_name(std::string_view name) {
   return parsed;
 }
 
-void set_payload(Call& call, std::string_view operation, const Tensors& inputs, const Tensors& outputs) {
-  if (call.op == Op::barrier || call.op == Op::split) return;
+std::string_view set_payload(Call& call, std::string_view operation, const Tensors& inputs,
+                             const Tensors& outputs) {
+  if (call.op == Op::barrier || call.op == Op::split) return {};
   // Ranks other than the root record an empty tensor, or none, for the side that they do not use.
   const bool rooted_list = call.op == Op::gather || call.op == Op::scatter;
   bool use_outputs = call.op == Op::reduce_scatter || call.op == Op::recv || inputs.dtype.empty();
@@ -66,10 +69,13 @@ void set_payload(Call& call, std::string_view operation, const Tensors& inputs, 
   const bool uneven = call.op == Op::all_to_all || operation.ends_with("_v") ||
                       operation.starts_with("sparse") || (call.op == Op::all_gather && !outputs.even) ||
                       (call.op == Op::reduce_scatter && !inputs.even);
+  const bool recorded = !own.dtype.empty() && !(rooted_list && call.count == 0);
+  if (uneven || !recorded) call.count = any_count;
+  if (!recorded) return {};
   const auto* dtype = std::ranges::find(dtype_names, own.dtype);
-  const bool known = dtype != dtype_names.end() && !(rooted_list && call.count == 0);
-  if (known) call.dtype = static_cast<DType>(dtype - dtype_names.begin());
-  if (uneven || !known) call.count = any_count;
+  if (dtype == dtype_names.end()) return own.dtype;
+  call.dtype = static_cast<DType>(dtype - dtype_names.begin());
+  return {};
 }
 
 std::string_view torch_name_of(DType dtype) { return dtype_names.at(static_cast<std::size_t>(dtype)); }

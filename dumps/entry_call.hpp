@@ -11,6 +11,7 @@ namespace hangfuzz::dumps {
 
 // What a "profiling_name" such as "nccl:send 0->1" says.
 struct EntryName {
+  std::string_view recorder{};      // The back end's name, such as "nccl2". Each has a ring of its own.
   Backend backend = Backend::nccl;  // Every GPU library counts as NCCL.
   std::string_view operation{};
   std::optional<Op> op{};
@@ -28,8 +29,10 @@ struct Tensors {
   std::string_view dtype{};
 };
 
-// Sets the count and dtype, such that they are equal on all ranks of a correct call.
-void set_payload(Call& call, std::string_view operation, const Tensors& inputs, const Tensors& outputs);
+// Sets the count and dtype, such that they are equal on all ranks of a correct call. A dtype that DType lacks
+// is left as u8, and its name is returned.
+std::string_view set_payload(Call& call, std::string_view operation, const Tensors& inputs,
+                             const Tensors& outputs);
 
 std::string_view torch_name_of(DType dtype);
 

@@ -1,18 +1,16 @@
 #include "hangfuzz/dumps/judge.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <map>
 
+#include "hangfuzz/dumps/doubts.hpp"
 #include "hangfuzz/dumps/stall.hpp"
 #include "hangfuzz/trace/diagnosis.hpp"
 
 namespace hangfuzz::dumps {
 namespace {
-
-// Such a call cannot finish anywhere before every member has made it.
-bool needs_everyone(const Call& call) {
-  return is_collective(call.op) && !has_root(call.op) && call.op != Op::all_to_all;
-}
 
 // For each group, each rank's last collective.
 std::vector<std::map<int, Event*>> last_collectives(Trace& trace) {
@@ -85,13 +83,77 @@ bool queue_gpu_calls(Assembly& assembly) {
       const bool one_batch = is_point_to_point(event.call.op) && is_point_to_point(front->call.op) &&
                              event.call.group == front->call.group &&
                              (extras[event.index].batch == extras[front->index].batch ||
-                              (event.call.site.known() && same_line(event.call.site, front->call.site)));
+                              (!extras[event.index].recorded_first && event.call.site.known() &&
+                               same_line(event.call.site, front->call.site)));
       if (front == &event || event.behind || one_batch || extras[event.index].seen == Seen::started) continue;
       event.behind = front->index;
       queued = true;
     }
   }
   return queued;
+}
+
+// To the diagnosis, all the dtypes that DType lacks are u8.
+std::optional<Finding> find_unlike_dtypes(const Assembly& assembly) {
+  const Pairings pairings{assembly.trace};
+  const auto name_in = [&](const Caller& caller) {
+    return assembly.extras[caller.rank][caller.event->index].unknown_dtype;
+  };
+  for (const auto& [key, callers] : pairings.calls()) {
+    const auto one = std::ranges::find_if(callers, name_in);
+    const auto other = std::find_if(one, callers.end(), [&](const Caller& caller) {
+      return name_in(caller) != nullptr && name_in(caller) != name_in(*one);
+    });
+    if (key.sequence == 0 || other == callers.end()) continue;
+    return Finding{
+        .kind = Verdict::mismatch,
+        .backend = assembly.trace.groups[key.group].backend,
+        .world_size = static_cast<int>(assembly.trace.ranks.size()),
+        .summary = fmt::format("rank {} passes {} to {} while rank {} passes {}", one->rank, name_in(*one),
+                               name_of(one->event->call.op), other->rank, name_in(*other)),
+        .cause = sides_of(assembly.trace, callers),
+        .stuck = where_ranks_are(assembly.trace)};
+  }
+  return std::nullopt;
+}
+
+// Whether a paired call's end shows that this one has ended too.
+bool has_ended_elsewhere(const Pairings& pairings, const Caller& caller) {
+  return std::ranges::any_of(pairings.companions(caller), [](const Caller& other) {
+    const Call& call = other.event->call;
+    return other.event->progress == Progress::completed && (needs_everyone(call) || call.op == Op::recv);
+  });
+}
+
+// The hook may never mark a split, and marks a GPU's call up to a second after its end. But a call that
+// lingers on one rank is also how a failed link looks, so those are closed only if no other is open. Returns
+// their ranks.
+RankSet close_calls_marked_late(Assembly& assembly) {
+  Trace& trace = assembly.trace;
+  std::optional<Pairings> pairings;
+  std::vector<std::pair<int, Event*>> late;
+  bool any_waits = false;
+  for (int rank = 0; rank < std::ssize(trace.ranks); ++rank) {
+    for (Event& event : trace.ranks[rank].events) {
+      if (event.progress == Progress::completed) continue;
+      const bool may_be_late =
+          assembly.extras[rank][event.index].recorded_first &&
+          (trace.groups[event.call.group].backend == Backend::nccl || event.call.op == Op::split);
+      if (may_be_late && !pairings) pairings.emplace(trace);
+      if (may_be_late && pairings && has_ended_elsewhere(*pairings, {rank, &event})) {
+        late.emplace_back(rank, &event);
+      } else {
+        any_waits = true;
+      }
+    }
+  }
+  RankSet ranks;
+  for (const auto& [rank, event] : late) {
+    if (any_waits && event->call.op != Op::split) continue;
+    event->progress = Progress::completed;
+    ranks.insert(rank);
+  }
+  return ranks;
 }
 
 // Whether the waits end at a rank that is in no call. If not, they end in a call that lacks nobody.
@@ -104,10 +166,13 @@ Judgement judge(Assembly& assembly) {
   Judgement judgement{.finding = diagnose(trace)};
   auto& finding = judgement.finding;
   if (finding && finding->kind == Verdict::mismatch) return judgement;
+  if (auto unlike = assembly.has_unknown_dtypes ? find_unlike_dtypes(assembly) : std::nullopt)
+    return {.finding = std::move(unlike)};
 
+  judgement.marked_late = close_calls_marked_late(assembly);
   const bool reopened = reopen_failed_calls(assembly);
   judgement.stale = forget_stale_ranks(trace);
-  if (reopened || !judgement.stale.empty()) {
+  if (reopened || !judgement.stale.empty() || !judgement.marked_late.empty()) {
     place_hosts(trace);
     finding = diagnose(trace);
   }
@@ -117,16 +182,17 @@ Judgement judge(Assembly& assembly) {
   }
   if (finding && (waits_in_cycle(*finding) || ends_at_absent_rank(*finding))) return judgement;
 
-  auto stall = find_stall(trace, [&](const Caller& caller) {
+  const auto has_started = [&](const Caller& caller) {
     return assembly.extras[caller.rank][caller.event->index].seen != Seen::scheduled;
-  });
+  };
+  auto stall = find_stall(trace, {has_started, std::bind_front(doubts_about, std::cref(assembly))});
   if (auto queued = queue_gpu_calls(assembly) ? diagnose(trace) : std::nullopt;
       queued && waits_in_cycle(*queued)) {
     finding = std::move(queued);
     finding->notes.emplace_back(
         "dumps do not record streams: this supposes that each GPU runs its calls in the "
         "order in which they were made");
-  } else if (stall) {
+  } else if (stall && stall->cause.front().call.op != Op::split) {  // An open split may well have finished.
     finding = std::move(stall);
   }
   return judgement;

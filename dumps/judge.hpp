@@ -9,7 +9,8 @@ namespace hangfuzz::dumps {
 
 struct Judgement {
   std::optional<Finding> finding{};
-  RankSet stale{};  // Ranks whose dumps were taken before calls that others have finished with them.
+  RankSet stale{};        // Ranks whose dumps were taken before calls that others have finished with them.
+  RankSet marked_late{};  // Ranks whose last calls are unmarked, but have finished on another.
 };
 
 // Runs the one diagnosis over dumps. They leave things unsaid, so it tries what they make certain before what

@@ -20,8 +20,7 @@ std::size_t world_size_in(const Dump& dump) {
 }
 
 bool same_recorder(const Dump& one, const Dump& other) {
-  return one.events.empty() || other.events.empty() ||
-         one.groups.front().backend == other.groups.front().backend;
+  return one.events.empty() || other.events.empty() || one.recorder == other.recorder;
 }
 
 // A call's time, to the nanosecond, identifies it.

@@ -53,9 +53,20 @@ std::vector<Lag> signs_of_lag(const std::vector<Caller>& callers,
            fmt::format("the others made it up to {:.0f} s earlier, by their own clocks", delay)}};
 }
 
+std::vector<std::string> doubts_of(const std::vector<Caller>& callers, const StallClues& clues) {
+  std::vector<std::string> doubts = clues.doubts ? clues.doubts(callers) : std::vector<std::string>{};
+  const Call& call = callers.front().event->call;
+  if (has_root(call.op) && call.peer == no_rank)
+    doubts.emplace_back("dumps do not record a call's root, so check that all ranks pass the same one");
+  if (std::ranges::any_of(callers, [](const Caller& one) { return one.event->call.count == any_count; }))
+    doubts.emplace_back(
+        "its sizes could not be compared, so check that each rank expects what the others send");
+  return doubts;
+}
+
 }  // namespace
 
-std::optional<Finding> find_stall(const Trace& trace, const std::function<bool(const Caller&)>& has_started) {
+std::optional<Finding> find_stall(const Trace& trace, const StallClues& clues) {
   const Pairings pairings{trace};
   const auto* callers = oldest_stalled(pairings);
   if (callers == nullptr) return std::nullopt;
@@ -67,13 +78,15 @@ std::optional<Finding> find_stall(const Trace& trace, const std::function<bool(c
                   .world_size = static_cast<int>(trace.ranks.size()),
                   .cause = sides_of(trace, *callers),
                   .stuck = where_ranks_are(trace)};
+  finding.notes = doubts_of(*callers, clues);
+  const bool certain = finding.notes.empty();
   finding.summary =
-      fmt::format("{} agree on {} and it never finished, so control flow is not the cause", phrase(all),
-                  is_collective(call.op) ? name_of(call.op) : "a send and its recv");
-  const bool root_unknown = has_root(call.op) && call.peer == no_rank;
-  if (root_unknown) finding.summary += ", unless they name different roots";
+      fmt::format("{} {} {} and it never finished{}", phrase(all), certain ? "agree on" : "made",
+                  is_collective(call.op) ? name_of(call.op) : "a send and its recv",
+                  certain ? ", so control flow is not the cause"
+                          : "; the record cannot tell whether the code is at fault");
   std::string suspects = "no rank stands out in the record, so check all of them";
-  for (const Lag& sign : signs_of_lag(*callers, has_started)) {
+  for (const Lag& sign : signs_of_lag(*callers, clues.has_started)) {
     std::vector<Caller> lagging;
     std::vector<Caller> others;
     RankSet ranks;
@@ -93,10 +106,7 @@ std::optional<Finding> find_stall(const Trace& trace, const std::function<bool(c
       "look at the machines for a frozen process or a failed {}; {}",
       finding.backend == Backend::nccl ? "GPU or link (dmesg, nvidia-smi, NCCL_DEBUG=INFO)" : "link",
       suspects);
-  if (root_unknown) {
-    finding.hint =
-        "dumps do not record a call's root, so check that all ranks pass the same one; then " + finding.hint;
-  }
+  if (!certain) finding.hint = "rule out what the notes name; then " + finding.hint;
   return finding;
 }
 

@@ -106,11 +106,10 @@ std::optional<Finding> blame_library(Reports reports, Trace& trace) {
 }
 
 Finding unexplained(const Troubled& overdue) {
-  return {
-      .kind = Verdict::timeout,
-      .summary = fmt::format("{} waited past the timeout in {}, though the ranks agree on their calls",
-                             phrase(overdue.ranks), overdue.message),
-      .notes = {"control flow is not the cause: look at the network, the GPUs, and the length of --timeout"}};
+  return {.kind = Verdict::timeout,
+          .summary = fmt::format("{} waited past the timeout in {}, though the ranks agree on their calls",
+                                 phrase(overdue.ranks), overdue.message),
+          .notes = {"the records show no cause: look at the network, the GPUs, and the length of --timeout"}};
 }
 
 std::optional<Finding> explain(const Reports& reports, Trace& trace) {

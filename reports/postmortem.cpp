@@ -77,7 +77,7 @@ void conclude(Result& result, std::optional<Finding> finding, Trace trace, std::
 
 void diagnose_record(Result& result, Trace trace) {
   auto finding = diagnose(trace);
-  if (!finding) finding = find_stall(trace, [](const Caller& /*caller*/) { return true; });
+  if (!finding) finding = find_stall(trace);
   const bool gaps =
       std::ranges::find(trace.ranks, HostState::unknown, &RankRecord::state) != trace.ranks.end();
   conclude(result, std::move(finding), std::move(trace), gaps ? "some ranks left no record" : "");
@@ -94,6 +94,12 @@ std::vector<std::string> limits_of(const std::vector<Dump>& all) {
         "while it is in one: " +
         first_few({unknown_ops.begin(), unknown_ops.end()}));
   }
+  std::set<std::string> unknown_dtypes;
+  for (const Dump& dump : all) unknown_dtypes.insert(dump.unknown_dtypes.begin(), dump.unknown_dtypes.end());
+  if (!unknown_dtypes.empty()) {
+    notes.push_back("dtypes that hangfuzz has no name for are shown as u8: " +
+                    first_few({unknown_dtypes.begin(), unknown_dtypes.end()}));
+  }
   if (std::ranges::none_of(all, &Dump::has_stacks)) {
     notes.emplace_back(
         "these dumps hold no stack frames, so lines cannot be named; the pickle form has them");
@@ -101,16 +107,35 @@ std::vector<std::string> limits_of(const std::vector<Dump>& all) {
   return notes;
 }
 
-void note_gaps(std::vector<std::string>& notes, const Assembly& assembly, const RankSet& stale) {
+void note_gaps(std::vector<std::string>& notes, const Assembly& assembly, const Judgement& judgement) {
   const auto note = [&](const RankSet& ranks, std::string_view before, std::string_view after) {
     if (!ranks.empty()) notes.push_back(fmt::format("{} {}{}", before, phrase(ranks), after));
   };
   note(assembly.missing, "there is no dump from",
        ", so nothing is known of the calls there; a rank that dies or freezes often leaves none");
   note(assembly.cut_short, "the dump is cut short for", ", so the latest calls there are unknown");
-  note(stale, "the dump is older than the others for", ", so the latest calls there are unknown");
+  note(judgement.stale, "the dump is older than the others for", ", so the latest calls there are unknown");
   note(assembly.wrapped, "the ring buffer has wrapped on",
        ", so an earlier disagreement cannot be ruled out; TORCH_FR_BUFFER_SIZE sets its length");
+  note(assembly.lacks_recorder, "a call waits on a back end of which there is no dump from",
+       ", so it may only seem absent there; each back end has a recorder of its own");
+  note(judgement.marked_late, "the last calls of",
+       " are not marked as finished, but the other ranks' entries show their end; this recorder marks calls "
+       "late");
+  if (!assembly.raised.empty()) {
+    std::vector<std::string> calls;
+    for (const auto& [rank, call] : first(assembly.raised, 4)) {
+      calls.push_back(fmt::format("rank {}'s {} #{}{}", rank, name_of(call.op), call.sequence,
+                                  call.site.known() ? " at " + to_string(call.site) : ""));
+    }
+    notes.push_back("calls that never finished, though later ones did, are taken to have raised an error: " +
+                    first_few(std::move(calls)));
+  }
+  if (!assembly.order_guessed.empty()) {
+    notes.emplace_back(
+        "the ranks number their collectives differently and the first are lost, so finished ones were not "
+        "compared, and each rank's first unfinished one is supposed to pair with the others'");
+  }
   if (assembly.world_guessed) {
     notes.emplace_back("the dumps do not state the number of ranks; it is taken from the files' names");
   }
@@ -124,19 +149,21 @@ void note_gaps(std::vector<std::string>& notes, const Assembly& assembly, const 
 void diagnose_dumps(Result& result, std::vector<Dump> all, Clocks clocks) {
   keep_one_job(all, clocks);
   result.notes = limits_of(all);
-  const bool unknown_pending = std::ranges::any_of(all, &Dump::unknown_op_pending);
   const bool no_entries = std::ranges::all_of(all, [](const Dump& dump) { return dump.events.empty(); });
   Assembly assembly = assemble(std::move(all));
-  auto [finding, stale] = judge(assembly);
-  note_gaps(result.notes, assembly, stale);
+  Judgement judgement = judge(assembly);
+  note_gaps(result.notes, assembly, judgement);
+  auto& finding = judgement.finding;
   // The user has seen it hang, and a dump cannot show a timeout passing.
   if (finding && finding->kind == Verdict::timeout) finding->kind = Verdict::hang;
 
   std::string_view doubt;
   const auto is_waiting = [](const RankRecord& record) { return record.state == HostState::blocked; };
-  if (unknown_pending || std::ranges::any_of(assembly.trace.ranks, is_waiting))
+  if (!assembly.raised.empty()) doubt = "only if some that never finished have raised an error";
+  if (!assembly.order_guessed.empty()) doubt = "not all of them could be paired";
+  if (assembly.unknown_op_pending || std::ranges::any_of(assembly.trace.ranks, is_waiting))
     doubt = "some are unfinished, and the dumps do not show what they wait for";
-  if (!assembly.missing.empty() || !assembly.cut_short.empty() || !stale.empty())
+  if (!assembly.missing.empty() || !assembly.cut_short.empty() || !judgement.stale.empty())
     doubt = "not every rank's latest calls are known";
   if (no_entries) doubt = "there are none: the recorder was off, or another back end's was dumped";
   conclude(result, std::move(finding), std::move(assembly.trace), doubt);

@@ -19,7 +19,8 @@ def frame(name, filename, line):
 
 
 class Rank:
-    def __init__(self, rank, world_size, *, start_ns=START_NS):
+    def __init__(self, rank, world_size, *, start_ns=START_NS, recorder="nccl"):
+        self.recorder = recorder
         self.rank = rank
         self.now = start_ns
         self.entries = []
@@ -45,7 +46,9 @@ class Rank:
         if len(ops) > 1:
             self.record("coalesced", None, group=group, state=state, is_p2p=True, **details)
 
-    def record(self, op, size, *, group, state="completed", line=10, file="train.py", **overrides):
+    def record(
+        self, op, size, *, group, state="completed", line=10, file="train.py", via="wrapper", **overrides
+    ):
         self.now += 10**6
         counters = self.counters[group]
         counters["op"] += 1
@@ -53,7 +56,7 @@ class Rank:
         entry = {
             "frames": [
                 frame("all_reduce", TORCH + "distributed/distributed_c10d.py", 3007),
-                frame("wrapper", TORCH + "distributed/c10d_logger.py", 83),
+                frame(via, TORCH + "distributed/c10d_logger.py", 83),
                 frame("train", file, line),
                 frame("<module>", file, 99),
             ],
@@ -65,7 +68,7 @@ class Rank:
             "collective_seq_id": counters["collective"],
             "p2p_seq_id": counters["p2p"],
             "op_id": counters["op"],
-            "profiling_name": _profiling_name(op),
+            "profiling_name": _profiling_name(self.recorder, op),
             "time_created_ns": self.now,
             "input_sizes": sizes,
             "input_dtypes": ["Float"] * len(sizes),
@@ -100,8 +103,8 @@ class Rank:
 
 
 @cache
-def _profiling_name(op):
-    return f"nccl:{op}"
+def _profiling_name(recorder, op):
+    return f"{recorder}:{op}"
 
 
 def job(world_size, steps=5, **options):
