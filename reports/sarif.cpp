@@ -79,8 +79,10 @@ Json result_json(const Result& result, const Finding& finding, Sources& sources)
     json["locations"].push_back(location(tests.front().front().site, describe(finding, tests.front())));
   } else if (chief != nullptr) {
     json["locations"].push_back(location(chief->call.site, label_of(finding, *chief)));
-  } else if (result.job.target.ends_with(".py")) {
-    json["locations"].push_back(location({result.job.target.c_str(), 1}, "the line is not known"));
+  } else {
+    // GitHub rejects the whole file for one result without a location, but takes a path that it cannot find.
+    const char* target = result.job.target.empty() ? "unknown" : result.job.target.c_str();
+    json["locations"].push_back(location({target, 1}, "the line is not known"));
   }
   const auto relate = [&](const Site& site, std::string_view label) {
     if (!site.known()) return;

@@ -60,6 +60,13 @@ def test_sarif_puts_the_finding_on_the_line_of_the_fewest_ranks(cli, tmp_path, r
     assert first["partialFingerprints"] == {"hangfuzzFinding/v1": "bc5c1db128e19656"}
 
 
+def test_a_sarif_result_has_a_location_when_no_line_is_known(cli, tmp_path):
+    nccl.write(nccl.disagreeing_job(2), tmp_path / "dumps", form="json")
+    cli("diagnose", "dumps", *FILES)
+    (result,) = json.loads(contents(tmp_path)["out.sarif"])["runs"][0]["results"]
+    assert result["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "dumps"
+
+
 @pytest.mark.usefixtures("repository")
 def test_github_annotates_both_lines(cli):
     commands = [
