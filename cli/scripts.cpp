@@ -62,6 +62,7 @@ Result run_script_for_real(const Subject& subject, const Plan& plan, const Optio
       .timeout = options.timeout.value_or(replay ? replay_timeout : detail::default_timeout(job.backend)),
       .replay = replay,
       .script_spawns = script::spawned_ranks(job, subject.script).has_value(),
+      .share_gpus = options.share_gpus,
       .script = subject.script};
   script::RealEnding ending = script::run_real(job, plan, how);
   std::optional<Result> recorded;

@@ -102,9 +102,10 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   const Job ranks = job_of_ranks(job, options.script);
   Startup startup{.command = module_command("_launch.real.launch", python_for(options.script)),
                   .environment = options.script.environment};
-  startup.command.insert(startup.command.end(),
-                         {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
-                          options.script_spawns ? "spawns" : "torchrun", ranks.target});
+  startup.command.insert(
+      startup.command.end(),
+      {std::string{name_of(job.backend)}, std::to_string(plan.world_size),
+       options.script_spawns ? "spawns" : "torchrun", options.share_gpus ? "share" : "own", ranks.target});
   startup.command.insert(startup.command.end(), ranks.arguments.begin(), ranks.arguments.end());
   startup.environment.push_back("HANGFUZZ_REAL_JOB=" + fs::absolute(options.folder).string());
   const int status = reap(start(startup));
@@ -128,6 +129,10 @@ RealEnding run_real(const Job& job, const Plan& plan, const RealOptions& options
   }
   if (job.parameters.contains("shrink-model") || job.parameters.contains("shape-only")) {
     ending.notes.emplace_back("the case was found with a shrunken model, and real ranks ran the whole one");
+  }
+  if (fs::exists(options.folder / "shared-gpus")) {
+    ending.notes.emplace_back(
+        "ranks shared GPUs, so each was told that the job has several machines, and LOCAL_RANK repeats");
   }
   if (options.script.launch) {
     ending.notes.emplace_back(

@@ -17,6 +17,7 @@ struct RealOptions {
   double timeout = 0;              // Seconds that a call may wait.
   bool replay = false;             // Inject the plan, and give unseeded generators their simulated states.
   bool script_spawns = false;
+  bool share_gpus = false;
   Settings script{};
 };
 

@@ -11,7 +11,7 @@ from ..._base.failures import BadInput
 from ..._base.processes import die_with_parent
 from ..._base.requirements import import_torch
 from ..._source.syntax import check_syntax
-from . import real_rank
+from . import real_rank, shared_gpus
 
 
 def _free_port() -> int:
@@ -22,7 +22,7 @@ def _free_port() -> int:
 
 def main() -> None:
     die_with_parent(signal.SIGTERM)  # On which torchrun ends its ranks.
-    backend, ranks, how, *words = sys.argv[1:]
+    backend, ranks, how, gpus, *words = sys.argv[1:]
     os.environ.setdefault("TORCH_FR_BUFFER_SIZE", "2000")
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # All the ranks are on this machine.
     if backend == "gloo":
@@ -33,6 +33,8 @@ def main() -> None:
     except BadInput as error:
         (real_rank.job().folder / "refusal").write_text(str(error))
         return
+    if gpus == "share":
+        shared_gpus.decide(real_rank.job())
     if how == "spawns":
         real_rank.run_launcher(words)
         return

@@ -22,7 +22,7 @@ from ..._rank import Job, Rank, RankSpec, current
 from .. import environment
 from ..line import per_rank
 from ..running import run_target
-from . import watchdog
+from . import shared_gpus, watchdog
 from .job_folder import JobFolder
 
 
@@ -62,6 +62,7 @@ def _inject_case(number: int) -> None:
 
 def _run(rank: int, program: Callable[..., object], *args: Any, **kwargs: Any) -> None:
     die_with_parent(signal.SIGKILL)
+    shared_gpus.claim_machine(job(), rank)
     if job().is_replay:
         _inject_case(rank)
     watchdog.start(job(), rank)
@@ -123,11 +124,12 @@ def main() -> None:
     if _set_hash_seed(rank):
         os.execv(sys.executable, sys.orig_argv)
     prepare(sys.argv[1:])
-    line, from_torchrun = per_rank.of_this_job(), dict(os.environ)
-    line.enter(rank, rank)
-    place = RankSpec(False, rank, job().ranks, rank, job().ranks)
+    line, from_torchrun = per_rank.of_this_job(), dict(os.environ) | shared_gpus.place_of(job(), rank)
+    local_rank = int(from_torchrun["LOCAL_RANK"])
+    line.enter(rank, local_rank)
+    place = RankSpec(False, rank, job().ranks, local_rank, shared_gpus.ranks_per_machine(job()))
     os.environ.update(environment.renumbered(place, line.variables))
     os.environ.update(
         {name: value for name, value in from_torchrun.items() if environment.tells_a_place(name)}
     )
-    _run(rank, lambda: run_target(current(), rank, rank))
+    _run(rank, lambda: run_target(current(), rank, local_rank))
