@@ -21,6 +21,7 @@ NEW_DATASET_CLASS = Hook("torch.utils.data:Dataset.__init_subclass__", "varying 
 NEW_TENSOR_DATASET = Hook("torch.utils.data:TensorDataset.__init__", "varying data sets")
 NEW_LOADER = Hook(f"{_LOADER}.__init__", "varying data sets")
 ITERATE = Hook(f"{_LOADER}.__iter__", "taking a snapshot before workers start")
+MAKE_ITERATOR = Hook(f"{_LOADER}._get_iterator", "keeping loader workers in the simulation")
 SET_ATTRIBUTE = Hook(f"{_LOADER}.__setattr__", "--short-epochs")
 LENGTH = Hook(f"{_LOADER}.__len__", "--short-epochs")
 NEW_ITERATOR = Hook(f"{_ITERATOR}.__init__", "--short-epochs")

@@ -27,7 +27,7 @@ from .._sandbox import Sandbox
 from .._source.line_coverage import LineCoverage
 from .._source.survey import survey
 from .._source.syntax import last_line
-from . import endings, environment, warm_imports
+from . import endings, environment, start_methods, warm_imports
 from .console import Console
 from .line import per_rank
 from .observers import loud_stop
@@ -54,6 +54,7 @@ def install(rank: Rank) -> None:
     """
     _cuda.install(rank.job.gpus)
     shortcuts.install()
+    start_methods.install()
     warm_torch()
     autograd.count_steps(rank)
     for hook in (threads.START, threads.SUBMIT):

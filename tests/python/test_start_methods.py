@@ -1,0 +1,29 @@
+"""Processes that a rank starts with multiprocessing."""
+
+import pytest
+
+SCRIPT = """
+    import multiprocessing, os, torch, torch.distributed as dist
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))  # A fresh Python would repeat this, without a GPU.
+
+    if __name__ == "__main__":
+        {before}
+        dist.init_process_group("nccl")
+        for batch in torch.utils.data.DataLoader(range(4), 2, num_workers=1, {options}):
+            dist.all_reduce(batch.cuda())
+    """
+
+
+@pytest.mark.parametrize(
+    ("before", "options", "noted"),
+    [
+        ("", "", False),  # That is forkserver on Python 3.14.
+        ("multiprocessing.set_start_method('forkserver')", "", True),
+        ("", "multiprocessing_context='spawn'", True),
+    ],
+)
+def test_loader_workers_stay_in_the_simulation(cli, before, options, noted):
+    cli.write("train.py", SCRIPT.format(before=before, options=options))
+    ending = cli("run", "train.py")
+    ending.assert_ok()
+    assert ("workers were forked" in ending.out + ending.err) == noted
