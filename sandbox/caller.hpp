@@ -1,6 +1,5 @@
 #pragma once
 
-#include <linux/seccomp.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -10,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "hangfuzz/sandbox/kernel.hpp"
 #include "hangfuzz/sandbox/posix.hpp"
 
 namespace hangfuzz::sandbox {

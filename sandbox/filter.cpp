@@ -126,6 +126,13 @@ void check_kernel_support() {
   }
 
   std::string lacking = "seccomp notifications (Linux 5.9) are not available";
+  if (error == EBUSY) {
+    lacking =
+        "another program already has a seccomp listener on this process, and Linux allows only one. WSL2 has "
+        "one "
+        "under mirrored networking (set networkingMode=nat in .wslconfig), and so do some containers and "
+        "sandboxes, such as hangfuzz's own (start outside them)";
+  }
   if (error == 0) {
     try {
       lacking = "reading a child process's memory and its entry in /proc is not allowed";

@@ -83,10 +83,7 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
       sandbox_ = std::make_unique<sandbox::Supervisor>(settings.launch ? *settings.launch->files
                                                                        : sandbox::KeptFiles{});
   } catch (const sandbox::Unavailable& error) {
-    throw BadInput{
-        fmt::format("cannot keep the script from changing your files: {}. To let it, give "
-                    "--no-sandbox",
-                    error.what())};
+    throw BadInput{fmt::format("{}. To let the script change them, give --no-sandbox", error.what())};
   }
   const bool has_local_disks = job_.parameters.contains("local-disk");
   if (has_local_disks && !sandbox_) throw BadInput{"--local-disk needs the sandbox"};

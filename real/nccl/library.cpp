@@ -6,8 +6,18 @@
 #include <thread>
 #include <utility>
 
+#include "hangfuzz/trace/errors.hpp"
+
 namespace hangfuzz::real::nccl {
 namespace {
+
+// ncclCommSplit came in 2.18, and aborts in a group in 2.22. cmake/RealLibraries.cmake asks for the same.
+constexpr int oldest_version = NCCL_VERSION(2, 22, 0);
+
+std::string name_of_version(int code) {
+  const int major_unit = code < NCCL_VERSION(2, 9, 0) ? 1000 : 10000;
+  return std::to_string(code / major_unit) + "." + std::to_string(code % major_unit / 100);
+}
 
 void require(ncclResult_t status, const char* call) {
   if (status == ncclSuccess || status == ncclInProgress) return;
@@ -120,6 +130,14 @@ class Calls {
 };
 
 }  // namespace
+
+void Library::check_version() {
+  int version = 0;
+  require(ncclGetVersion(&version), "ncclGetVersion");
+  if (version >= oldest_version) return;
+  throw Unsupported{"the nccl back end needs NCCL " + name_of_version(oldest_version) + " or later, and " +
+                    name_of_version(version) + " was loaded; put a newer one first in LD_LIBRARY_PATH"};
+}
 
 std::string Library::make_id() {
   ncclUniqueId id{};

@@ -25,6 +25,8 @@ struct Comm {
 // nothing may be called during or after an abort.
 class Library {
  public:
+  // Throws Unsupported if the NCCL that was loaded is too old. It may be older than the one built against.
+  static void check_version();
   static std::string make_id();
   // These two block until all members have called them. An `index` below 0 joins no child, and gives null.
   const Comm& connect(const std::string& id, int index, int size, int gpu);

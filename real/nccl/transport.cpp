@@ -74,8 +74,9 @@ class NcclCommunicator final : public Communicator {
   std::shared_ptr<const cuda::Stream> stream_;
 };
 
-// NCCL reads its variables once, so this comes before any call to it.
+// NCCL reads its variables once, so this comes before any call that does.
 int prepare_gpus(const TransportSetup& setup) {
+  Library::check_version();
   const int gpus = cuda::count_gpus();
   const detail::Placement& place = setup.placement;
   if (setup.address.empty()) setenv("NCCL_SOCKET_IFNAME", "lo", 0);

@@ -228,7 +228,8 @@ def test_it_needs_no_privilege(project):
 def test_a_kernel_that_will_not_help_gets_a_refusal(project):
     # A process can have only one seccomp listener, so inside the sandbox there is none to be had.
     errors = project.run(f"import os; os.execv({str(HOST)!r}, ['host', '1', 'true'])", status=1)
-    assert "cannot keep the run from changing your files: seccomp notifications" in errors
+    assert "cannot keep the run from changing your files: another program already has a seccomp" in errors
+    assert "WSL2" in errors
 
 
 def test_a_killed_supervisor_leaves_nothing_and_lets_nothing_through(project):

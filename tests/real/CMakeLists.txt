@@ -3,7 +3,8 @@ set(sources launcher_test.cpp)
 set(double_module "")
 
 if(TARGET hangfuzz_nccl)
-  add_library(gpu_double OBJECT double/cuda_double.cpp double/kernel.cpp double/machine.cpp double/nccl_double.cpp)
+  add_library(gpu_double OBJECT double/cuda_double.cpp double/kernel.cpp double/machine.cpp double/nccl_double.cpp
+                                double/nccl_version.cpp)
   hangfuzz_own_code(gpu_double)
   target_link_libraries(gpu_double PUBLIC hangfuzz::loop hangfuzz_nccl_headers Threads::Threads)
   set_target_properties(gpu_double PROPERTIES CXX_VISIBILITY_PRESET hidden)

@@ -26,6 +26,18 @@ TEST(Nccl, TheRealLibrarySaysWhatIsMissing) {
   EXPECT_THAT(outcome_of(result), HasSubstr("inconclusive: the nccl back end needs a GPU, but"));
 }
 
+TEST(NcclDouble, AnOldNcclIsRefusedByItsVersion) {
+  const Scratch scratch;
+  const auto outcome_under = [&](const char* version) {
+    const Setting loaded{"HANGFUZZ_DOUBLE_NCCL", version};
+    return outcome_of(real::run(every_operation(), {}, {2}, options_for(Backend::nccl, scratch)));
+  };
+  EXPECT_THAT(outcome_under("22105"),
+              HasSubstr("inconclusive: the nccl back end needs NCCL 2.22 or later, and 2.21"));
+  EXPECT_THAT(outcome_under("2708"), HasSubstr("and 2.7 was loaded"));
+  EXPECT_EQ(outcome_under("22203"), "ok");
+}
+
 TEST(NcclDouble, RanksShareAGpuOnlyIfAsked) {
   const Setting one_gpu{"HANGFUZZ_DOUBLE_GPUS", "1"};
   const Scratch scratch;

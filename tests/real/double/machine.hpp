@@ -4,6 +4,7 @@
 //   HANGFUZZ_DOUBLE_DIR     an empty folder through which the processes talk (required)
 //   HANGFUZZ_DOUBLE_GPUS    how many GPUs there are (64)
 //   HANGFUZZ_DOUBLE_FAULT   N: a communicator's last member gets ncclRemoteError at its call N
+//   HANGFUZZ_DOUBLE_NCCL    the version that NCCL reports, as 22105 for 2.21.5 (that of its header)
 #pragma once
 
 #include <cuda_runtime_api.h>
