@@ -7,7 +7,8 @@ OLDEST_TORCH := 2.7.1
 TOGETHER = $(MAKE) --no-print-directory --jobs
 
 .PHONY: build demo core-packages test-packages build-ahead setup build-sanitized test lint test-all test-cpp
-.PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench gpu-bundle gpu-check clean
+.PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench clean
+.PHONY: gpu-bundle gpu-check gpu-check-scripts gpu-check-loops
 
 # The C++ core alone: no PyTorch, no GPU.
 build: core-packages
@@ -91,12 +92,23 @@ bench: setup
 	scripts/install-packages bench
 	bench/run
 
-# The bundle is made where there is a network. The check needs only that, a compiler, NCCL and a GPU.
-gpu-bundle: setup
+# The bundle is made where there is a network. The check needs only that, a compiler, torch and a GPU.
+gpu-bundle: setup dist
 	cmake --build build --target gpu_bundle
+	cp dist/*.whl build-gpu-bundle/
 
+# The scripts come first, since they need no build and settle the most rules.
 gpu-check:
 	test -f build-gpu-bundle/predictions.json || $(MAKE) gpu-bundle
+	$(MAKE) --no-print-directory --jobs 1 --keep-going gpu-check-scripts gpu-check-loops
+
+gpu-check-scripts:
+	rm -rf build-gpu/wheel
+	$(PYTHON) -m pip install --quiet --no-index --no-deps --target build-gpu/wheel build-gpu-bundle/*.whl
+	PYTHONPATH=$(CURDIR)/build-gpu/wheel:$(CURDIR)/tests/support \
+	  $(PYTHON) tests/gpu_check/check_scripts.py --out build-gpu $(CHECK_OPTIONS) $(ONLY)
+
+gpu-check-loops:
 	cmake -S tests/gpu_check -B build-gpu -DCMAKE_BUILD_TYPE=Release
 	cmake --build build-gpu -j $(JOBS)
 	build-gpu/gpu_check build-gpu-bundle $(ONLY)

@@ -76,7 +76,7 @@ class Checks {
   }
 
   [[nodiscard]] int conclude() const {
-    if (total_ == 0) throw BadInput{"no check's name has such a prefix"};
+    if (total_ == 0) std::cout << "no loop's name has such a prefix\n";  // A script's may.
     std::cout << total_ << " checks, of which " << differing_ << " differ from the prediction\n";
     return differing_ == 0 ? 0 : 1;
   }
