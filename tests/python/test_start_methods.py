@@ -1,4 +1,6 @@
-"""Processes that a rank starts with multiprocessing."""
+"""Processes that a job starts with multiprocessing."""
+
+import sys
 
 import pytest
 
@@ -27,3 +29,10 @@ def test_loader_workers_stay_in_the_simulation(cli, before, options, noted):
     ending = cli("run", "train.py")
     ending.assert_ok()
     assert ("workers were forked" in ending.out + ending.err) == noted
+
+
+def test_a_script_starts_its_ranks_on_a_python_without_memfd_create(cli):
+    cli.write("site/sitecustomize.py", "import os; vars(os).pop('memfd_create', None)")
+    cli.environment |= {"PYTHONPATH": str(cli.folder / "site"), "HANGFUZZ_PYTHON": sys.executable}
+    cli.write("train.py", "import torch.multiprocessing as mp\nmp.spawn(print, nprocs=2)")
+    cli("run", "train.py").assert_ok()

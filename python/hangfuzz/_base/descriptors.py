@@ -9,8 +9,10 @@ import os
 import posix
 
 _MAP_FIXED = 0x10
+_MFD_CLOEXEC = 1
 
-_mmap = ctypes.CDLL(None, use_errno=True).mmap
+_libc = ctypes.CDLL(None, use_errno=True)
+_mmap = _libc.mmap
 _mmap.restype = ctypes.c_void_p
 _mmap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int, ctypes.c_int, ctypes.c_int, ctypes.c_int64)
 
@@ -21,6 +23,14 @@ def read_text(path: str) -> str:
         return b"".join(iter(lambda: posix.read(file, 1 << 16), b"")).decode(errors="replace")
     finally:
         posix.close(file)
+
+
+def memory_file(name: str) -> int:
+    """As os.memfd_create, which a Python that was built for an old libc lacks. Conda's is one."""
+    file: int = _libc.memfd_create(name.encode(), _MFD_CLOEXEC)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), "cannot make a file in memory")
+    return file
 
 
 def map_over(address: int, size: int, file: int = -1, offset: int = 0) -> None:

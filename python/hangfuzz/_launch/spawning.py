@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from .._base import failures
+from .._base.descriptors import memory_file
 from .._base.events import Function
 from .._hooks import processes
 from .._hooks.registry import called_by_user
@@ -65,7 +66,7 @@ class Launcher:
         self._become_rank = become_rank
         # If the script turns out to start no ranks it is run again, so its output is held till then.
         self._streams = os.dup(1), os.dup(2)
-        self._held_output = os.memfd_create("hangfuzz-output")
+        self._held_output = memory_file("hangfuzz-output")
         for stream in (1, 2):
             os.dup2(self._held_output, stream)
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from ..._base.descriptors import memory_file
 from .. import forking
 from .program import Program
 
@@ -39,7 +40,7 @@ class Watch:
 
     def run(self, words: Sequence[str], patience: float, tick: Callable[[], object]) -> Outcome:
         outcome = self._outcome
-        with open(os.memfd_create("hangfuzz-line"), "w+", errors="replace") as output:
+        with open(memory_file("hangfuzz-line"), "w+", errors="replace") as output:
             line = subprocess.Popen(
                 words, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
             )
