@@ -34,5 +34,14 @@ def test_loader_workers_stay_in_the_simulation(cli, before, options, noted):
 def test_a_script_starts_its_ranks_on_a_python_without_memfd_create(cli):
     cli.write("site/sitecustomize.py", "import os; vars(os).pop('memfd_create', None)")
     cli.environment |= {"PYTHONPATH": str(cli.folder / "site"), "HANGFUZZ_PYTHON": sys.executable}
-    cli.write("train.py", "import torch.multiprocessing as mp\nmp.spawn(print, nprocs=2)")
+    cli.write(
+        "train.py",
+        """
+        import torch.distributed as dist, torch.multiprocessing as mp
+        def main(rank):
+            dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=rank, world_size=2)
+            dist.barrier()
+        mp.spawn(main, nprocs=2)
+        """,
+    )
     cli("run", "train.py").assert_ok()
