@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import gc
 import importlib
 import inspect
 import os
@@ -184,6 +185,9 @@ def _assign(owner: Any, name: str, value: object) -> None:
         # A subclass in its place would fail isinstance checks and change pickles.
         flags = ctypes.c_ulong.from_address(id(owner) + _PLACE_OF_FLAGS)
         assert flags.value == owner.__flags__
+        # Since Python 3.12, setattr misses a built-in type's own dictionary, though it renews its slots.
+        (attributes,) = gc.get_referents(vars(owner))
+        attributes[name] = value
         flags.value &= ~_IMMUTABLE_TYPE
         setattr(owner, name, value)
         flags.value |= _IMMUTABLE_TYPE
