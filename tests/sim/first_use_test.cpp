@@ -28,7 +28,7 @@ sim::Outcome with_one_late(const Step& before, const Step& call, const Environme
                            const std::vector<Choice>& choices = {}, int ranks = 2) {
   const Body body = [&](Rank& rank) {
     before(rank);
-    if (rank.id() == ranks - 1) rank.store().wait("past");
+    if (rank.id() == ranks - 1) rank.store().get("past");
     call(rank);
     if (rank.id() == 0) rank.store().set("past", "");
     rank.synchronize();

@@ -76,6 +76,7 @@ TEST(Nccl, ABufferedSendDeliversWhatTheBufferHeldThen) {
   double received = 0;
   simulate(Backend::nccl, 2, [&](Rank& rank) {
     const Buffer value = rank.buffer({1.0 + rank.id()});
+    connect_pair(rank);
     rank.world().send(value, 1 - rank.id());
     value.fill(9);
     rank.world().recv(value, 1 - rank.id());

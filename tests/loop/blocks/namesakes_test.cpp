@@ -219,7 +219,7 @@ std::vector<std::vector<std::string>> calls_of(const Loop& loop, const Job& job)
     std::vector<std::string>& texts = calls.emplace_back();
     for (const Event& event : rank.events) {
       if (event.call.dtype == DType::f64) texts.emplace_back();
-      if (texts.empty() || event.call.op == Op::new_group) continue;
+      if (texts.empty() || event.call.op == Op::new_group || event.call.op == Op::split) continue;
       if (event.call.dtype == DType::i8) texts.back().clear();
       texts.back() += line_of(event.call, *result.trace);
     }
