@@ -64,7 +64,7 @@ void lower_keys(Json& json) {
     std::string key = written;
     for (char& letter : key) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
     if (lowered.contains(key)) refuse_repeated(key);
-    if (key != "parameters") lower_keys(value);
+    if (key != "parameters" && key != "environment") lower_keys(value);
     lowered[key] = std::move(value);
   }
   json = std::move(lowered);

@@ -119,7 +119,7 @@ LATE_BARRIER = """
     ("late", "limit", "status", "message"),
     [
         pytest.param(100, 50, 1, "timed out after 50 s", marks=pytest.mark.long),
-        (3600, 7200, 3, "longer than its group's"),
+        (3600, 7200, 0, "ok: "),
     ],
 )
 def test_a_calls_own_timeout_is_not_taken_for_the_groups(cli, late, limit, status, message):

@@ -3,6 +3,7 @@
 import shutil
 import sys
 
+import corpus
 import pytest
 from checkout import ROOT
 from rule_sets import INSTALLED, with_rules
@@ -43,3 +44,10 @@ def test_a_case_replays_with_the_variables_that_it_was_found_with(cli):
     ]
     del cli.environment["TORCH_NCCL_BLOCKING_WAIT"]
     assert cli("replay", case).finding["kind"] == "hang"
+
+
+@pytest.mark.parametrize("rules", sorted({INSTALLED, "classic"}))
+def test_groups_made_by_their_members_alone_are_one_split_under_nccl2(cli, rules):
+    with_rules(corpus.case("new_group_own_members_only").write_bug(cli.folder), rules)
+    ending = cli("run", "-n", 4, corpus.SCRIPT)
+    assert ending.status == {"classic": 1, "nccl2": 0}[rules], ending.out + ending.err

@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import dataclass
 
 from checkout import ROOT
+from rule_sets import INSTALLED
 
 FOLDER = ROOT / "tests/corpus"
 SCRIPT = "train.py"
@@ -48,11 +49,16 @@ def _items(cell, separator=","):
     return () if cell == "-" else tuple(cell.split(separator))
 
 
+def _backends(cell):
+    names = ("nccl" if name == INSTALLED else name for name in _items(cell))
+    return tuple(name for name in names if name in ("nccl", "gloo"))
+
+
 def _case(row):
     return Case(
         name=row["name"],
         ranks=tuple(map(int, _items(row["ranks"]))),
-        backends=_items(row["backends"]),
+        backends=_backends(row["backends"]),
         finds=row["finds"],
         runs=int(row["runs"]),
         blame=frozenset(map(int, _items(row["blame"]))),

@@ -53,7 +53,7 @@ def device_count() -> int:
 
 def physical_device(index: int) -> int:
     """The node's number for the GPU that this process knows by `index`."""
-    return _visible()[index]
+    return _visible()[checked(index)]
 
 
 def current_device() -> int:

@@ -263,7 +263,7 @@ GLOO: tuple[Check, ...] = (
           "all_to_all_single"),
     _same_shapes("ProcessGroupGloo", RuntimeError, "all_gather", "all_gather_into_tensor", "gather",
                  "scatter"),
-    _when(_gloo_cannot_scatter, RuntimeError, "Check failed: the input's shape does not fit the output's",
+    _when(_gloo_cannot_scatter, RuntimeError, "Check failed: outputShape[0] * worldSize == inputShape[0]",
           "reduce_scatter", "reduce_scatter_tensor"),
     _when(lambda call: call.op not in _TRANSFERS and _has_odd_type(call), RuntimeError,
           "Invalid scalar type"),

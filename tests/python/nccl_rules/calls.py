@@ -2,7 +2,7 @@
 
 import torch
 import torch.distributed as dist
-from probe import LARGE, RANK, SIZE, join, last_rank_comes_after_rank_0, ones, run, store
+from probe import LARGE, RANK, SIZE, hosts_meet, join, ones, rank_1_comes_after_rank_0, run
 
 
 def _is_refused(call, *args, **options):
@@ -47,14 +47,15 @@ def second_recv_must_pass_the_first(backend="nccl"):
         if RANK in (0, sender):
             dist.send(ones(), 0) if RANK else dist.recv(ones(), sender)
     if RANK == 0:
-        for work in [dist.irecv(ones(LARGE), sender) for sender in (1, 2)]:
-            work.wait()
-        return
+        works = [dist.irecv(ones(LARGE), sender) for sender in (1, 2)]
+    if RANK == 2:
+        dist.send(ones(LARGE), 0)
+        torch.cuda.synchronize()
+    hosts_meet()
     if RANK == 1:
-        store().wait(["sent"])
-    dist.send(ones(LARGE), 0)
-    torch.cuda.synchronize()
-    store().set("sent", "")
+        dist.send(ones(LARGE), 0)
+    for work in works if RANK == 0 else ():
+        work.wait()
 
 
 def first_call_is_a_batch_of_some():
@@ -62,8 +63,6 @@ def first_call_is_a_batch_of_some():
     if RANK < 2:
         transfer = dist.P2POp(dist.irecv if RANK else dist.isend, ones(), 1 - RANK)
         dist.batch_isend_irecv([transfer])[0].wait()
-        store().set("sent", "")
-    store().wait(["sent"])
 
 
 def list_meets_flat_gather():
@@ -82,7 +81,7 @@ def barrier_names_an_absent_gpu():
 def async_barrier_is_waited_for():
     join()
     dist.barrier()
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         dist.barrier(async_op=True).wait()
 
 

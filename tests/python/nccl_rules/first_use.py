@@ -2,12 +2,12 @@
 
 import torch
 import torch.distributed as dist
-from probe import GPU, RANK, join, last_rank_comes_after_rank_0, ones, run
+from probe import GPU, RANK, join, ones, rank_1_comes_after_rank_0, run
 
 
 def collective(which="first"):
     join(warm=which != "first", device_id=GPU)
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         dist.all_reduce(ones(), async_op=True).wait()
 
 
@@ -18,14 +18,14 @@ def _transfer(sender):
 def send_after_one_from(sender):
     join(device_id=GPU)
     _transfer(int(sender))
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         _transfer(0)
         torch.cuda.synchronize()
 
 
 def gather_after_all_reduce():
     join(device_id=GPU)
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         dist.gather(ones(), [ones(), ones()] if RANK else None, dst=1)
 
 

@@ -1,7 +1,7 @@
 """Who takes part in making a group, and when its communicator is made."""
 
 import torch.distributed as dist
-from probe import GPU, RANK, join, last_rank_comes_after_rank_0, ones, run, store
+from probe import GPU, RANK, join, ones, rank_1_comes_after_rank_0, run
 from torch.distributed.device_mesh import init_device_mesh
 
 
@@ -12,7 +12,7 @@ def is_bound():
 
 def member_is_late(world="nccl", device=""):
     join(world, device_id=GPU if device else None)
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         group = dist.new_group([0, 1], backend="nccl")
     dist.all_reduce(ones(), group=group)
 
@@ -21,8 +21,6 @@ def outsider_stays_away(world="nccl"):
     join(world)
     if RANK < 2:
         dist.all_reduce(ones(), group=dist.new_group([0, 1], backend="nccl"))
-        store().set("made", "")
-    store().wait(["made"])
 
 
 def local_synchronization():
@@ -30,13 +28,11 @@ def local_synchronization():
     group = dist.new_group([0, 1], use_local_synchronization=True)
     if RANK < 2:
         dist.all_reduce(ones(), group=group)
-        store().set("made", "")
-    store().wait(["made"])
 
 
 def mesh_member_is_late():
     join()
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         init_device_mesh("cuda", (2, 1))
 
 
@@ -44,7 +40,7 @@ def lazy_member_is_late():
     join()
     options = dist.ProcessGroupNCCL.Options()
     options.lazy_init = True
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         group = dist.new_group([0, 1], pg_options=options)
     dist.all_reduce(ones(), group=group)
 

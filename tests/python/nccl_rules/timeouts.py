@@ -5,7 +5,7 @@ import time
 from datetime import timedelta
 
 import torch.distributed as dist
-from probe import GPU, RANK, join, last_rank_comes_after_rank_0, ones, run
+from probe import GPU, RANK, join, ones, rank_1_comes_after_rank_0, run
 
 SHORT, LONG = timedelta(seconds=2), timedelta(minutes=5)
 
@@ -59,7 +59,7 @@ def destroying_waits():
     join()
     group = dist.new_group([0, 1])
     dist.all_reduce(ones(), group=group)
-    with last_rank_comes_after_rank_0():
+    with rank_1_comes_after_rank_0():
         dist.all_reduce(ones(), group=group, async_op=True)
         dist.destroy_process_group(group)
 

@@ -49,5 +49,4 @@ for name, call in CALLS.items():
         outcome = f"{type(error).__name__}: {str(error).splitlines()[0]}"
     if rank == 0:
         print(f"call {name}: {outcome}", flush=True)
-    dist.barrier()
 dist.destroy_process_group()
