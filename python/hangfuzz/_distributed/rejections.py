@@ -276,6 +276,7 @@ GLOO: tuple[Check, ...] = (
 )
 
 GLOO_UP_TO_2_7: tuple[Check, ...] = (
+    _when(lambda call: call.reduction == "AVG", RuntimeError, "Cannot use ReduceOp.AVG with Gloo"),
     *GLOO,
 )
 # fmt: on

@@ -40,6 +40,8 @@ CALLS = {
     "odd rows": lambda: dist.all_to_all_single(ones(3), ones(3)),
     "wrong splits": lambda: dist.all_to_all_single(ones(2), ones(2), [1, 2], [1, 2]),
 }
+if torch.__version__ < "2.8":
+    del CALLS["scattered shapes"]  # It aborts the process.
 
 for name, call in CALLS.items():
     try:
