@@ -141,7 +141,10 @@ void add_search_options(CLI::App& command, Options& options) {
   add_seconds(command, "--time", options.seconds, "Budget in time");
   add_number(command, "--exhaustive", options.exhaustive, 0, 64, "Try every combination of at most K faults")
       ->type_name("K");
-  add_number(command, "--jobs", options.jobs, 1, 1024, "Worker processes (default: 1)");
+  add_number(command, "--jobs", options.jobs, 1, 1024,
+             "Worker processes (default: what the cores and memory allow)");
+  command.add_flag("--no-rejoin", options.no_rejoin,
+                   "Run a script to its end, even once it does again what the plain run did");
   command
       .add_option("--shard", options.shard,
                   "Run one part of the campaign (default: from Slurm, mpirun or torchrun)")

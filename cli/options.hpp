@@ -43,7 +43,8 @@ struct Options {
   std::optional<double> seconds{};
   std::uint64_t seed = 1;
   std::optional<int> exhaustive{};
-  int jobs = 1;
+  std::optional<int> jobs{};
+  bool no_rejoin = false;
   std::string shard{};
   bool resume = false;
   std::vector<std::string> vary{};

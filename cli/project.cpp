@@ -26,7 +26,7 @@ struct Key {
   bool for_search = false;
 };
 
-constexpr std::array<Key, 23> setting_keys{{
+constexpr std::array<Key, 24> setting_keys{{
     {"ranks", Key::Form::list},
     {"nnodes"},
     {"backend"},
@@ -48,6 +48,7 @@ constexpr std::array<Key, 23> setting_keys{{
     {"time", Key::Form::word, true},
     {"exhaustive", Key::Form::word, true},
     {"jobs", Key::Form::word, true},
+    {"no-rejoin", Key::Form::boolean, true},
     {"vary", Key::Form::list, true},
     {"no-vary", Key::Form::list, true},
 }};

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/scripts.hpp"
 #include "hangfuzz/script/launch.hpp"
+#include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/limits.hpp"
 #include "hangfuzz/trace/number.hpp"
@@ -197,12 +199,16 @@ fuzz::Target make_target(const Options& options, const Subject& subject) {
                    .runs = options.runs,
                    .seconds = options.seconds,
                    .exhaustive = options.exhaustive,
-                   .jobs = options.jobs,
                    .shard = parse_shard(options.shard),
                    .resume = options.resume,
                    .disabled_kinds = disabled_kinds(options),
                    .silenced_kinds = silenced_kinds(options)}};
   target.settings.may_run_again = !options.no_sandbox && !options.allow_network;
+  // Runs that have effects must not overlap.
+  target.settings.jobs = options.jobs.value_or(target.settings.may_run_again ? usable_cores() : 1);
+  if (!options.jobs)
+    target.settings.free_memory = [] { return script::memory_room().value_or(script::MemoryRoom{}).left; };
+  target.settings.rejoin = !options.no_rejoin;
   target.settings.keep_trace = options.outputs.draw_the_run();
   target.settings.world_sizes =
       subject.world_sizes.empty() ? parse_world_sizes(options, target.loop) : subject.world_sizes;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "hangfuzz/fuzz/branch_points.hpp"
+#include "hangfuzz/fuzz/extent.hpp"
 #include "hangfuzz/loop/points.hpp"
 
 namespace hangfuzz::fuzz {
@@ -90,10 +91,13 @@ BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order
       if (point.kind == branch::kind) turn += branches++ / branches_per_turn;
       for (Choice& choice : boundary_choices(point, point.ends_at_cut && !older_order)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
+        // A run that cannot end early costs as much as one for every few of its steps.
+        constexpr std::uint64_t steps_per_turn = 32;
+        const std::uint64_t cost = older_order ? 0 : lasting_steps(choice, space) / steps_per_turn;
         Plan plan = space.plan;
         plan.choices.push_back(std::move(choice));
         plans.push_back({turn * 2 + after_faults, {point.kind, std::move(plan)}});
-        turn += turns_skipped(point);
+        turn += turns_skipped(point) + cost;
       }
     }
   }

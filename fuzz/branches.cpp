@@ -8,25 +8,37 @@
 #include "hangfuzz/fuzz/moving_tests.hpp"
 
 namespace hangfuzz::fuzz {
+namespace {
+
+// Other data could move nothing that such a test reads.
+bool only_reads_the_rank(const LoggedTest& test) {
+  return test.visits.size() > 1 && std::ranges::all_of(test.visits, [&](const auto& of_rank) {
+           return std::ranges::all_of(of_rank.second, [&](const TestVisit& visit) {
+             const auto& [left, right] = *visit.operands;
+             return visit.origin == 0 && left.whole && left.number == of_rank.first && right.number == 0;
+           });
+         });
+}
+
+}  // namespace
 
 sim::Outcome TestLogger::run(Plan plan, std::vector<Choice> modes) const {
   std::ranges::move(modes, std::back_inserter(plan.choices));
-  for (const std::string& file : library_files_) plan.choices.push_back(branch::mode("watch", file));
+  for (const std::string& file : *library_files_) plan.choices.push_back(branch::mode("watch", file));
   return run_(plan);
 }
 
 sim::Outcome TestLogger::discover(const Plan& plan, const Choice& mode) {
   sim::Outcome outcome = run(plan, {mode, branch::mode("discover")});
-  const std::size_t known = library_files_.size();
-  library_files_.merge(outcome.tests.library_files);
-  return library_files_.size() == known ? std::move(outcome) : run(plan, {mode});
+  const std::size_t known = library_files_->size();
+  library_files_->merge(outcome.tests.library_files);
+  return library_files_->size() == known ? std::move(outcome) : run(plan, {mode});
 }
 
-Branches::Branches(const Space& plain, const std::set<std::string, std::less<>>& silenced_kinds, RunPlan run)
-    : silenced_kinds_(&silenced_kinds), logger_(std::move(run)) {
-  for (const sim::PointVisits& point : plain.points) plain_points_.insert(point.name);
-  points_ = survey(plain.plan);
-  for (const sim::PointVisits& point : points_) plain_points_.insert(point.name);
+void Branches::survey_plain_run(const Space& plain) {
+  for (const sim::PointVisits& point : plain.points) known_->plain_points.insert(point.name);
+  known_->points = survey(plain.plan);
+  for (const sim::PointVisits& point : known_->points) known_->plain_points.insert(point.name);
 }
 
 Space Branches::behind(const Plan& gate) {
@@ -50,12 +62,15 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
   std::erase_if(surveys.base.tests, [](const auto& entry) { return entry.second.visits.empty(); });
   std::set<std::string> new_tests;
   for (const auto& entry : surveys.base.tests) {
-    if (!plain_tests_.contains(entry.first)) new_tests.insert(entry.first);
+    if (!known_->plain_tests.contains(entry.first)) new_tests.insert(entry.first);
   }
-  if (plan.choices.empty()) plain_tests_ = new_tests;
+  if (plan.choices.empty()) known_->plain_tests = new_tests;
 
   std::vector<sim::PointVisits> points;
-  if (!new_tests.empty() && (plan.choices.empty() || !base.finding)) {
+  const auto may_move = [&](const std::string& key) {
+    return !only_reads_the_rank(surveys.base.tests.at(key));
+  };
+  if (std::ranges::any_of(new_tests, may_move) && (plan.choices.empty() || !base.finding)) {
     const auto log_of = [&](std::string_view name) {
       sim::Outcome outcome = logger_.run(plan, {branch::mode("survey", name)});
       surveys.is_partial |= outcome.finding && !base.finding;
@@ -75,7 +90,7 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
     std::ranges::stable_partition(points, [](const auto& point) { return *point.site.library == '\0'; });
   }
   // A physical variation needs no assumption, so it goes first.
-  std::erase_if(base.points, [&](const auto& point) { return plain_points_.contains(point.name); });
+  std::erase_if(base.points, [&](const auto& point) { return known_->plain_points.contains(point.name); });
   points.insert(points.begin(), base.points.begin(), base.points.end());
   return points;
 }

@@ -29,7 +29,9 @@ struct Surveys {
 // Makes the runs that log tests, with the libraries that have been seen to matter.
 class TestLogger {
  public:
-  explicit TestLogger(RunPlan run) : run_(std::move(run)) {}
+  // `library_files` must outlive it.
+  TestLogger(RunPlan run, std::set<std::string>& library_files)
+      : run_(std::move(run)), library_files_(&library_files) {}
 
   sim::Outcome run(Plan plan, std::vector<Choice> modes) const;
   // The same, and again if the run shows more such libraries.
@@ -37,17 +39,25 @@ class TestLogger {
 
  private:
   RunPlan run_;
-  std::set<std::string> library_files_;
+  std::set<std::string>* library_files_;
 };
 
-// The branches of the runs of one rank count.
+// What the runs that log tests have shown, at one rank count.
+struct BranchSurvey {
+  std::vector<sim::PointVisits>
+      points{};  // Those that the plain run does not show, the most promising first.
+  std::set<std::string> plain_points{};
+  std::set<std::string> plain_tests{};
+  std::set<std::string> library_files{};
+};
+
 class Branches {
  public:
-  // `silenced_kinds` keep what they would move from moving.
-  Branches(const Space& plain, const std::set<std::string, std::less<>>& silenced_kinds, RunPlan run);
+  // `known` must outlive it. `silenced_kinds` keep what they would move from moving.
+  Branches(BranchSurvey& known, const std::set<std::string, std::less<>>& silenced_kinds, RunPlan run)
+      : known_(&known), silenced_kinds_(&silenced_kinds), logger_(std::move(run), known.library_files) {}
 
-  // Those that the plain run does not show, the most promising first.
-  [[nodiscard]] const std::vector<sim::PointVisits>& points() const { return points_; }
+  void survey_plain_run(const Space& plain);
   // Why the tests could not be logged, if so.
   [[nodiscard]] const std::optional<Finding>& failure() const { return failure_; }
   [[nodiscard]] bool is_partial() const { return is_partial_; }
@@ -57,11 +67,9 @@ class Branches {
  private:
   std::vector<sim::PointVisits> survey(const Plan& plan);
 
+  BranchSurvey* known_;
   const std::set<std::string, std::less<>>* silenced_kinds_;
   TestLogger logger_;
-  std::set<std::string> plain_points_;
-  std::set<std::string> plain_tests_;
-  std::vector<sim::PointVisits> points_;
   std::optional<Finding> failure_;
   bool is_partial_ = false;
 };

@@ -44,8 +44,7 @@ class Campaign {
                .size = budget_.block_size,
                .plain_runs = sizes_.size(),
                .runs = budget_.runs};
-    for (int job = 0; job < settings_.jobs; ++job)
-      workers_.push_back(std::make_unique<Worker>(target, totals_, [this] { show_progress(); }));
+    add_worker();
   }
 
   Result run() && {
@@ -68,6 +67,30 @@ class Campaign {
   Worker& first_worker() { return *workers_.front(); }
   [[nodiscard]] double elapsed() const {
     return earlier_seconds_ + Seconds{std::chrono::steady_clock::now() - started_}.count();
+  }
+
+  void add_worker() {
+    workers_.push_back(std::make_unique<Worker>(target_, totals_, [this] {
+      if (settings_.free_memory && searched_sizes_.size() < sizes_.size())
+        least_memory_ = std::min(least_memory_, settings_.free_memory());
+      show_progress();
+    }));
+  }
+
+  // Each may come to hold snapshots and more interpreters, and so several times what a plain run took.
+  [[nodiscard]] std::int64_t jobs_that_fit() const {
+    constexpr std::int64_t growth = 3;
+    const std::int64_t taken = first_memory_ - least_memory_;
+    if (taken <= 0) return settings_.jobs;
+    return std::clamp<std::int64_t>(first_memory_ / (growth * taken), 1, settings_.jobs);
+  }
+
+  // A script's workers wait for the first to share its plain runs. One that has tried all rests.
+  [[nodiscard]] bool may_start(const Worker& worker) const {
+    const Worker& first = *workers_.front();
+    if (worker.is_started()) return !worker.has_tried_all();
+    const bool first_prepares = target_.loop.external && first.block() && first.plain_runs().empty();
+    return !first_prepares && std::ranges::none_of(workers_, &Worker::has_tried_all);
   }
 
   void show_progress() const {
@@ -198,6 +221,7 @@ class Campaign {
   }
 
   void search() {
+    while (std::ssize(workers_) < jobs_that_fit()) add_worker();
     for (bool busy = true; busy && !interrupted();) {
       const bool stopping = elapsed() > budget_.seconds || endless_runs_ >= max_endless_runs;
       busy = false;
@@ -208,11 +232,11 @@ class Campaign {
         if (block && news.stopped_at && *news.stopped_at < block->end)
           blocks_.unfinished[block->index] = *news.stopped_at;
         if (stopping) worker->stop_after_this_run();
-        if (!stopping && !worker->block() && (block = blocks_.next())) {
+        if (!stopping && !worker->block() && may_start(*worker) && (block = blocks_.next())) {
           block->world_sizes = searched_sizes_;
           block->avoided_points = avoided_points_;
           block->older_order = older_order_;
-          worker->start(*block);
+          worker->start(*block, first_worker().plain_runs());
         }
         busy |= worker->block().has_value();
       }
@@ -225,8 +249,13 @@ class Campaign {
     for (const auto& worker : workers_) {
       if (worker->block()) worker->retire();
     }
-    if (settings_.shard.index == 0 && totals_.runs < budget_.runs && !settings_.seconds &&
-        elapsed() > budget_.seconds) {
+    if (elapsed() <= budget_.seconds && std::ranges::any_of(workers_, &Worker::has_tried_all)) {
+      result_.notes.emplace_back(
+          "the search stopped early, since it had tried each fault at each boundary; --runs or --time goes "
+          "on "
+          "with random plans");
+    } else if (settings_.shard.index == 0 && totals_.runs < budget_.runs && !settings_.seconds &&
+               elapsed() > budget_.seconds) {
       result_.notes.push_back(
           fmt::format("the search stopped after {:g} s; --runs or --time sets the budget", budget_.seconds));
     }
@@ -313,6 +342,9 @@ class Campaign {
   std::vector<int> sizes_;
   std::vector<int> searched_sizes_;  // Those whose plain run could be judged.
   std::chrono::steady_clock::time_point started_ = std::chrono::steady_clock::now();
+
+  std::int64_t first_memory_ = settings_.free_memory ? settings_.free_memory() : 0;
+  std::int64_t least_memory_ = first_memory_;
 
   Totals totals_;
   std::vector<std::unique_ptr<Worker>> workers_;

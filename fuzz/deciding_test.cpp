@@ -122,7 +122,8 @@ void add_sides(const Parting& parting, std::vector<Decision>& decided) {
 }  // namespace
 
 std::vector<Decision> deciding_tests(const Plan& plan, const RunPlan& run) {
-  TestLogger logger{run};
+  std::set<std::string> library_files;
+  TestLogger logger{run, library_files};
   const sim::Outcome logged = logger.discover(plan, branch::mode("explain"));
   if (!logged.finding || logged.finding->cause.empty()) return {};
 

@@ -7,12 +7,16 @@
 #include "hangfuzz/fuzz/branch_points.hpp"
 #include "hangfuzz/fuzz/deciding_test.hpp"
 #include "hangfuzz/fuzz/exhaustive.hpp"
+#include "hangfuzz/fuzz/extent.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
 #include "hangfuzz/fuzz/reordering.hpp"
 #include "hangfuzz/trace/hash.hpp"
 
 namespace hangfuzz::fuzz {
 namespace {
+
+// After the leading ones, before a script's search may stop for want of anything new.
+constexpr std::uint64_t fewest_random_plans = 8;
 
 // Which boundary plan a campaign's plan is, if any is left. The best come first; the rest alternate with
 // random plans, so that a loop with many points still gets to several faults at once.
@@ -25,6 +29,7 @@ std::optional<std::uint64_t> boundary_index(std::uint64_t plan, std::uint64_t le
 // What a run did, apart from the values chosen: its calls, and how often it came to each point.
 std::uint64_t behaviour_of(const sim::Outcome& outcome) {
   std::uint64_t hash = outcome.pattern;
+  if (outcome.has_rejoined) return hash;
   for (const sim::PointVisits& point : outcome.points) hash += mix(point.occurrences, point.site.line);
   return hash;
 }
@@ -37,40 +42,61 @@ bool can_vary(const sim::PointInfo& point, const sim::Outcome& outcome) {
          });
 }
 
+Space whole_space(int world_size, const PlainRun& plain) {
+  Space space{{.world_size = world_size}, plain.points, plain.course.steps.size()};
+  if (plain.branches) std::ranges::copy(plain.branches->points, std::back_inserter(space.points));
+  return space;
+}
+
 }  // namespace
 
 Explorer::Explorer(const Target& target, Journal& journal, Listener& listener)
     : target_(&target), journal_(&journal), listener_(&listener), simulator_(target.loop, target.job) {}
 
 sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) {
+  const Length of_counted = target_->settings.rejoin ? Length::shortest : Length::from_first_choice;
+  return run_for(record        ? Length::whole
+                 : number == 0 ? Length::from_first_choice
+                               : of_counted,
+                 plan, number, record);
+}
+
+sim::Outcome Explorer::run_for(Length length, const Plan& plan, std::uint64_t number, bool record) {
   const Settings& settings = target_->settings;
   record |= target_->loop.external;
   const std::size_t window = settings.window != 0 ? settings.window : sim::recording_window(plan.world_size);
-  journal_->begin_run(number, plan);
-  sim::Outcome outcome = simulator_.run(plan, {.window = record ? window : 0,
-                                               .keep_trace = record,
-                                               .survey_points = true,
-                                               .max_calls = settings.max_calls,
-                                               .heartbeat = &journal_->heartbeat,
-                                               .list_races = settings.exhaustive.has_value()});
-  if (plan.choices.empty() && !plain_runs_.contains(plan.world_size)) {
-    PlainRun& plain = plain_runs_[plan.world_size];
-    plain.points = outcome.points;
-    plain.is_clean = !outcome.finding;
-    plain.contributions = outcome.contributions;
-    plain.behaviour = behaviour_of(outcome);
-    for (const sim::Observation& observation : outcome.observations) {
-      if (!observation.divergence) plain.replicated.emplace(observation.name, observation);
+  sim::RunOptions options{.window = record ? window : 0,
+                          .keep_trace = record,
+                          .survey_points = true,
+                          .max_calls = settings.max_calls,
+                          .heartbeat = &journal_->heartbeat,
+                          .list_races = settings.exhaustive.has_value()};
+  const bool is_first = plan.choices.empty() && !plain_runs_.contains(plan.world_size);
+  CourseRecorder recorder;
+  std::optional<Rejoining> rejoining;
+  const auto known = known_points_.find(plan.world_size);
+  if (is_first && target_->loop.external) {
+    options.steps = &recorder;
+  } else if (known != known_points_.end() && length != Length::whole && !plan.choices.empty()) {
+    const Extent extent = extent_of(plan, known->second);
+    options.unvaried_steps = extent.first_step;
+    if (length == Length::shortest && !extent.lasts && !settings.exhaustive) {
+      options.steps = &rejoining.emplace(plain_runs_.at(plan.world_size).course, extent.last_step,
+                                         extent.is_known ? 0 : plan.choices.size());
     }
-    for (const sim::PointInfo* point : outcome.reached)
-      listener_->on_plain_point(point->name, can_vary(*point, outcome));
   }
+  journal_->begin_run(number, plan);
+  sim::Outcome outcome = simulator_.run(plan, options);
+  if (is_first) keep_plain_run(plan.world_size, outcome, recorder);
+  // It has made only a part of the calls, and the others are the plain run's.
+  if (outcome.has_rejoined && rejoining) outcome.pattern = rejoining->detour();
   judge_observations(plan, outcome);
   forgive_forced_errors(outcome);
   if (outcome.finding) outcome.finding->first_run = number;
-  if (const auto surveyed = branches_.find(plan.world_size); surveyed != branches_.end()) {
+  if (const auto plain = plain_runs_.find(plan.world_size);
+      plain != plain_runs_.end() && plain->second.branches) {
     // A run comes to these too, though only one whose plan has them can tell.
-    for (const sim::PointVisits& point : surveyed->second.points()) {
+    for (const sim::PointVisits& point : plain->second.branches->points) {
       std::erase_if(outcome.reached, [&](const sim::PointInfo* other) { return other->name == point.name; });
       outcome.reached.push_back(&point);
     }
@@ -81,7 +107,27 @@ sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) 
   return outcome;
 }
 
-const Explorer::PlainRun& Explorer::plain_run(int world_size) {
+void Explorer::keep_plain_run(int world_size, const sim::Outcome& outcome, const CourseRecorder& steps) {
+  PlainRun& plain = plain_runs_[world_size] = {.points = outcome.points,
+                                               .behaviour = behaviour_of(outcome),
+                                               .is_clean = !outcome.finding,
+                                               .contributions = outcome.contributions};
+  for (const sim::Observation& seen : outcome.observations) {
+    if (!seen.divergence) plain.replicated[seen.name] = {seen.differed_earlier, seen.last_calls};
+  }
+  for (const sim::PointInfo* point : outcome.reached)
+    listener_->on_plain_point(point->name, can_vary(*point, outcome));
+  if (!target_->loop.external) return;
+  plain.course = steps.finish();
+  known_points_[world_size] = whole_space(world_size, plain);
+}
+
+void Explorer::adopt(PlainRuns runs) {
+  plain_runs_ = std::move(runs);
+  for (const auto& [size, plain] : plain_runs_) known_points_[size] = whole_space(size, plain);
+}
+
+PlainRun& Explorer::plain_run(int world_size) {
   if (!plain_runs_.contains(world_size)) run({.world_size = world_size}, 0, false);
   return plain_runs_.at(world_size);
 }
@@ -135,6 +181,7 @@ void Explorer::count(std::uint64_t number, const sim::Outcome& outcome) {
     error.choices = outcome.applied;
     listener_->on_handled_error(error);
   }
+  if (outcome.has_rejoined) ++journal_->rejoined;
   journal_->trace_hash += hash_share(number, outcome.hash);
   journal_->calls.store(journal_->calls + outcome.calls, std::memory_order_relaxed);
   journal_->runs.store(journal_->runs + 1, std::memory_order_relaxed);
@@ -165,24 +212,29 @@ std::vector<Decision> Explorer::explain(const Finding& finding) {
                         [this](const Plan& plan) { return run(plan, 0, false); });
 }
 
+Branches Explorer::branches_at(int world_size) {
+  std::optional<BranchSurvey>& known = plain_run(world_size).branches;
+  return {known ? *known : known.emplace(), target_->settings.silenced_kinds,
+          [this](const Plan& plan) { return run(plan, 0, false); }};
+}
+
 void Explorer::survey_branches(int world_size) {
-  const auto run_uncounted = [this](const Plan& plan) { return run(plan, 0, false); };
-  if (branches_.contains(world_size)) return;
-  Branches surveyed{{{.world_size = world_size}, plain_run(world_size).points},
-                    target_->settings.silenced_kinds,
-                    run_uncounted};
-  if (surveyed.failure() && plain_run(world_size).is_clean) listener_->on_finding(*surveyed.failure(), false);
-  if (surveyed.is_partial()) {
+  const PlainRun& plain = plain_run(world_size);
+  if (plain.branches) return;
+  Branches branches = branches_at(world_size);
+  branches.survey_plain_run({{.world_size = world_size}, plain.points});
+  if (branches.failure() && plain.is_clean) listener_->on_finding(*branches.failure(), false);
+  if (branches.is_partial()) {
     listener_->on_note(
         "the script did not get to its end with other seeds and clocks, so its later tests were turned only "
         "where a fraction changes from step to step");
   }
-  branches_.emplace(world_size, std::move(surveyed));
+  known_points_[world_size] = whole_space(world_size, plain);
 }
 
 std::vector<Plan> Explorer::plans_behind(const Plan& gate) {
   constexpr std::size_t most = 12;
-  Space space = branches_.at(gate.world_size).behind(gate);
+  Space space = branches_at(gate.world_size).behind(gate);
   space = space_of(std::move(space.plan), std::move(space.points));
   std::vector<Plan> plans = boundary_plans({&space, 1}, false).plans;
   plans.resize(std::min(plans.size(), most));
@@ -197,14 +249,13 @@ void Explorer::prepare(const Block& block) {
   const bool turns_tests = target_->loop.external && !block.older_order &&
                            !target_->settings.disabled_kinds.contains(branch::kind);
   for (const int size : block.world_sizes) {
-    std::vector<sim::PointVisits> points = plain_run(size).points;
     // The tests are much the same at each rank count, but subgroups need the largest.
-    if (turns_tests && (size == block.world_sizes.front() || size == block.world_sizes.back())) {
+    if (turns_tests && (size == block.world_sizes.front() || size == block.world_sizes.back()))
       survey_branches(size);
-      std::ranges::copy(branches_.at(size).points(), std::back_inserter(points));
-    }
-    spaces_.push_back(space_of({.world_size = size}, std::move(points)));
+    const Space whole = whole_space(size, plain_run(size));
+    spaces_.emplace_back(space_of(whole.plan, whole.points)).steps = whole.steps;
   }
+  listener_->on_prepared(plain_runs_);
   planned_ = {boundary_plans(spaces_, block.older_order),
               [this](const Plan& gate) { return plans_behind(gate); }};
 }
@@ -238,9 +289,10 @@ std::uint64_t Explorer::exhaust(const Block& block, int faults) {
 
 std::uint64_t Explorer::run_block(const Block& block) {
   if (const auto faults = target_->settings.exhaustive) return exhaust(block, *faults);
+  const Settings& settings = target_->settings;
   prepare(block);
-  RandomPlans random{spaces_, mix(target_->settings.seed, block.begin), block.index};
-  std::unordered_set<std::uint64_t> behaviours;
+  RandomPlans random{spaces_, mix(settings.seed, block.begin), block.index};
+  std::unordered_set<std::uint64_t> behaviours{0};
   for (const int size : block.world_sizes) behaviours.insert(plain_run(size).behaviour);
 
   // A script has many points and few runs, which are best spent on one fault each.
@@ -249,8 +301,25 @@ std::uint64_t Explorer::run_block(const Block& block) {
     if (journal_->stop.load(std::memory_order_relaxed)) return at;
     const auto boundary = boundary_index(block.first_plan + at, lead);
     const Plan* planned = boundary ? planned_.at(*boundary) : nullptr;
+    // Which runs this worker has ended early is no function of the seed.
+    const bool has_time_left = boundary && planned == nullptr && !settings.runs && target_->loop.external;
+    if (has_time_left && !ended_early_.empty()) {
+      const Plan again = std::move(ended_early_.front());
+      ended_early_.pop_front();
+      const sim::Outcome outcome = run_for(Length::from_first_choice, again, block.first_run + at, false);
+      tell(outcome);
+      if (outcome.endless) return at + 1;
+      continue;
+    }
+    if (has_time_left && !settings.seconds && block.first_plan + at >= lead + fewest_random_plans) {
+      journal_->has_tried_all = true;
+      return at;
+    }
     const Plan plan = planned != nullptr ? *planned : random.next();
     sim::Outcome outcome = run(plan, block.first_run + at, false);
+    if (outcome.has_rejoined && planned != nullptr &&
+        points_ended_early_.insert(plan.choices.back().point).second)
+      ended_early_.push_back(plan);
     tell(outcome);
     if (outcome.endless) return at + 1;
     if (!outcome.finding && outcome.handled.empty() && behaviours.insert(behaviour_of(outcome)).second) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <set>
 #include <string>
@@ -8,8 +9,8 @@
 #include <vector>
 
 #include "hangfuzz/fuzz/blocks.hpp"
-#include "hangfuzz/fuzz/branches.hpp"
 #include "hangfuzz/fuzz/journal.hpp"
+#include "hangfuzz/fuzz/plain_run.hpp"
 #include "hangfuzz/fuzz/plan_order.hpp"
 #include "hangfuzz/fuzz/settings.hpp"
 #include "hangfuzz/fuzz/space.hpp"
@@ -30,6 +31,8 @@ class Listener {
   // For each plain run that came to the point.
   virtual void on_plain_point(const std::string& point, bool can_vary) = 0;
   virtual void on_finding(const Finding& finding, bool endless) = 0;
+  // All that another worker needs in order to make no plain run itself.
+  virtual void on_prepared(const PlainRuns& runs) = 0;
 };
 
 // The part of a campaign that runs the loop, inside a worker process.
@@ -37,26 +40,30 @@ class Explorer {
  public:
   Explorer(const Target& target, Journal& journal, Listener& listener);
 
-  // `number` is 0 for a run that is not counted. With `record`, the outcome holds the trace.
+  // `number` is 0 for a run that is not counted. With `record` every step is run, and the outcome holds the
+  // trace.
   sim::Outcome run(const Plan& plan, std::uint64_t number, bool record);
-  // Returns early, after an endless run or when the journal says to stop, with the place to go on from.
+  // Returns early, after an endless run, when the journal says to stop or when all has been tried, with the
+  // place to go on from.
   std::uint64_t run_block(const Block& block);
   // Enumerates at the block's one rank count, within `end - 1` runs. Returns `end` if that was enough.
   std::uint64_t exhaust(const Block& block, int faults);
+  // Takes what another worker has told its listener.
+  void adopt(PlainRuns runs);
   // See deciding_test.hpp.
   std::vector<Decision> explain(const Finding& finding);
 
  private:
-  struct PlainRun {
-    std::vector<sim::PointVisits> points;
-    std::uint64_t behaviour = 0;
-    bool is_clean = false;
-    // What the ranks held alike in the end without declaring it, by name.
-    std::map<std::string, sim::Observation> replicated;
-    std::vector<detail::Contribution> contributions;
+  enum class Length : std::uint8_t {
+    whole,              // Every step is run.
+    from_first_choice,  // It starts at a snapshot.
+    shortest,           // It also ends once it has rejoined the plain run.
   };
 
-  const PlainRun& plain_run(int world_size);
+  sim::Outcome run_for(Length length, const Plan& plan, std::uint64_t number, bool record);
+  void keep_plain_run(int world_size, const sim::Outcome& outcome, const CourseRecorder& steps);
+  Branches branches_at(int world_size);
+  PlainRun& plain_run(int world_size);
   void judge_observations(const Plan& plan, sim::Outcome& outcome);
   void count(std::uint64_t number, const sim::Outcome& outcome);
   void tell_extent(const sim::Outcome& outcome);
@@ -70,8 +77,8 @@ class Explorer {
   Journal* journal_;
   Listener* listener_;
   sim::Simulator simulator_;
-  std::map<int, PlainRun> plain_runs_;
-  std::map<int, Branches> branches_;
+  PlainRuns plain_runs_;
+  std::map<int, Space> known_points_;  // By rank count: the plain run's and its branches'.
   std::unordered_map<const sim::PointInfo*, std::size_t> point_numbers_;
   std::set<std::string> told_notes_;
   std::set<std::string_view> told_rules_;
@@ -83,6 +90,8 @@ class Explorer {
   Block prepared_for_;
   std::vector<Space> spaces_;
   PlanOrder planned_;
+  std::deque<Plan> ended_early_;  // The first such plan of each point, until it has been run whole.
+  std::set<std::string> points_ended_early_;
 };
 
 }  // namespace hangfuzz::fuzz

@@ -28,12 +28,14 @@ struct Journal {
   [[nodiscard]] Plan current_plan() const;
 
   sim::Heartbeat heartbeat;
-  std::atomic<bool> stop;  // Set by the parent: end the block after this run.
+  std::atomic<bool> stop;           // Set by the parent: end the block after this run.
+  std::atomic<bool> has_tried_all;  // Set by the worker.
   // Of the counted runs that have ended.
   std::atomic<std::uint64_t> runs;
   std::atomic<std::uint64_t> calls;
   std::uint64_t trace_hash;
   std::uint64_t handled_errors;
+  std::uint64_t rejoined;
   std::array<PointCounts, max_points> points;  // In the order in which the worker announced them.
 
   std::uint64_t current_run;  // 0 for one that is not counted.

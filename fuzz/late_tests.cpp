@@ -87,13 +87,16 @@ std::optional<std::int64_t> first_meeting(const CounterTest& one, const CounterT
   return std::nullopt;
 }
 
-sim::PointVisits point_of_jump(const branch::Jump& jump, const LoggedTest& test) {
+sim::PointVisits point_of_jump(const branch::Jump& jump, const CounterTest& counter) {
+  const LoggedTest& test = *counter.test;
   sim::PointVisits point;
   point.name = jump.point(test.file);
   point.kind = branch::kind;
   point.scope = Scope::shared;
   point.site = test.site;
   point.occurrences = 1;
+  // Another test may read the counter before this step's update.
+  point.steps = {static_cast<std::uint32_t>(std::max<std::uint64_t>(counter.visit->steps, 1) - 1)};
   point.samples = {{.offer = {false, false, true}, .boundary = true}};
   return point;
 }
@@ -135,7 +138,7 @@ std::vector<sim::PointVisits> jumps_behind(const Choice& jump, const TestLog& lo
          ++count) {
       const std::int64_t later = made->later + (count * stride);
       if (counter->holds_at(later) == counter->visit->outcome) continue;
-      points.push_back(point_of_jump({made->counter, made->real, later}, *counter->test));
+      points.push_back(point_of_jump({made->counter, made->real, later}, *counter));
       break;
     }
   }
@@ -155,7 +158,7 @@ std::vector<sim::PointVisits> jumps_of_counters(const Surveys& surveys) {
   std::set<std::pair<std::string, std::int64_t>> known;
   const auto add = [&](const CounterTest& counter, std::optional<std::int64_t> later) {
     if (!later || !known.emplace(counter.name(), *later).second) return;
-    points.push_back(point_of_jump({counter.name(), counter.real(), *later}, *counter.test));
+    points.push_back(point_of_jump({counter.name(), counter.real(), *later}, counter));
   };
   for (const CounterTest& counter : counters) add(counter, first_other_outcome(counter));
   for (auto one = counters.begin(); one != counters.end(); ++one) {

@@ -91,6 +91,15 @@ std::set<std::string> variables_in(const std::string& text) {
   return names;
 }
 
+std::uint32_t first_step_of(const LoggedTest& test, std::uint64_t number) {
+  std::uint64_t step = std::numeric_limits<std::uint32_t>::max();
+  for (const auto& [rank, visits] : test.visits) {
+    const auto visit = std::ranges::find(visits, number, &TestVisit::number);
+    if (visit != visits.end()) step = std::min(step, visit->steps);
+  }
+  return static_cast<std::uint32_t>(step);
+}
+
 struct Range {
   double low = -no_bound;
   double high = no_bound;
@@ -351,6 +360,7 @@ class Turner {
     point.site = use.test->site;
     if (is_local) point.ranks = turn.holders;
     point.occurrences = 1;
+    point.steps = {first_step_of(*use.test, use.visit->number)};
     point.samples = {{.offer = {std::int64_t{0}, std::int64_t{0}, turn.visits}, .boundary = true}};
     return point;
   }

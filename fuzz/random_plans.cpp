@@ -8,6 +8,7 @@
 #include <cmath>
 #include <deque>
 
+#include "hangfuzz/fuzz/extent.hpp"
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/trace/hash.hpp"
 
@@ -186,6 +187,26 @@ rc::Gen<Plan> one_step_further(const Space& space, const Space& plain) {
   });
 }
 
+// Faults that lie far apart do not meet, and each step between them would have to be run.
+void bring_together(Dice& dice, Plan& plan, const Space& plain) {
+  constexpr std::uint64_t near = 16;
+  constexpr std::uint64_t steps_worth_a_try = 64;
+  const auto is_too_dear = [&](const Choice& choice) {
+    return dice.below(lasting_steps(choice, plain) + 1) > steps_worth_a_try;
+  };
+  for (std::size_t at = plan.choices.size(); at-- > 0 && plan.choices.size() > 1;) {
+    if (is_too_dear(plan.choices[at]))
+      plan.choices.erase(plan.choices.begin() + static_cast<std::ptrdiff_t>(at));
+  }
+  const std::uint64_t first = extent_of(plan, plain).first_step;
+  for (Choice& choice : plan.choices) {
+    const auto point = std::ranges::find(plain.points, choice.point, &PointVisits::name);
+    if (point == plain.points.end() || point->step_of(choice.occurrence) <= first + near) continue;
+    const auto visit = std::ranges::lower_bound(point->steps, first + dice.below(near / 4));
+    choice.occurrence = visit - point->steps.begin();
+  }
+}
+
 }  // namespace
 
 struct RandomPlans::State {
@@ -215,7 +236,11 @@ RandomPlans::~RandomPlans() = default;
 
 Plan RandomPlans::next() {
   Dice dice{state_->random.split()};
-  return state_->pick_generator(dice)(state_->random.split()).value();
+  Plan plan = state_->pick_generator(dice)(state_->random.split()).value();
+  const auto plain = std::ranges::find(state_->plain_runs, plan.world_size,
+                                       [](const Space& run) { return run.plan.world_size; });
+  if (plain->steps != 0) bring_together(dice, plan, *plain);
+  return plan;
 }
 
 void RandomPlans::steer_towards(Space space) {

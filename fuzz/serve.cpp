@@ -52,6 +52,9 @@ class Messenger final : public Listener {
   void on_finding(const Finding& finding, bool endless) override {
     send({{"found", true}, {"finding", finding}, {"applied", finding.choices}, {"endless", endless}});
   }
+  void on_prepared(const PlainRuns& runs) override {
+    if (target_->loop.external && target_->settings.jobs > 1) send({{"plain_runs", pack(runs)}});
+  }
 
   void send_outcome(const sim::Outcome& outcome, bool record) const {
     Json reply{{"hash", outcome.hash}, {"applied", outcome.applied}, {"endless", outcome.endless}};
@@ -80,6 +83,7 @@ void serve(const Target& target, Journal& journal, Channel& channel) {
       if (!explorer) explorer.emplace(target, journal, messenger);
       const Json request = Json::parse(*line);
       if (request.contains("block")) {
+        if (request.contains("plain_runs")) explorer->adopt(unpack(request["plain_runs"].get<std::string>()));
         Block block;
         std::apply(
             [field = request["block"].begin()](auto&... fields) mutable { ((field++)->get_to(fields), ...); },

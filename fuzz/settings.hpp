@@ -46,6 +46,9 @@ struct Settings {
   std::set<std::string, std::less<>> disabled_kinds{};
   std::set<std::string, std::less<>> silenced_kinds{};  // Those of them whose tests are not turned either.
   std::function<void(const Progress&)> on_progress{};
+  bool rejoin = true;  // End a script's run once it has rejoined the plain run.
+  // If set, only as many of the jobs are started as have room, by what the plain runs took of these bytes.
+  std::function<std::int64_t()> free_memory{};
 };
 
 // What is run, and how.

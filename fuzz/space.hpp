@@ -12,6 +12,7 @@ namespace hangfuzz::fuzz {
 struct Space {
   Plan plan{};
   std::vector<sim::PointVisits> points{};  // Only those that the search may vary.
+  std::uint64_t steps = 0;                 // That all of a script's ranks made.
 };
 
 // What the point offered at that visit, or at the nearest earlier one that was kept.

@@ -37,7 +37,7 @@ void Totals::add_warning(const Warning& warning) {
 }
 
 void Totals::forget_counts() {
-  runs = calls = trace_hash = handled_runs = 0;
+  runs = calls = trace_hash = handled_runs = rejoined = 0;
   for (auto& entry : points) entry.second.reached = entry.second.varied = 0;
 }
 
@@ -54,6 +54,7 @@ void Totals::add(const Result& part) {
     for (const WatchedLine& line : never_run) watch(line, false);
   }
   runs += part.runs;
+  rejoined += part.rejoined;
   calls += part.calls;
   trace_hash += part.trace_hash;
   handled_runs += part.handled.runs;
@@ -76,6 +77,7 @@ void Totals::add(const Result& part) {
 
 void Totals::write_to(Result& result) const {
   result.runs = runs;
+  result.rejoined = rejoined;
   result.calls = calls;
   result.trace_hash = trace_hash;
   HandledErrors& handled = result.handled = {.runs = handled_runs};

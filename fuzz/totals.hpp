@@ -17,6 +17,7 @@ struct Totals {
   std::uint64_t calls = 0;
   std::uint64_t trace_hash = 0;
   std::uint64_t handled_runs = 0;
+  std::uint64_t rejoined = 0;
   std::map<std::string, PointCoverage> points{};
   std::map<std::string, bool> can_vary{};  // By point, as the plain runs showed.
   std::set<std::string> notes{};

@@ -104,6 +104,8 @@ std::optional<Worker::Reply> Worker::receive(std::vector<Report>& findings) {
       totals_->add_handled(message["handled"].get<HandledError>());
     } else if (message.contains("plain_point")) {
       totals_->can_vary[message["plain_point"].get<std::string>()] |= message["can_vary"].get<bool>();
+    } else if (message.contains("plain_runs")) {
+      plain_runs_ = message["plain_runs"].get<std::string>();
     } else if (message.contains("found")) {
       findings.push_back(read_report(message));
     } else {
@@ -121,6 +123,7 @@ void Worker::harvest() {
   totals_->calls += journal_->calls.exchange(0);
   totals_->trace_hash += std::exchange(journal_->trace_hash, 0);
   totals_->handled_runs += std::exchange(journal_->handled_errors, 0);
+  totals_->rejoined += std::exchange(journal_->rejoined, 0);
   for (std::size_t number = 0; number < point_names_.size(); ++number) {
     const Journal::PointCounts counts = std::exchange(journal_->points.at(number), {});
     PointCoverage& point = totals_->points.at(point_names_[number]);
@@ -258,11 +261,12 @@ void Worker::name_deciding_test(Finding& finding) {
   retire();
 }
 
-void Worker::start(const Block& block) {
+void Worker::start(const Block& block, const std::string& plain_runs) {
   block_ = block;
-  send(to_text({{"block", std::apply([](const auto&... fields) { return Json::array({Json(fields)...}); },
-                                     fields_of(block))}},
-               -1));
+  Json request{{"block", std::apply([](const auto&... fields) { return Json::array({Json(fields)...}); },
+                                    fields_of(block))}};
+  if (!child_ && !plain_runs.empty()) request["plain_runs"] = plain_runs;
+  send(to_text(request, -1));
 }
 
 News Worker::poll() {

@@ -54,7 +54,12 @@ class Worker {
   // Fills Finding::decided, where a script's test sent the ranks different ways.
   void name_deciding_test(Finding& finding);
 
-  void start(const Block& block);
+  // `plain_runs` is another worker's, or empty.
+  void start(const Block& block, const std::string& plain_runs = {});
+  [[nodiscard]] bool is_started() const { return child_ != nullptr; }
+  [[nodiscard]] bool has_tried_all() const { return child_ && journal_->has_tried_all; }
+  // As fuzz::pack gives them. Empty until a script's worker has begun a block.
+  [[nodiscard]] const std::string& plain_runs() const { return plain_runs_; }
   [[nodiscard]] const std::optional<Block>& block() const { return block_; }
   News poll();
   void stop_after_this_run();
@@ -82,6 +87,7 @@ class Worker {
   LoopSandbox sandbox_{*target_};
   std::unique_ptr<Child> child_;
   std::vector<std::string> point_names_;
+  std::string plain_runs_;
   std::optional<Block> block_;
   std::pair<std::uint64_t, int> last_beat_{};
   double cpu_at_last_beat_ = 0;

@@ -70,6 +70,19 @@ struct Replica {
   std::uint64_t last_calls = 0;
 };
 
+// What a script's rank did in a training step.
+struct StepEnd {
+  std::uint64_t branches = 0;  // Digests of those that it took, and of its parameters.
+  std::uint64_t replicas = 0;
+  std::uint64_t files = 0;  // How many the run has made or changed.
+  // The whole numbers that have changed in its variables, by a digest of their names.
+  std::vector<std::pair<std::uint64_t, std::optional<std::int64_t>>> counters{};
+  // The simulator fills these in.
+  std::uint64_t calls_digest = 0;
+  std::uint64_t calls = 0;  // Since the rank began.
+  std::size_t choices = 0;  // That the run has applied.
+};
+
 // Thrown by a simulated rank: all ranks are unwound, and the loop begins again within the same run.
 struct StartAgain {
   // The job is restarted, and the choices made so far stand. If not, the first attempt is forgotten.
@@ -184,6 +197,13 @@ class Simulation : public Driver {
   virtual void cut_unless_awaited(std::string what, const Site& site) = 0;
   // Marks the start of a training step, in a run that may be cut.
   virtual void begin_step() = 0;
+  // It does not return if the run has shown all that it can.
+  virtual void end_step(StepEnd step) = 0;
+  [[nodiscard]] virtual std::uint64_t steps() const = 0;
+  // How many of its first steps are expected to be the plain run's.
+  [[nodiscard]] virtual std::uint64_t unvaried_steps() const = 0;
+  // Whether the run has applied a choice yet.
+  [[nodiscard]] virtual bool is_varied() const = 0;
   // The rank tears down its groups because of an injected error. Unless it makes another call, it has stopped
   // with that error, whatever its exit status.
   virtual void leave_because_of(std::string error, const Site& site, std::string detail) = 0;

@@ -190,6 +190,7 @@ std::string untried_of(const Result& result) {
 
 std::string conclusion_of(const Result& result) {
   std::string extent = counted(result.calls, "call");
+  if (result.rejoined != 0) extent += fmt::format(", {} ended early", counted(result.rejoined, "run"));
   for (const std::string& name : result.rules) {
     if (!from_name<Backend>(name)) extent += fmt::format(", {} rules", name);
   }

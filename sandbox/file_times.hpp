@@ -48,6 +48,8 @@ class FileTimes {
 
   [[nodiscard]] bool is_virtual() const { return clock_ != nullptr && clock_->shared().start != 0; }
 
+  [[nodiscard]] std::int64_t latest_stamp() const { return latest_stamp_; }
+
   // Marks one of the run's files as changed now, and later than any other.
   void stamp(const std::string& real);
   // Call it before the file is opened for writing.

@@ -83,6 +83,17 @@ std::shared_ptr<const Image> Image::of(const Overlay& overlay, const std::shared
   return earlier && *image == *earlier ? earlier : image;
 }
 
+std::size_t Image::bytes_beyond(const Image* other) const {
+  constexpr std::size_t per_change = 1024;
+  std::size_t bytes = changes_.size() * per_change;
+  for (const auto& [real, item] : items_) {
+    const bool is_shared =
+        other != nullptr && other->items_.contains(real) && other->items_.at(real).contents == item.contents;
+    bytes += is_shared ? 0 : item.contents->size();
+  }
+  return bytes;
+}
+
 void Image::restore(Overlay& overlay, const Image& present) const {
   std::filesystem::create_directory(overlay.directory_);
   for (const auto& [real, item] : present.items_) {

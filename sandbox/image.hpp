@@ -21,6 +21,8 @@ class Image {
 
   // Brings an overlay that is as in `present` to this state. Files that are open stay the same files.
   void restore(Overlay& overlay, const Image& present) const;
+  // About the memory that it does not share with `other`, which may be null.
+  [[nodiscard]] std::size_t bytes_beyond(const Image* other) const;
   // Times are compared to the second.
   [[nodiscard]] bool operator==(const Image& other) const;
 

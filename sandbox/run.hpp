@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -11,6 +12,8 @@
 #include "hangfuzz/sandbox/paths.hpp"
 
 namespace hangfuzz::sandbox {
+
+class Image;
 
 // All that the sandbox knows about one run.
 struct Run {
@@ -38,6 +41,7 @@ struct Run {
     }
   }
   void count_call() {
+    latest_image.reset();
     if (!history) return;
     Activity& activity = history->activity();
     ++activity.calls;
@@ -46,6 +50,9 @@ struct Run {
   }
 
   Overlay overlay;
+  // Until the next system call. A write is none, but moves the latest stamp.
+  std::shared_ptr<const Image> latest_image;
+  std::int64_t stamp_of_image = 0;
   std::optional<History> history;  // Of a Guest's run.
   NodeDisks disks;
   Paths paths{overlay, disks};

@@ -347,8 +347,13 @@ std::vector<std::string> Supervisor::own_files() const {
 std::shared_ptr<const Image> Supervisor::image(const std::shared_ptr<const Image>& earlier) const {
   try {
     return server_->with_run([&](Run& run) {
-      run.overlay.times().catch_up();
-      return Image::of(run.overlay, earlier);
+      FileTimes& times = run.overlay.times();
+      times.catch_up();
+      const bool has_written =
+          std::exchange(run.stamp_of_image, times.latest_stamp()) != times.latest_stamp();
+      if (!run.latest_image || has_written || !times.is_virtual())
+        run.latest_image = Image::of(run.overlay, earlier);
+      return run.latest_image;
     });
   } catch (const std::system_error&) {
     return nullptr;
@@ -357,7 +362,10 @@ std::shared_ptr<const Image> Supervisor::image(const std::shared_ptr<const Image
 
 bool Supervisor::restore(const Image& wanted, const Image& present) {
   try {
-    server_->with_run([&](Run& run) { wanted.restore(run.overlay, present); });
+    server_->with_run([&](Run& run) {
+      run.latest_image.reset();
+      wanted.restore(run.overlay, present);
+    });
     return true;
   } catch (const std::system_error&) {
     return false;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "hangfuzz/script/forked_rank.hpp"
 #include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/script/verbs.hpp"
 
@@ -50,13 +51,10 @@ bool plans(Rank& rank, std::string_view prefix) {
                              [&](const Choice& choice) { return choice.point.starts_with(prefix); });
 }
 
-std::vector<std::string> instrumenting_points(Rank& rank) {
-  std::vector<std::string> points;
-  for (const Choice& choice : rank.driver().simulation()->planned()) {
-    if (choice.point.starts_with("branch.") || choice.point == "value.goal" || choice.point == set_order.name)
-      points.push_back(choice.point);
-  }
-  return points;
+// Whether the point changes the job's code from its first line, in another way than a turn does.
+bool needs_fresh_rank(const std::string& point) {
+  const bool is_turn = point.starts_with("branch.test:") || point.starts_with("branch.counter:");
+  return (point.starts_with("branch.") && !is_turn) || point == "value.goal" || point == set_order.name;
 }
 
 // Its snapshots cannot fit. To learn that from a miss would cost the other ranks theirs.
@@ -104,6 +102,7 @@ WarmParent& Host::parent(std::int64_t seed) {
     environment.push_back("HANGFUZZ_LOCAL_DISKS=" + disks.mapped());
   if (settings_.allow_network) job.parameters["allow-network"] = "1";
   if (settings_.many_runs || world_size_ >= many_ranks) job.parameters["forks-often"] = "1";
+  if (settings_.many_runs) job.parameters["is-searched"] = "1";
   if (settings_.allowance) job.parameters["allowance"] = fmt::format("{}", *settings_.allowance);
   if (settings_.may_grow) job.parameters["may-grow"] = "1";
   Startup startup;
@@ -170,10 +169,11 @@ void Host::reset() {
 
 void Host::begin_run(Rank& rank) {
   attempt_ = std::exchange(next_attempt_, {});
-  instrumenting_ = instrumenting_points(rank);
+  planned_.clear();
+  for (const Choice& choice : rank.driver().simulation()->planned()) planned_.push_back(choice.point);
   if (snapshots_) {
     if (parents_.contains(0) && !parent(0).suits(rank.local_size())) snapshots_->clear();
-    snapshots_->begin_run(rank.world_size(), rank.driver().simulation()->planned().empty());
+    snapshots_->begin_run(rank.world_size(), planned_.empty(), !attempt_.is_first());
   }
   reset();
   if (recording_ != nullptr) recording_->begin_run();
@@ -203,7 +203,8 @@ std::optional<int> Host::spawned_ranks() {
 
 // Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
 std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
-  launcher_ = std::make_unique<Child>(from.channel(), spec_for(Role::launcher, placement), settings_);
+  launcher_ = std::make_unique<Child>(from.channel(), spec_for(Role::launcher, placement), settings_,
+                                      memory_file("hangfuzz-payloads").get());
   const std::optional<int> ranks = await_spawn();
   if (attempt_.is_first()) script_spawns_ = ranks.has_value();
   if (!ranks && attempt_.is_first()) reset();
@@ -239,21 +240,21 @@ ProcessSpec Host::spec_for(Role role, const detail::Placement& placement) const 
           .placement = placement,
           .attempt = attempt_,
           .may_restart = sandbox_ && attempt_.is_first(),
-          .instrumenting = instrumenting_};
-}
-
-std::unique_ptr<Child> Host::start_rank(Rank& rank) {
-  const ProcessSpec spec = spec_for(Role::rank, rank.driver().placement());
-  if (launcher_) return std::make_unique<Child>(launcher_->channel(), spec, settings_);
-  WarmParent& from = parent(choose_seed(rank, hash_seed));
-  if (!snapshots_) return std::make_unique<Child>(from.channel(), spec, settings_);
-  const bool as_usual =
-      &from == &parent(0) && attempt_.is_first() && !is_reseeded(rank) && instrumenting_.empty();
-  return snapshots_->start(from.channel(), spec, settings_, as_usual);
+          .planned = planned_};
 }
 
 void Host::serve(Rank& rank) {
-  const std::unique_ptr<Child> process = start_rank(rank);
+  WarmParent* from = launcher_ ? nullptr : &parent(choose_seed(rank, hash_seed));
+  ProcessSpec spec = spec_for(Role::rank, rank.driver().placement());
+  spec.may_snapshot = snapshots_ && from == &parent(0) && attempt_.is_first() && !is_reseeded(rank) &&
+                      std::ranges::none_of(planned_, needs_fresh_rank);
+  const std::unique_ptr<RankProcess> process =
+      fork_rank({.parent = from != nullptr ? &from->channel() : &launcher_->channel(),
+                 .spec = std::move(spec),
+                 .settings = &settings_,
+                 .sandbox = sandbox_.get(),
+                 .snapshots = snapshots_ ? &*snapshots_ : nullptr},
+                *rank.driver().simulation());
   Proxy{rank, *process, run_, settings_}.serve();
 }
 

@@ -35,7 +35,6 @@ class Host {
   std::optional<int> await_spawn();
   void check_spawned(int ranks, int world_size) const;
   [[nodiscard]] ProcessSpec spec_for(Role role, const detail::Placement& placement) const;
-  std::unique_ptr<Child> start_rank(Rank& rank);
   void serve(Rank& rank);
   bool next_spawn(Rank& rank);
 
@@ -55,8 +54,8 @@ class Host {
 
   RunState run_;
   Attempt attempt_;
-  std::vector<std::string> instrumenting_;  // As in ProcessSpec.
-  std::optional<Restarts> restarts_;        // Unless the job has been restarted.
+  std::vector<std::string> planned_;  // As in ProcessSpec.
+  std::optional<Restarts> restarts_;  // Unless the job has been restarted.
   std::unique_ptr<Child> launcher_;
   int spawns_ = 0;  // The sets of ranks that the launcher has started.
   int ended_ = 0;   // The ranks that have finished, of the latest set.

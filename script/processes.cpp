@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
@@ -64,17 +65,20 @@ void throw_if_error(const Message& received) {
   throw Unsupported{text, read_site(message)};
 }
 
-Child::Child(Channel& parent, const ProcessSpec& spec, const Settings& settings,
-             std::unique_ptr<Observer> observer)
-    : Child(parent, Channel::open(settings.patience), spec, settings.patience) {
-  observer_ = std::move(observer);
+bool ProcessSpec::turns_tests() const {
+  return std::ranges::any_of(planned, [](const std::string& point) { return point.starts_with("branch."); });
 }
 
-Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience)
+Descriptor memory_file(const char* name) { return {::memfd_create(name, MFD_CLOEXEC), "shared memory"}; }
+
+Child::Child(Channel& parent, const ProcessSpec& spec, const Settings& settings, int payloads)
+    : Child(parent, Channel::open(settings.patience), spec, settings.patience, payloads) {}
+
+Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience,
+             int payloads)
     : parent_(&parent),
       channel_(std::move(ends.first)),
-      payloads_(::memfd_create("hangfuzz-payloads", MFD_CLOEXEC), "shared memory"),
-      log_(::memfd_create("hangfuzz-log", MFD_CLOEXEC), "shared memory"),
+      log_(memory_file("hangfuzz-log")),
       name_(spec.role == Role::rank ? fmt::format("rank {}", spec.placement.rank) : "the script"),
       patience_(patience),
       earlier_memory_kills_(memory_kills()) {
@@ -82,23 +86,17 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Process
   Message request = Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
                                 spec.role == Role::launcher, spec.may_snapshot, spec.may_restart,
                                 spec.attempt.restarted_at);
-  for (const std::string& point : spec.instrumenting) request.add(point);
-  parent.send(request, std::array{ends.second.get(), payloads_.get(), log_.get()});
+  for (const std::string& point : spec.planned) request.add(point);
+  parent.send(request, std::array{ends.second.get(), payloads, log_.get()});
   process_ = answer_of(parent).number();
 }
 
 // The parent reaps it only when it is reset, so the number cannot have passed to another process.
 Child::~Child() { ::kill(-process_, SIGKILL); }
 
-void Child::send(const Message& message) {
-  if (observer_ && message.verb() == "answer") observer_->before_answer();
-  channel_.send(message);
-}
-
 Message Child::receive() {
   try {
     std::optional<Message> message = channel_.receive();
-    while (message && observer_ && observer_->intercept(*this, *message)) message = channel_.receive();
     if (!message) explain_death();
     throw_if_error(*message);
     return *std::move(message);

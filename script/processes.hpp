@@ -45,7 +45,9 @@ struct ProcessSpec {
   Attempt attempt{};
   bool may_restart = false;
   bool may_snapshot = false;
-  std::vector<std::string> instrumenting{};  // The planned points that change the job's code.
+  std::vector<std::string> planned{};  // The points that the run varies.
+
+  [[nodiscard]] bool turns_tests() const;
 };
 
 // A process ended without saying why.
@@ -58,36 +60,28 @@ struct Death : RankError {
 // Any Python process may answer with an error, in place of what was expected.
 void throw_if_error(const Message& received);
 
+Descriptor memory_file(const char* name);
+
 // A rank's process, or a launcher. It is killed, with all that it started, when this is destroyed.
 class Child {
  public:
-  // Follows the conversation with a rank.
-  class Observer {
-   public:
-    virtual ~Observer() = default;
-    virtual void before_answer() = 0;
-    // Returns whether the message was for the observer alone.
-    virtual bool intercept(Child& process, const Message& message) = 0;
-  };
-
-  // `parent` is the channel of a process that forks on request, and must outlive this.
-  Child(Channel& parent, const ProcessSpec& spec, const Settings& settings,
-        std::unique_ptr<Observer> observer = {});
+  // `parent` is the channel of a process that forks on request, and must outlive this. `payloads` is the file
+  // for the values of its calls.
+  Child(Channel& parent, const ProcessSpec& spec, const Settings& settings, int payloads);
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
   ~Child();
 
   Channel& channel() { return channel_; }
   [[nodiscard]] pid_t id() const { return process_; }
-  // The file that holds the payloads of its calls.
-  [[nodiscard]] int payloads() const { return payloads_.get(); }
 
-  void send(const Message& message);
+  void send(const Message& message) const { channel_.send(message); }
   // The next message. Throws what its death or its silence amounts to, and the errors that it reports.
   Message receive();
 
  private:
-  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience);
+  Child(Channel& parent, std::pair<Channel, Descriptor> ends, const ProcessSpec& spec, double patience,
+        int payloads);
 
   [[noreturn]] void explain_death();
   [[noreturn]] void explain_silence();
@@ -96,13 +90,11 @@ class Child {
 
   Channel* parent_;
   Channel channel_;
-  Descriptor payloads_;
   Descriptor log_;  // Where Python writes its stack on a fatal signal.
   std::string name_;
   double patience_;
   std::uint64_t earlier_memory_kills_;
   pid_t process_ = 0;
-  std::unique_ptr<Observer> observer_;
 };
 
 // A process that has imported the script's libraries, so that each fork of it starts at once.

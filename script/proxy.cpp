@@ -40,9 +40,10 @@ struct Proxy::Submission {
   std::deque<Buffer> buffers{};
   std::vector<std::int64_t> splits{};
   std::vector<std::optional<std::int64_t>> shape_only{};  // For each request.
+  std::vector<std::span<std::byte>> outputs{};
 };
 
-Proxy::Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings)
+Proxy::Proxy(Rank& rank, RankProcess& process, RunState& run, const Settings& settings)
     : rank_(rank),
       driver_(rank.driver()),
       simulation_(*driver_.simulation()),
@@ -73,7 +74,11 @@ void Proxy::serve() {
   send("answer", {});
   while (!finished_) {
     Message request = process_.receive();
-    if (const auto answer = handle_verb(*this, request)) send("answer", *answer);
+    if (run_.restarts != nullptr) run_.restarts->note_written(rank_.id(), process_.take_written());
+    if (const auto answer = handle_verb(*this, request)) {
+      process_.before_answer(request.verb());
+      send("answer", *answer);
+    }
   }
 }
 
@@ -86,6 +91,7 @@ void Proxy::send(std::string_view kind, const Message& values, std::int64_t befo
   std::erase_if(in_flight_, [&](const InFlight& call) {
     if (!simulation_.peek(call.ticket) || (call.id >= before && shape_only_.travel_with(call.id)))
       return false;
+    for (const std::span<std::byte> values : call.outputs) process_.pass_output(values);
     count += shape_only_.deliver(call.id, completed) + 1;
     completed.add(call.id);
     return true;
@@ -112,6 +118,8 @@ void Proxy::fill(std::int64_t call) {
     interrupt("fill", Message::of(call), call);
   } catch (const std::runtime_error& error) {
     simulation_.report(detail::InconclusiveIfWrong{error.what()});
+  } catch (const detail::StartAgain&) {
+    simulation_.report(detail::InconclusiveIfWrong{"the run's files could not be put back from a snapshot"});
   }
 }
 
@@ -128,6 +136,8 @@ void Proxy::add_site(Message& notice) {
 void Proxy::add_segment(Message& notice) {
   const auto offset = notice.number<std::int64_t>();
   const auto bytes = notice.number<std::size_t>();
+  std::ignore = ::ftruncate(process_.payloads(), std::max(::lseek(process_.payloads(), 0, SEEK_END),
+                                                          offset + static_cast<std::int64_t>(bytes)));
   void* memory = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, process_.payloads(), offset);
   if (memory == MAP_FAILED) throw BadInput{fmt::format("out of memory for a call of {} bytes", bytes)};
   segments_.push_back({offset, static_cast<std::int64_t>(bytes),
@@ -171,6 +181,7 @@ Message Proxy::submit(const Site& site, Message& request) {
 
   std::function<void()> fill_later;
   if (payload_is_late) {
+    process_.stop_copying();
     // The host ran ahead of the call that gives it this input, and can compute it only once that is done.
     fill_later = [self = std::weak_ptr{self_}, id] {
       if (const auto proxy = self.lock()) (*proxy)->fill(id);
@@ -188,7 +199,7 @@ Message Proxy::submit(const Site& site, Message& request) {
       mode == "batch" ? driver_.submit_batch(submission.requests)
                       : driver_.submit(submission.requests.at(0),
                                        mode == "blocking" ? detail::Mode::blocking : detail::Mode::async);
-  in_flight_.push_back({id, ticket});
+  in_flight_.push_back({id, ticket, std::move(submission.outputs)});
   if (mode == "blocking") simulation_.settle(ticket, site);
   return Message::of(ticket.queue, ticket.position);
 }
@@ -208,9 +219,10 @@ void Proxy::read_call(Message& request, Submission& submission) {
                .tag = request.number(),
                .count = request.number<std::int64_t>(),
                .site = submission.site};
-  auto& payload = submission.shape_only.emplace_back();
+  submission.shape_only.emplace_back();
   for (const Buffer** side : {&made.input, &made.output}) {
-    const Buffer& buffer = submission.buffers.emplace_back(read_buffer(request, made.call, payload));
+    const Buffer& buffer =
+        submission.buffers.emplace_back(read_buffer(request, submission, side == &made.input));
     if (buffer.defined()) *side = &buffer;
   }
   if (made.call.op == Op::all_reduce || made.call.op == Op::broadcast) made.output = made.input;
@@ -225,12 +237,13 @@ void Proxy::read_call(Message& request, Submission& submission) {
 }
 
 // The offset is -1 for no buffer, and -2 - N for a shape-only one with payload N.
-Buffer Proxy::read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& payload) {
+Buffer Proxy::read_buffer(Message& request, Submission& submission, bool is_input) {
+  const Call& call = submission.requests.back().call;
   const auto offset = request.number<std::int64_t>();
   const auto count = request.number<std::int64_t>();
   if (offset == -1) return {};
   if (offset < 0) {
-    payload = -2 - offset;
+    submission.shape_only.back() = -2 - offset;
     const auto bytes = static_cast<std::size_t>(count) * size_of(call.dtype);
     return {driver_, driver_.allocate(bytes, call.device, true), count, call.dtype};
   }
@@ -239,8 +252,10 @@ Buffer Proxy::read_buffer(Message& request, const Call& call, std::optional<std:
     return part.offset <= offset && end <= part.offset + part.bytes;
   });
   if (count < 0 || segment == segments_.end()) Message::garbled();
-  return rank_.view(static_cast<std::byte*>(segment->memory.get()) + (offset - segment->offset), count,
-                    call.dtype, Device{call.device}, segment->memory);
+  const std::span values{static_cast<std::byte*>(segment->memory.get()) + (offset - segment->offset),
+                         static_cast<std::size_t>(end - offset)};
+  is_input ? process_.pass_input(values) : submission.outputs.push_back(values);
+  return rank_.view(values.data(), count, call.dtype, Device{call.device}, segment->memory);
 }
 
 void Proxy::offer_debugger(const Call& call, int group) {

@@ -13,7 +13,7 @@
 
 #include "hangfuzz/loop/rank.hpp"
 #include "hangfuzz/script/lone_work.hpp"
-#include "hangfuzz/script/processes.hpp"
+#include "hangfuzz/script/rank_process.hpp"
 #include "hangfuzz/script/restart.hpp"
 #include "hangfuzz/script/shape_only_payloads.hpp"
 #include "hangfuzz/script/shared_choices.hpp"
@@ -59,7 +59,7 @@ class OnStream {
 
 class Proxy {
  public:
-  Proxy(Rank& rank, Child& process, RunState& run, const Settings& settings);
+  Proxy(Rank& rank, RankProcess& process, RunState& run, const Settings& settings);
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy();
@@ -71,7 +71,7 @@ class Proxy {
   Rank& rank() { return rank_; }
   RunState& run() { return run_; }
   [[nodiscard]] const Settings& settings() const { return settings_; }
-  [[nodiscard]] pid_t process_id() const { return process_.id(); }
+  RankProcess& process() { return process_; }
   const Site& read_site(Message& request) const { return sites_.at(request.number<std::size_t>()); }
   [[nodiscard]] const Site& site(std::size_t number) const { return sites_.at(number); }
   void add_site(Message& notice);
@@ -94,12 +94,13 @@ class Proxy {
   struct InFlight {
     std::int64_t id;
     detail::Ticket ticket;
+    std::vector<std::span<std::byte>> outputs;
   };
   struct Submission;
   static constexpr std::int64_t any_call = std::numeric_limits<std::int64_t>::max();
 
   void read_call(Message& request, Submission& submission);
-  Buffer read_buffer(Message& request, const Call& call, std::optional<std::int64_t>& payload);
+  Buffer read_buffer(Message& request, Submission& submission, bool is_input);
   void offer_debugger(const Call& call, int group);
 
   // Tells the process the time and which of its calls have completed.
@@ -112,7 +113,7 @@ class Proxy {
   Rank& rank_;
   detail::Driver& driver_;
   detail::Simulation& simulation_;
-  Child& process_;
+  RankProcess& process_;
   RunState& run_;
   const Settings& settings_;
   ShapeOnlyPayloads shape_only_{run_.shape_only, rank_.id()};

@@ -34,20 +34,20 @@ bool Restarts::may_read_back(const std::string& path) const {
 }
 
 // Other threads and processes, such as a tracker's, write at no fixed step.
-bool Restarts::has_new_checkpoint() {
-  bool found = false;
-  for (const pid_t thread : training_) {
-    found |= std::ranges::any_of(files_.take_written(thread),
-                                 [&](const auto& path) { return may_read_back(path); });
-  }
-  return found;
+void Restarts::note_written(int rank, std::set<std::string> paths) {
+  if (training_.contains(rank)) written_.merge(paths);
 }
 
-bool Restarts::before_step(Rank& rank, pid_t process, const Site& site, Message& request) {
+bool Restarts::has_new_checkpoint() {
+  return std::ranges::any_of(std::exchange(written_, {}),
+                             [&](const auto& path) { return may_read_back(path); });
+}
+
+bool Restarts::before_step(Rank& rank, const Site& site, Message& request) {
   const auto step = request.number<std::uint64_t>();
   saves_in_background_ |= request.flag();
   read_report(request);
-  if (training_.insert(process).second) std::ignore = files_.take_written(process);
+  training_.insert(rank.id());
   // The first rank to come decides for all, so that they count the point's visits alike.
   if (step > furthest_step_) {
     furthest_step_ = step;

@@ -1,9 +1,8 @@
 // The job is killed, or ends, and is started again on the files that it wrote.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 
@@ -24,7 +23,9 @@ class Restarts {
       : files_(files), sleeping_(sleeping), next_attempt_(next_attempt) {}
 
   // A rank is about to make a backward pass. Returns whether it need report later ones.
-  bool before_step(Rank& rank, pid_t process, const Site& site, Message& request);
+  bool before_step(Rank& rank, const Site& site, Message& request);
+  // The rank's main thread has written these paths.
+  void note_written(int rank, std::set<std::string> paths);
   // A rank is about to write a file. If this is true it writes half, and calls kill_job.
   bool is_killed_saving(Rank& rank, const Site& site, const std::string& path);
   [[noreturn]] void kill_job(Rank& rank, const Site& site);
@@ -43,7 +44,8 @@ class Restarts {
   const int& sleeping_;
   Attempt& next_attempt_;
   std::set<std::string> sought_;
-  std::set<pid_t> training_;  // The main threads of the ranks that have begun to train.
+  std::set<int> training_;         // The ranks that have begun to train,
+  std::set<std::string> written_;  // and what they have written since the latest step began.
   std::uint64_t furthest_step_ = 0;
   std::set<std::uint64_t> steps_after_saves_;
   bool saves_in_background_ = false;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 namespace hangfuzz::script {
 namespace {
 
@@ -13,7 +15,7 @@ Value read_value(Message& message, std::string_view type) {
 
 }  // namespace
 
-Message SharedChoices::vary(Rank& rank, const Site& site, Message& request) {
+SharedChoices::Visit SharedChoices::vary(Rank& rank, const Site& site, Message& request) {
   Point point{.name = intern(request.text()),
               .kind = intern(request.text()),
               .scope = request.flag() ? Scope::shared : Scope::local,
@@ -30,13 +32,7 @@ Message SharedChoices::vary(Rank& rank, const Site& site, Message& request) {
   Value value = rank.driver().vary(point, offer, site);
   if (!key.empty()) value = decisions_.try_emplace(key, rank.id(), value).first->second.value;
   varied_ = varied_ || value != offer.real;
-  return std::visit([](auto held) { return Message::of(held); }, value);
-}
-
-Message SharedChoices::planned(Rank& rank) {
-  Message names;
-  for (const Choice& choice : rank.driver().simulation()->planned()) names.add(choice.point);
-  return names;
+  return {value, value == offer.real || std::isnan(as_number(value))};
 }
 
 Message SharedChoices::first(Message& request) {

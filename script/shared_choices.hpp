@@ -13,10 +13,11 @@ namespace hangfuzz::script {
 // hangfuzz/_launch/simulated_driver.py is the other end.
 class SharedChoices {
  public:
-  // The value at a variation point.
-  Message vary(Rank& rank, const Site& site, Message& request);
-  // The names of the points that this run varies.
-  static Message planned(Rank& rank);
+  struct Visit {
+    Value value;
+    bool is_real;
+  };
+  Visit vary(Rank& rank, const Site& site, Message& request);
   // Whether some point of the script's has got another value than its real one.
   [[nodiscard]] bool varied() const { return varied_; }
   // The value that the first rank to use a key gave.

@@ -19,6 +19,7 @@ void read_test_visit(TestLog& log, Proxy& proxy, Message& fields) {
   LoggedTest& test = log.tests.at(std::string{fields.text()});
   TestVisit visit{.number = fields.number<std::uint64_t>(),
                   .order = log.visits++,
+                  .steps = proxy.rank().driver().simulation()->steps(),
                   .outcome = fields.flag(),
                   .passes = fields.number<std::uint64_t>(),
                   .calls = fields.number<std::uint64_t>(),

@@ -7,6 +7,8 @@
 #include "hangfuzz/loop/points.hpp"
 #include "hangfuzz/script/proxy.hpp"
 #include "hangfuzz/script/test_log.hpp"
+#include "hangfuzz/trace/hash.hpp"
+#include "hangfuzz/trace/number.hpp"
 
 namespace hangfuzz::script {
 
@@ -14,8 +16,10 @@ constexpr std::string_view verbs::error = "error";    // Last words, in place of
 constexpr std::string_view verbs::finish = "finish";  // The program has run to its end.
 constexpr std::string_view verbs::resume = "resume";  // The rank has done what it was interrupted for.
 constexpr std::string_view verbs::spawn = "spawn";    // A launcher starts ranks.
-constexpr std::string_view verbs::snapshot_take = "snapshot.take";
-constexpr std::string_view verbs::snapshot_never = "snapshot.never";
+constexpr std::string_view verbs::vary = "vary";
+constexpr std::string_view verbs::step_end = "step.end";
+constexpr std::string_view verbs::snapshot_offer = "snapshot.offer";
+constexpr std::string_view verbs::snapshot_resumed = "snapshot.resumed";
 constexpr std::string_view verbs::snapshot_missed = "snapshot.missed";
 
 namespace {
@@ -123,7 +127,25 @@ void sleep_rank(Incoming& in) {
   --in.run.sleeping;
 }
 
-void visit_point(Incoming& in) { in.answer = in.run.choices.vary(in.rank, in.read_site(), in.fields); }
+void vary_point(Incoming& in) {
+  std::visit([&](auto held) { in.answer.add(held); },
+             in.run.choices.vary(in.rank, in.read_site(), in.fields).value);
+}
+
+void visit_point(Incoming& in) {
+  if (!in.run.choices.vary(in.rank, in.read_site(), in.fields).is_real) in.proxy.process().vary_unasked();
+}
+
+// A counter that has gone has no value.
+void end_step(Incoming& in) {
+  detail::StepEnd step{
+      .branches = in.digest(), .replicas = in.digest(), .files = in.proxy.process().count_files()};
+  while (!in.fields.at_end()) {
+    const std::uint64_t name = hash_text(in.fields.text());
+    step.counters.emplace_back(name, parse_number<std::int64_t>(in.fields.text()));
+  }
+  in.simulation.end_step(std::move(step));
+}
 
 void shorten_epoch(Incoming& in) {
   in.run.shortened_an_epoch = true;
@@ -154,7 +176,7 @@ void overrun(Incoming& in) {
 }
 
 void before_backward_pass(Incoming& in) {
-  in.answer.add(in.restarts().before_step(in.rank, in.proxy.process_id(), in.site, in.fields));
+  in.answer.add(in.restarts().before_step(in.rank, in.site, in.fields));
 }
 
 void refuse_restart(Incoming& in) {
@@ -267,9 +289,8 @@ const Verb& find_verb(std::string_view text) {
       {"call.race",   {question_at, [](In in) { detail::offer_pause(in.driver, in.site); }}},
 
       // Variation.
-      {"vary",        {question,    visit_point}},
+      {verbs::vary,   {question,    vary_point}},
       {"visit",       {notice,      visit_point}},
-      {"planned",     {question,    [](In in) { in.answer = SharedChoices::planned(in.rank); }}},
       {"varied",      {question,    [](In in) { in.answer.add(in.run.choices.varied()); }}},
       {"retract",     {notice,      [](In in) { in.simulation.report(detail::RetractedPoint{in.text()}); }}},
       {"call.first",  {question_at, [](In in) { in.answer = in.run.choices.first(in.fields); }}},
@@ -291,6 +312,11 @@ const Verb& find_verb(std::string_view text) {
       {"failed_after_short_epoch", {notice,      [](In in) { in.simulation.report(detail::FailedAfterShortEpoch{}); }}},
       {"call.cut",                 {question_at, [](In in) { in.simulation.cut(in.text(), in.site); }}},
       {"call.cut_unless_awaited",  {question_at, [](In in) { in.simulation.cut_unless_awaited(in.text(), in.site); }}},
+
+      // Snapshots, and runs that rejoin the plain one.
+      {verbs::step_end,       {question, end_step}},
+      {verbs::snapshot_offer, {question, [](In /*in*/) {}}},
+      {"snapshot.never",      {notice,   [](In in) { in.proxy.process().stop_copying(); }}},
 
       // Restarts.
       {"job.step",   {question_at, before_backward_pass}},

@@ -15,9 +15,10 @@ std::optional<Message> handle_verb(Proxy& proxy, Message& message);
 // The same, while the rank may send only notices.
 void handle_notice(Proxy& proxy, Message& message);
 
-// These are read before a message comes to the table, or come from a process that is no rank.
+// These are also read outside the table, or come from a process that is no rank.
 namespace verbs {
-extern const std::string_view error, finish, resume, spawn, snapshot_take, snapshot_never, snapshot_missed;
+extern const std::string_view error, finish, resume, spawn, vary, step_end;
+extern const std::string_view snapshot_offer, snapshot_resumed, snapshot_missed;
 }  // namespace verbs
 
 }  // namespace hangfuzz::script

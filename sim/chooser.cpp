@@ -29,6 +29,15 @@ void keep_as_boundary(std::vector<PointSample>& samples, const PointSample& samp
   samples.back().boundary = true;
 }
 
+void note_step(std::vector<std::uint32_t>& steps, std::uint64_t occurrence, std::uint32_t step) {
+  if (occurrence < steps.size()) {
+    steps[occurrence] = std::min(steps[occurrence], step);
+  } else {
+    steps.resize(occurrence);
+    steps.push_back(step);
+  }
+}
+
 }  // namespace
 
 void Chooser::reset(const Plan& plan, bool survey) {
@@ -37,6 +46,8 @@ void Chooser::reset(const Plan& plan, bool survey) {
   for (Tally* tally : reached_) tally->reached = false;
   reached_.clear();
   applied_.clear();
+  steps_.clear();
+  calls_at_steps_.clear();
 }
 
 void Chooser::repeat_shared_points() {
@@ -75,6 +86,7 @@ Chooser::Tally& Chooser::tally_for(const Point& point, const Site& site) {
     tally.visits.ranks = {};
     tally.visits.occurrences = 0;
     tally.visits.samples.clear();
+    tally.visits.steps.clear();
     tally.call_sums.assign(plan_->world_size, 0);
     tally.patterns.clear();
   }
@@ -89,6 +101,7 @@ Value Chooser::visit(const Point& point, int rank, const Offer& offer, const Sit
     if (point.scope == Scope::local && (occurrence == 0 || point.owner != no_rank)) {
       tally.visits.ranks.insert(keyed_rank(point, rank));
     }
+    if (!steps_.empty()) note_step(tally.visits.steps, occurrence, steps_[rank]);
     survey(tally, occurrence, offer, call_sum - std::exchange(tally.call_sums[rank], call_sum));
   }
   return tally.planned ? apply(point, rank, occurrence, offer, site) : offer.real;
@@ -161,6 +174,17 @@ void Chooser::enter_delays(std::uint64_t max_calls) {
   tally.latest = {.offer = {0.0, 0.0, std::numeric_limits<double>::max()}};
   keep_as_boundary(tally.visits.samples, tally.latest);
   tally.latest.occurrence = max_calls - 1;
+  for (std::uint64_t call = 0; call < max_calls && !calls_at_steps_.empty(); ++call) {
+    const auto steps = std::ranges::upper_bound(calls_at_steps_, call) - calls_at_steps_.begin();
+    tally.visits.steps.push_back(static_cast<std::uint32_t>(steps));
+  }
+}
+
+void Chooser::end_step(int rank, std::uint64_t steps, std::uint64_t calls) {
+  steps_.resize(plan_->world_size);
+  steps_[rank] = static_cast<std::uint32_t>(steps);
+  calls_at_steps_.resize(std::max<std::size_t>(calls_at_steps_.size(), steps));
+  calls_at_steps_[steps - 1] = std::max(calls_at_steps_[steps - 1], calls);
 }
 
 bool Chooser::applied_a_fault() const {

@@ -27,6 +27,10 @@ class Chooser {
   double take_delay(int rank, std::uint64_t call, double longest, const Site& site);
   void enter_delays(std::uint64_t max_calls);
 
+  // The rank has ended this many steps, with this many calls.
+  void end_step(int rank, std::uint64_t steps, std::uint64_t calls);
+
+  [[nodiscard]] std::size_t applied() const { return applied_.size(); }
   [[nodiscard]] bool applied_a_fault() const;
   // Moves out the applied choices and the survey. No delay is offered above `longest_delay`.
   void report(Outcome& outcome, double longest_delay);
@@ -53,6 +57,8 @@ class Chooser {
   std::unordered_map<std::string_view, Tally*> by_name_;
   std::vector<Tally*> reached_;
   std::vector<AppliedChoice> applied_;
+  std::vector<std::uint32_t> steps_;           // By rank, once one has ended a step.
+  std::vector<std::uint64_t> calls_at_steps_;  // The most that a rank had made.
 };
 
 }  // namespace hangfuzz::sim

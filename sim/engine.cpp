@@ -70,7 +70,9 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   if (loop.external) tests = {};
   start_again.reset();
   given_up.reset();
-  endless = futile_pause = false;
+  endless = futile_pause = has_rejoined = false;
+  if (is_restart) options.steps = nullptr;
+  if (options.steps != nullptr) options.steps->begin(size);
   // An outside process may race on files, which the engine does not see.
   time_observed = loop.external;
   race_offers.clear();

@@ -98,6 +98,7 @@ struct Engine {
   std::optional<Finding> instead_of_ok;
   std::optional<Finding> given_up;
   bool endless = false;
+  bool has_rejoined = false;
   bool time_observed = false;  // A rank has read the clock or polled a call, and so could notice a delay.
   bool futile_pause = false;
   std::vector<RaceOffer> race_offers;

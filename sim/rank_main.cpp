@@ -36,6 +36,7 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   error_.clear();
   leaving_.reset();
   step_starts_.clear();
+  steps_ = call_sum_at_step_ = 0;
   add_member(engine_->groups.world());
 }
 
@@ -93,6 +94,25 @@ void SimulatedRank::cut_unless_awaited(std::string what, const Site& site) {
   engine_->may_go_on.push_back(placement_.rank);
   cut(std::move(what), site);
 }
+
+void SimulatedRank::end_step(detail::StepEnd step) {
+  engine_->chooser.end_step(placement_.rank, ++steps_, calls_);
+  step.calls_digest = call_sum_ - std::exchange(call_sum_at_step_, call_sum_);
+  step.calls = calls_;
+  step.choices = engine_->chooser.applied();
+  StepListener* listener = engine_->options.steps;
+  if (listener == nullptr || !listener->may_end(placement_.rank, std::move(step))) return;
+  const auto is_sound = [](const auto& rank) { return rank->state() != HostState::crashed; };
+  if (engine_->matcher.saw_disagreement() || engine_->groups.names_collide() || engine_->cut_ranks != 0 ||
+      engine_->given_up || !std::ranges::all_of(engine_->ranks(), is_sound))
+    return;
+  engine_->has_rejoined = true;
+  engine_->scheduler.halt();
+}
+
+std::uint64_t SimulatedRank::unvaried_steps() const { return engine_->options.unvaried_steps; }
+
+bool SimulatedRank::is_varied() const { return engine_->chooser.applied() != 0; }
 
 void SimulatedRank::leave_because_of(std::string error, const Site& site, std::string detail) {
   leaving_ = Leaving{std::move(error), site, std::move(detail), calls_};

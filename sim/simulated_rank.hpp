@@ -95,6 +95,10 @@ class SimulatedRank final : public detail::Simulation {
   void cut(std::string what, const Site& site) override;
   void cut_unless_awaited(std::string what, const Site& site) override;
   void begin_step() override { step_starts_.push_back(calls_); }
+  void end_step(detail::StepEnd step) override;
+  [[nodiscard]] std::uint64_t steps() const override { return steps_; }
+  [[nodiscard]] std::uint64_t unvaried_steps() const override;
+  [[nodiscard]] bool is_varied() const override;
   void leave_because_of(std::string error, const Site& site, std::string detail) override;
   void report(detail::Report report) override;
 
@@ -207,6 +211,8 @@ class SimulatedRank final : public detail::Simulation {
   std::string error_;
   std::optional<Leaving> leaving_;
   std::vector<std::uint64_t> step_starts_;
+  std::uint64_t steps_ = 0;
+  std::uint64_t call_sum_at_step_ = 0;
 };
 
 }  // namespace hangfuzz::sim

@@ -122,6 +122,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   }
   outcome.hash = mix(outcome.hash, outcome.pattern);
   outcome.endless = engine.endless;
+  outcome.has_rejoined = engine.has_rejoined;
   outcome.futile_pause = engine.futile_pause;
   outcome.races = std::move(engine.race_offers);
   outcome.notes = std::move(engine.notes);
@@ -173,7 +174,7 @@ Outcome Simulator::run(const Plan& plan, const RunOptions& options) {
   engine.run(plan, options);
   Outcome outcome;
   if (!engine.bad_input) {
-    judge(engine, outcome);
+    if (!engine.has_rejoined) judge(engine, outcome);
     sum_up(engine, outcome);
   }
   engine.end();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -27,6 +28,16 @@ struct Heartbeat {
   std::uint32_t other_thread_line = 0;
 };
 
+// Follows the training steps of a script's ranks.
+class StepListener {
+ public:
+  virtual ~StepListener() = default;
+  // Also if the run starts again from earlier snapshots.
+  virtual void begin(int world_size) = 0;
+  // Whether the run may end here, as one that has nothing more to show.
+  virtual bool may_end(int rank, detail::StepEnd step) = 0;
+};
+
 struct RunOptions {
   std::size_t window = 0;       // Completed calls kept per rank. None is needed to tell findings apart.
   bool keep_trace = false;      // Fill Outcome::trace, and Finding::trace.
@@ -34,6 +45,8 @@ struct RunOptions {
   std::uint64_t max_calls = 0;  // Past this many calls a run never ends. 0: the default.
   Heartbeat* heartbeat = nullptr;
   bool list_races = false;  // Fill Outcome::races.
+  StepListener* steps = nullptr;
+  std::uint64_t unvaried_steps = 0;  // A script's ranks may start from a snapshot up to here.
 };
 
 // One visit to a point, by the first rank that came to it.
@@ -58,6 +71,12 @@ struct PointVisits : PointInfo {
   bool unobserved = false;        // It is about timing, and nothing in this run looked at the time.
   bool ends_at_cut = false;       // The run was cut, so the last visit may be in a step that is never made.
   std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
+  // For each visit, the steps that the earliest rank had ended. Empty if there were none.
+  std::vector<std::uint32_t> steps{};
+
+  [[nodiscard]] std::uint64_t step_of(std::uint64_t occurrence) const {
+    return steps.empty() ? 0 : steps[std::min<std::size_t>(occurrence, steps.size() - 1)];
+  }
 };
 
 // A value that the ranks reported as they ended, without declaring it replicated.
@@ -85,7 +104,8 @@ struct Outcome {
   // The ranks' distinct errors, if they are no finding: they came after an injected fault and are not about
   // communication.
   std::vector<HandledError> handled{};
-  bool endless = false;  // It was given up as one that never ends.
+  bool endless = false;       // It was given up as one that never ends.
+  bool has_rejoined = false;  // RunOptions::steps ended it.
   std::uint64_t calls = 0;
   std::uint64_t pattern = 0;  // A hash of every rank's calls.
   std::uint64_t hash = 0;     // The same, with the visits to points and their values.

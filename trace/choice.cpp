@@ -9,12 +9,14 @@
 namespace hangfuzz {
 namespace {
 
+constexpr bool lasting = true;
 constexpr std::array kinds{
     VariationKind{"amp", "an fp16 overflow on one rank, under a loss scaler", true},
-    VariationKind{"data", "a data set's size, which then may not divide evenly", true},
+    VariationKind{"data", "a data set's size, which then may not divide evenly", true, true, lasting},
     VariationKind{"stream", "a per-rank stream of data that ends early", true},
     VariationKind{"reload", "the local value from which a loader is rebuilt", true},
-    VariationKind{"eval", "when an evaluation fires, and its length, result and duration", true},
+    VariationKind{"eval", "when an evaluation fires, and its length, result and duration", true, true,
+                  lasting},
     VariationKind{"nan", "a loss that is not finite on one rank", true},
     VariationKind{"oom", "an out-of-memory error on one rank", true},
     VariationKind{"routing", "which experts or branches get a rank's batch", true},
@@ -25,17 +27,19 @@ constexpr std::array kinds{
                   "a batch with shorter texts, no labels or fewer samples; generation that ends early", true},
     VariationKind{"io", "a failed write, copy or read, where the job catches that or cleans up", true},
     VariationKind{"time", "how long a step takes, and where a time limit falls between the ranks", true},
-    VariationKind{"signal", "SIGTERM reaches the ranks at different steps, where a script handles it", true},
-    VariationKind{"restart", "a job starts again from the files that its run wrote", false},
+    VariationKind{"signal", "SIGTERM reaches the ranks at different steps, where a script handles it", true,
+                  true, lasting},
+    VariationKind{"restart", "a job starts again from the files that its run wrote", false, true, lasting},
     VariationKind{"disk", "each node has its own temporary folders, and lists its folders in its own order",
-                  false},
-    VariationKind{"nfs", "a new file shows late on the other nodes (only if named)", false, false},
+                  false, true, lasting},
+    VariationKind{"nfs", "a new file shows late on the other nodes (only if named)", false, false, lasting},
     VariationKind{"random", "the state of generators that a script does not seed", false},
-    VariationKind{"hash", "Python's hash seed, and the order of sets", false},
-    VariationKind{"user", "the loop's own variation points", true},
+    VariationKind{"hash", "Python's hash seed, and the order of sets", false, true, lasting},
+    VariationKind{"user", "the loop's own variation points", true, true, lasting},
     VariationKind{"slow", "a rank that is late", false},
     VariationKind{"schedule", "the order in which ranks run", false},
-    VariationKind{"nccl", "what NCCL often does but does not promise: buffering, concurrent kernels", false},
+    VariationKind{"nccl", "what NCCL often does but does not promise: buffering, concurrent kernels", false,
+                  true, lasting},
     VariationKind{"ranks", "the number of ranks, among those asked for", false},
 };
 

@@ -91,6 +91,7 @@ struct VariationKind {
   // A job may rightly stop with an error after a fault. It must survive the other kinds.
   bool is_fault;
   bool is_on_by_default = true;
+  bool lasts = false;  // What it changes may show only many steps later.
 };
 
 std::span<const VariationKind> variation_kinds();

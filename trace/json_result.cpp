@@ -267,6 +267,7 @@ void to_json(Json& json, const Result& result) {
     json["shard"] = {{"index", shard.index}, {"count", shard.count}, {"campaign_runs", shard.campaign_runs}};
   json["verdict"] = name_of(result.verdict());
   json["runs"] = result.runs;
+  if (result.rejoined != 0) json["rejoined"] = result.rejoined;
   json["calls"] = result.calls;
   json["trace_hash"] = fmt::format("{:016x}", result.trace_hash);
   json["findings"] = result.findings;
@@ -298,6 +299,7 @@ void from_json(const Json& json, Result& result) {
           fmt::format("a shard's 'index' must be below its 'count', and that at most {}", limits::ranks)};
   }
   read(json, "runs", result.runs);
+  read_if_present(json, "rejoined", result.rejoined);
   read(json, "calls", result.calls);
   const auto hash = convert<std::string>(required(json, "trace_hash"), "trace_hash");
   if (std::from_chars(hash.data(), hash.data() + hash.size(), result.trace_hash, 16).ec != std::errc{}) {

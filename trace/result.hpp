@@ -116,6 +116,7 @@ struct Result {
   HandledErrors handled{};
   std::vector<std::string> notes{};
   std::shared_ptr<const Trace> trace{};  // Of a single run without a finding, if it was kept.
+  std::uint64_t rejoined = 0;            // The runs that ended early, since they had rejoined the plain one.
 
   void add(Finding finding) {
     (finding.kind == Verdict::inconclusive ? inconclusive : findings).push_back(std::move(finding));

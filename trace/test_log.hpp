@@ -23,6 +23,7 @@ struct TestOperand {
 struct TestVisit {
   std::uint64_t number = 0;  // Among the rank's visits to this test, from 0.
   std::uint64_t order = 0;   // Among all visits of the run.
+  std::uint64_t steps = 0;   // That the rank had ended.
   bool outcome = false;
   std::uint64_t passes = 0;  // The backward passes and the calls that the rank had made.
   std::uint64_t calls = 0;

@@ -164,7 +164,7 @@ def test_a_tracker_that_is_told_to_be_online_stays_offline(cli):
             wandb.login(key="0" * 40)
             with wandb.init(project="test", mode="online") as run:
                 run.log({"loss": 1})
-                assert run.offline
+                assert run.disabled and run.summary["loss"] == 1 and os.path.isdir(run.dir)
         """
     )
     cli("run", "--allow-network", "train.py").assert_ok()

@@ -15,7 +15,7 @@ def test_each_call_ends_as_on_real_gloo(cli):
     script = shutil.copy(ROOT / "tests/python/scripts/rejected_calls.py", cli.folder)
     simulated = outcomes(cli("run", "-n", 2, "--backend", "gloo", script))
     real = outcomes(cli("real", "-n", 2, "--backend", "gloo", script))
-    assert len(real) >= 25
+    assert len(real) >= 24
     # The real message may go on, or begin with the place in torch's source.
     differing = {
         name: (simulated[name], outcome)

@@ -112,6 +112,8 @@ class _Members:
 def _class_like(name: str, own: list[str]) -> type:
     real = getattr(native, name, native.Backend)
     members = {key: value for key, value in vars(_Members).items() if key not in ("__dict__", "__weakref__")}
+    if hasattr(native, name):  # Older releases set a timeout only on an instance of the real class.
+        members["__class__"] = property(lambda self: real)
     ours = type(name, (), members)
     collectives.add_to(ours, real)
     imitation.imitate(ours, real, own=own)

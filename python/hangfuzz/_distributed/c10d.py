@@ -14,6 +14,7 @@ import torch.distributed.distributed_c10d as c10d
 
 from .. import _cuda
 from .._base.events import Event, Function, returning
+from .._base.requirements import torch_release
 from .._hooks import distributed as hooks
 from .._rank import Rank, current, wire
 from . import store
@@ -128,6 +129,17 @@ def _split_group_of_old_torch(
     return group
 
 
+def _batch_of_old_torch(proceed: Function, p2p_op_list: list[Any]) -> Any:
+    """Up to 2.7, torch batches only for a group that is exactly of its own class."""
+    c10d._check_p2p_op_list(p2p_op_list)
+    group, device = p2p_op_list[0].group or c10d._get_default_group(), p2p_op_list[0].tensor.device
+    if not group._get_backend(device).supports_coalescing:
+        return proceed(p2p_op_list)
+    with c10d._coalescing_manager(group, device, async_ops=True) as batch:
+        proceed(p2p_op_list)
+    return batch.works
+
+
 def _split_source(rules: Rules | None) -> Link | None:
     """The world's link, if a new group with these rules for its GPUs is split from that."""
     world: Any = c10d.GroupMember.WORLD
@@ -157,6 +169,8 @@ class Groups:
             ProcessGroup.split_group = _split_group  # type: ignore[assignment, method-assign]
         else:
             hooks.OLD_SPLIT.redirect(_split_group_of_old_torch)
+        if torch_release() <= (2, 7):
+            hooks.OLD_BATCH.subscribe(_batch_of_old_torch)
         hooks.ATTACH_RECORDER.redirect(returning(None))  # It would watch the real back end from a thread.
         hooks.OPEN_STORE.redirect(_open_store)
         hooks.TCP_STORE.replace(store.TCPStore)

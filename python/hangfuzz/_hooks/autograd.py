@@ -25,10 +25,15 @@ def is_in_backward() -> bool:
 
 
 def count_steps(rank: Rank) -> None:
+    def ending_step(result: Any) -> Any:
+        if rank.may_vary and not is_in_backward():
+            rank.steps.note_end()
+        return result
+
     def backward(proceed: Function, *args: Any, **kwargs: Any) -> Any:
         if rank.may_vary and not is_in_backward():
             rank.steps.note_gradients(accumulates=kwargs["accumulate_grad"])
-        return proceed(*args, **kwargs)
+        return ending_step(proceed(*args, **kwargs))
 
     def new_optimizer(proceed: Function, *args: Any, **kwargs: Any) -> None:
         rank.steps.note_optimizer()
@@ -36,11 +41,12 @@ def count_steps(rank: Rank) -> None:
 
     def scaler_step(proceed: Function, scaler: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
         rank.steps.note_update(optimizer)  # Also if the scaler skips it.
-        return proceed(scaler, optimizer, *args, **kwargs)
+        return ending_step(proceed(scaler, optimizer, *args, **kwargs))
 
     def optimizer_step(optimizer: Any, *unused: Any) -> None:
         rank.steps.note_update(optimizer)
         rank.optimizer_stepped.emit(optimizer)
+        ending_step(None)
 
     BACKWARD.subscribe(backward)
     NEW_OPTIMIZER.subscribe(new_optimizer)

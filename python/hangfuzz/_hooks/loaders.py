@@ -28,6 +28,10 @@ NEW_ITERATOR = Hook(f"{_ITERATOR}.__init__", "--short-epochs")
 RESET_ITERATOR = Hook(f"{_ITERATOR}._reset", "--short-epochs")
 NEXT_INDICES = Hook(f"{_ITERATOR}._next_index", "--short-epochs")
 ITERATOR_LENGTH = Hook(f"{_ITERATOR}.__len__", "--short-epochs")
+RECEIVE_BATCH = Hook(
+    "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter._get_data",
+    "snapshots of a loader with workers",
+)
 FETCH_SAMPLES = Hook("torch.utils.data._utils.fetch:_MapDatasetFetcher.fetch", "--short-batches")
 WORKER_LOOP = Hook("torch.utils.data._utils.worker:_worker_loop", "shape-only tensors")
 

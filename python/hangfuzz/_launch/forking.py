@@ -24,15 +24,19 @@ def _read_spec(fields: list[str], descriptors: list[int]) -> RankSpec:
     )
 
 
-def serve(channel: Channel, fork: Callable[[], int] = os.fork) -> RankSpec | list[str]:
+def _fork_fresh(spec: RankSpec) -> int:
+    current().forking.emit(spec)
+    return os.fork()
+
+
+def serve(channel: Channel, fork: Callable[[RankSpec], int] = _fork_fresh) -> RankSpec | list[str]:
     """Returns a RankSpec in each new child. In this process it returns any request that is not its own."""
     while True:
         request, descriptors = channel.receive_with_descriptors()
         verb, *fields = request
         if verb == "fork":
             spec = _read_spec(fields, descriptors)
-            current().forking.emit(spec.instrumenting)
-            child = fork()
+            child = fork(spec)
             if child == 0:
                 os.setpgid(0, 0)
                 die_with_parent(signal.SIGKILL)

@@ -30,7 +30,7 @@ from .warm_imports import WarmImports
 _ALWAYS_NEEDED = ("torch._dynamo", "numpy.random")
 _TYPES: dict[str, Any] = {"step-time": float, "allowance": float}
 _TYPES |= dict.fromkeys(
-    ("shrink-model", "whole-inner-loops", "allow-network", "forks-often", "may-grow"), bool
+    ("shrink-model", "whole-inner-loops", "allow-network", "forks-often", "is-searched", "may-grow"), bool
 )
 
 

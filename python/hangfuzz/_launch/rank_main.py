@@ -34,13 +34,14 @@ from .observers import loud_stop
 from .observers.contributions import Contributions
 from .observers.replicas import Replicas
 from .observers.stages import Stages
+from .observers.step_ends import StepEnds
 from .observers.training import Training
 from .process_waits import ProcessWaits
 from .restart import Restart
 from .running import run_target
 from .shutdown import Shutdown, forget_inherited
 from .simulated_driver import SimulatedDriver
-from .snapshot import Snapshots
+from .snapshots import Snapshots
 from .spawning import Launcher, Program
 from .thread_waits import ThreadWaits
 from .virtual_clock import VirtualClock
@@ -66,7 +67,7 @@ def install(rank: Rank) -> None:
         rank.part(kind)
     _variations.install(rank)
     _shrink.install(rank)
-    for later in (VirtualClock, Training, LineCoverage, TimeoutRisks):
+    for later in (VirtualClock, StepEnds, Training, LineCoverage, TimeoutRisks):
         rank.part(later)
     loud_stop.install()
     _network.install(rank)
@@ -87,7 +88,7 @@ def run(rank: Rank, spec: RankSpec) -> NoReturn:
         with contextlib.suppress(OSError):  # If memory runs out, the kernel is to kill a rank first.
             Path("/proc/self/oom_score_adj").write_text("1000")
         rank.part(Console)
-        rank.plan_known.emit(spec.instrumenting)
+        rank.plan_known.emit(spec.planned)
         line = per_rank.of_this_job()
         line.enter(spec.rank, spec.local_rank)
         if spec.is_launcher:
@@ -134,7 +135,7 @@ def _run_launcher(rank: Rank, spec: RankSpec) -> NoReturn:
 def _run_rank(rank: Rank, spec: RankSpec, program: Program) -> NoReturn:
     _wake(rank, spec)
     rank.part(Groups).joining.subscribe(functools.partial(_check_place, spec))
-    rank.drive_by(SimulatedDriver(rank, spec.world_size))
+    rank.drive_by(SimulatedDriver(rank, spec))
     if note := untested_torch_note():
         rank.driver.note(note)
     if rank.job.allowance is not None:

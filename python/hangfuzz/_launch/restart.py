@@ -70,7 +70,9 @@ class Restart:
 
     def _start_thread(self, proceed: Function, thread: threading.Thread) -> None:
         # Python waits for such a thread before it exits, as it must for one that saves.
-        self._has_writer_thread |= self._rank.steps.passes > 0 and not thread.daemon
+        self._has_writer_thread |= (
+            self._rank.steps.passes > 0 and not thread.daemon and not self._rank.is_off_the_record
+        )
         proceed(thread)
 
     def finish(self, site: int) -> None:

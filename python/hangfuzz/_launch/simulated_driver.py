@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from .._base.processes import flush_output
-from .._rank import Contents, Driver, Number, Point, Rank, wire
+from .._rank import Contents, Driver, Number, Point, Rank, RankSpec, wire
 from .._rank.sites import Site
 
 _MAX_UNSENT = 64
@@ -21,12 +21,16 @@ class ParentDriver(Driver):
 
 
 class SimulatedDriver(ParentDriver):
-    def __init__(self, rank: Rank, world_size: int) -> None:
-        self._rank, self._engine, self.world_size = rank, rank.engine, world_size
-        self._planned: set[str] | None = None  # The points that this run varies.
+    def __init__(self, rank: Rank, spec: RankSpec) -> None:
+        self._rank, self._engine, self.world_size = rank, rank.engine, spec.world_size
+        self._planned = set(spec.planned)
         self._seen: Counter[tuple[str, str]] = Counter()
         self._notes: set[str] = set()
         rank.submitting.subscribe(self._count_call)
+        rank.resumed.subscribe(self._replan)
+
+    def _replan(self, points: Sequence[str]) -> None:
+        self._planned = set(points)
 
     def _count_call(self, calls: Sequence[object]) -> None:
         self.calls += 1
@@ -61,11 +65,9 @@ class SimulatedDriver(ParentDriver):
         return kind(value == "1" if kind is bool else value)
 
     def _stays_real(self, point: Point) -> bool:
-        """Spares a wait for the engine. Not during the set-up, whose snapshots must fit any plan."""
+        """Spares a wait for the engine. Not during the set-up, where a snapshot may be taken at each."""
         if self._rank.steps.passes == 0 or self._engine.channel().backlog >= _MAX_UNSENT:
             return False
-        if self._planned is None:
-            self._planned = set(wire.planned())
         return point.name not in self._planned
 
     def retract(self, point: Point, if_all_do: bool = False) -> None:

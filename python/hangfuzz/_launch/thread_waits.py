@@ -44,6 +44,7 @@ class ThreadWaits:
         self._main_site = 0
         self._starters: set[int] = set()  # Threads that are starting another.
         self._turns.racing.subscribe(_report_race)
+        rank.resumed.subscribe(lambda plan: self._awaited.clear())  # Those threads are gone.
         threads.START.subscribe(self._start)
         threads.RUN.subscribe(self._run)
         threads.WAIT_FOR_CONDITION.subscribe(self._wait_for_condition)

@@ -31,6 +31,7 @@ class VirtualClock:
         self._lead: dict[bool, float] = {}
         self._spins = self._questions_at_last_reading = 0
         rank.steps.pass_counted.subscribe(self._tell_sandbox)  # The step has just moved the clock.
+        rank.resumed.subscribe(lambda plan: self._tell_sandbox())
         clocks.SLEEP.subscribe(self._sleep)
 
     def start(self) -> None:

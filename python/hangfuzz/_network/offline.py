@@ -39,11 +39,12 @@ _QUIETER_THAN_OFFLINE = ("disabled", "debug")
 _LOCAL_STORE = "file:" + os.path.join(os.getcwd(), "mlruns")
 
 
-def _start_offline(proceed: Function, *args: Any, **kwargs: Any) -> Any:
-    """The script's own choice of mode would override the variable."""
-    mode = kwargs.get("mode") or os.environ.get("WANDB_MODE")
-    with current().off_the_record():  # How often it polls its helper differs from run to run.
-        return proceed(*args, **{**kwargs, "mode": mode if mode in _QUIETER_THAN_OFFLINE else "offline"})
+def _start_disabled(proceed: Function, *args: Any, **kwargs: Any) -> Any:
+    """Even offline it would start a helper process, which no snapshot can copy."""
+    with current().off_the_record():
+        run = proceed(*args, **{**kwargs, "mode": "disabled"})
+        os.makedirs(run.dir, exist_ok=True)  # Scripts save their checkpoints there.
+    return run
 
 
 def _track_locally(proceed: Function, uri: Any) -> Any:
@@ -62,6 +63,6 @@ def set_variables(hubs_too: bool) -> None:
 
 def install(hubs_too: bool) -> None:
     set_variables(hubs_too)
-    libraries.WANDB_INIT.subscribe(_start_offline)
+    libraries.WANDB_INIT.subscribe(_start_disabled)
     libraries.WANDB_LOGIN.redirect(returning(True))
     libraries.MLFLOW_ADDRESS.subscribe(_track_locally)

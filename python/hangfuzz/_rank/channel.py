@@ -36,16 +36,13 @@ class Channel:
     def backlog(self) -> int:
         return len(self._unsent)
 
-    def send(self, *fields: object) -> bytes:
-        """Returns all that has left."""
+    def send(self, *fields: object) -> None:
         unsent, self._unsent = self._unsent, []
-        data = b"".join((*unsent, self.frame(*fields)))
-        self._socket.sendall(data)
-        return data
+        self._socket.sendall(b"".join((*unsent, self.frame(*fields))))
 
-    def send_bytes(self, data: bytes) -> None:
-        """Sends whole frames, ahead of those that are queued."""
-        self._socket.sendall(data)
+    def send_first(self, *fields: object) -> None:
+        """Sends a message ahead of those that are queued."""
+        self._socket.sendall(self.frame(*fields))
 
     def receive(self) -> list[str]:
         """Raises EOFError once the engine has gone."""

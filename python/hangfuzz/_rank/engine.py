@@ -6,11 +6,9 @@ import threading
 from collections.abc import Callable
 from typing import NoReturn
 
-from .._base.events import Event
 from .._base.processes import exit_now, flush_output
 from .channel import Channel
 from .status_page import StatusPage, at_users_line
-from .transcript import Transcript
 from .turns import Orders, Turns
 
 
@@ -25,8 +23,7 @@ class Engine:
         self.page = StatusPage()
         self.turns = Turns(self.page)
         self.speaking = threading.RLock()
-        self.transcript: Transcript | None = None  # While a snapshot may yet be taken.
-        self.before_question: Event[[str]] = Event()  # With the verb, and only while there is a transcript.
+        self.is_being_copied = False  # The next fork is a snapshot, and no child of the script's.
         self.listeners: dict[str, Callable[[list[str]], None]] = {}  # For completed calls and interruptions.
         self._channel: Channel | None = None
         self._is_asking = False
@@ -39,15 +36,14 @@ class Engine:
 
     def disconnect(self) -> None:
         """A loader's worker must neither speak for its rank nor hide the rank's death."""
+        if self.is_being_copied:
+            return
         if self._channel is not None and self.is_rank:
             self._channel.close()
-        self._channel, self.is_rank, self.transcript = None, False, None
+        self._channel, self.is_rank = None, False
 
     def begin_era(self, name: str) -> None:
         self.era = name
-
-    def keep(self, transcript: Transcript | None) -> None:
-        self.transcript = transcript
 
     @property
     def is_connected(self) -> bool:
@@ -82,14 +78,10 @@ class Engine:
     def ask(self, verb: str, *fields: object) -> list[str]:
         self.await_turn()
         with self.speaking:
-            if self.transcript is not None:
-                self.before_question.emit(verb)
             self.questions += 1
             self._is_asking = True
             try:
-                data = self.channel().send(verb, *fields)
-                if self.transcript is not None:
-                    self.transcript.sent(data)
+                self.channel().send(verb, *fields)
                 return self._await_answer()
             finally:
                 self._is_asking = False
@@ -100,8 +92,9 @@ class Engine:
                 message = self.channel().receive()
             except (EOFError, ConnectionError):
                 exit_now(1)
-            if self.transcript is not None:
-                self.transcript.received(message)
+            if message[0] == "snapshot":
+                self.listeners["snapshot"](message[1:])
+                continue
             kind, time, count, *rest = message
             self.now = float(time)
             if count != "0":

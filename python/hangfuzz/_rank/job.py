@@ -15,6 +15,7 @@ class Job:
     is_probe: bool = False  # All that is wanted is how many ranks the script starts itself.
     allow_network: bool = False
     forks_often: bool = False
+    is_searched: bool = False
     local_disks: tuple[str, ...] = ()
     step_time: float | None = None
     steps: int | None = None
@@ -40,7 +41,7 @@ class RankSpec:
     may_snapshot: bool = False
     may_restart: bool = False
     restarted_at: float = 0  # On the clock; 0 before a restart.
-    instrumenting: tuple[str, ...] = ()  # The planned points that change the job's code.
+    planned: tuple[str, ...] = ()  # The points that the run varies.
     socket: int = -1
     payloads: int = -1
     log: int = -1

@@ -68,10 +68,9 @@ class PayloadFile:
         return segment
 
     def move_to(self, descriptor: int) -> None:
-        """Puts an empty file in the place of the present one, at the same addresses."""
+        """Puts another file in the place of the present one, at the same addresses."""
         move_descriptor(descriptor, self._file)
         for segment in self._segments:
-            os.ftruncate(self._file, segment.offset + segment.size)
             map_over(segment.address, segment.size, self._file, segment.offset)
 
 
@@ -97,8 +96,6 @@ class Region:
             flat = tensor if _is_flat(tensor) else tensor.detach().resolve_conj().resolve_neg().contiguous()
             ctypes.memmove(address, flat.data_ptr(), flat.nbytes)
             address += flat.nbytes
-        if (transcript := current().engine.transcript) is not None:
-            transcript.stored(self._address, address - self._address)
 
     def load(self, tensors: Sequence[Tensor]) -> None:
         """Writes behind autograd's back, as a real collective does."""
@@ -110,8 +107,6 @@ class Region:
             if flat is not tensor:
                 with torch.inference_mode():
                     tensor.data.copy_(flat)
-        if (transcript := current().engine.transcript) is not None:
-            transcript.loaded(self._address, address - self._address)
 
 
 def _is_flat(tensor: Tensor) -> bool:

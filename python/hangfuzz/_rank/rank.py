@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, TypeVar
 
-from .._base.events import Event
+from .._base.events import Chain, Event, returning
 from .driver import Contents, Driver, Number, Point
 from .engine import Engine
-from .job import Job
+from .job import Job, RankSpec
 from .sites import Sites
 from .steps import Steps
 
@@ -29,9 +29,13 @@ class Rank:
         self.sites = Sites()
         self.steps = Steps()
         self.is_off_the_record = False
-        # With the names of the planned points that change the job's code: in the parent, then in its child.
-        self.forking: Event[[Sequence[str]]] = Event()
-        self.plan_known: Event[[Sequence[str]]] = Event()
+        self.forking: Event[[RankSpec]] = Event()  # In the parent.
+        self.plan_known: Event[[Sequence[str]]] = (
+            Event()
+        )  # In its child, with the points that the run varies.
+        # Whether a snapshot suits such a plan, and that a fork of it has been given one.
+        self.suits = Chain(returning(True))
+        self.resumed: Event[[Sequence[str]]] = Event()
         self.started: Event[[int]] = Event()  # With a number that sets its unseeded generators.
         self.submitting: Event[[Any]] = Event()  # With the calls, and the simulated GPUs suspended.
         self.optimizer_stepped: Event[[Any]] = Event()

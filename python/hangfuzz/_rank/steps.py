@@ -20,6 +20,8 @@ class Steps:
         self.before_pass: Event[[]] = Event()
         self.before_step: Event[[]] = Event()  # At a step's first pass.
         self.pass_counted: Event[[]] = Event()
+        self.after_step: Event[[]] = Event()
+        self._ended = 0
         self.has_optimizer = self._has_called_backward = self._grad_began_step = False
         # By an optimizer's first parameter, which outlives an optimizer that is made anew.
         self._updates: Counter[int] = Counter()
@@ -47,6 +49,12 @@ class Steps:
             self.before_step.emit()
         self.passes += 1
         self.pass_counted.emit()
+
+    def note_end(self) -> None:
+        """Call it wherever a step may have ended."""
+        if self.made != self._ended:
+            self._ended = self.made
+            self.after_step.emit()
 
     def note_update(self, optimizer: Any) -> None:
         """A scaler, a wrapper and the optimizer inside it make one step between them."""

@@ -66,7 +66,6 @@ wait_for_ever: Question[[int]] = _question("call.stuck")  # Line.
 # Variation. A visit has a line, a point, an offer and a digest of the contents.
 vary = _question("vary")
 visit = _notice("visit")
-planned: Question[[]] = _question("planned")
 is_varied: Question[[]] = _question("varied")
 retract: Notice[[str]] = _notice("retract")
 first: Question[[str, str]] = _question_here("call.first")  # Key, value.
@@ -88,6 +87,11 @@ overrun: Question[[str, int]] = _question("overrun")  # Cause, steps.
 failed_after_short_epoch: Notice[[]] = _notice("failed_after_short_epoch")
 cut: Question[[str]] = _question_here("call.cut")
 cut_unless_awaited: Question[[str]] = _question_here("call.cut_unless_awaited")
+
+# Snapshots, and runs that rejoin the plain one.
+step_end = _question("step.end")  # Digests of the branches and the parameters, then each changed counter.
+offer_snapshot: Question[[]] = _question("snapshot.offer")
+no_more_snapshots: Notice[[]] = _notice("snapshot.never")
 
 # Restarts. A report is the clock, and the paths that were looked for.
 before_pass = _question_here("job.step")  # Its number, whether a thread may be saving, a report.
@@ -121,9 +125,8 @@ _give_up: LastWords[[str, str, int]] = _last_words("error", "unsupported")
 
 # Out of turn, from a process that forks others.
 SPAWN = "spawn"
-TAKE_SNAPSHOT = "snapshot.take"
+SNAPSHOT_RESUMED = "snapshot.resumed"
 SNAPSHOT_MISSED = "snapshot.missed"
-no_more_snapshots: Notice[[]] = _notice("snapshot.never")
 
 
 def unsupported(cause: str, site: Site | None = None) -> NoReturn:

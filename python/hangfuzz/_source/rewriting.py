@@ -33,10 +33,10 @@ class Rewriter:
         self.compile_with = functools.cache(self._compile)
         SOURCE_CODE.subscribe(self._get_code)
 
-    def add(self, change: Change, name: str, function: Function) -> str:
-        """Changes the user's files in every run. Returns the name by which their code reaches `function`."""
+    def add(self, change: Change, name: str, value: object) -> str:
+        """Changes the user's files in every run. Returns the name by which their code reaches `value`."""
         self._changes.append(change)
-        return reachable_as(name, function)
+        return reachable_as(name, value)
 
     def add_for_this_run(self, change: Change, library_files: Set[str] = frozenset()) -> None:
         """It is made before those of `add`, and also to these files, named as reports show them."""

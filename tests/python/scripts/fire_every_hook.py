@@ -144,8 +144,10 @@ def use_distributed():
     sharded = nn.Linear(2, 2).cuda()
     fully_shard(sharded)
     sharded(torch.ones(2, 2).cuda()).sum().backward()
-    with torch.inference_mode():
+    with torch.inference_mode(), silent:  # Older releases cannot.
         sharded.weight.softmax(1)
+    peer = 1 - dist.get_rank()
+    dist.batch_isend_irecv([dist.P2POp(op, torch.ones(1).cuda(), peer) for op in (dist.isend, dist.irecv)])
     PipelineStage(model(), dist.get_rank(), 2, torch.device("cuda"))
     future = dist.all_reduce(torch.ones(1).cuda(), async_op=True).get_future()
     future.add_done_callback(id), future.done(), future.wait(), dist.is_nccl_available()

@@ -41,7 +41,7 @@ CALLS = {
     "wrong splits": lambda: dist.all_to_all_single(ones(2), ones(2), [1, 2], [1, 2]),
 }
 if torch.__version__ < "2.8":
-    del CALLS["scattered shapes"]  # It aborts the process.
+    del CALLS["scattered shapes"], CALLS["odd rows"]  # One aborts the process, and the other splits a number.
 
 for name, call in CALLS.items():
     try:

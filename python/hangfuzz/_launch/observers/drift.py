@@ -30,6 +30,7 @@ def _sample(parameter: Tensor) -> Tensor:
 class Drift:
     def __init__(self) -> None:
         self.history: Counter[int] = Counter()  # By optimizer: a digest of its parameters at each step.
+        self.latest = 0  # A digest of all optimizers' parameters, as the last step began.
         self._calls: Counter[tuple[int, str, int]] = Counter()  # Since the last step began.
 
     def note_calls(self, calls: Sequence[Call]) -> None:
@@ -38,6 +39,7 @@ class Drift:
 
     def begin_step(self, parameters_by_optimizer: Mapping[int, Sequence[Tensor]]) -> None:
         self._calls.clear()
+        self.latest = 0
         with _cuda.suspended():
             for optimizer, parameters in parameters_by_optimizer.items():
                 # A few values stand for the rest, or each step would read the whole model.
@@ -46,6 +48,7 @@ class Drift:
                 if not any(map(_cuda.is_pending, sampled)):
                     digest = digest_of(map(_sample, sampled))
                     self.history[optimizer] = zlib.crc32(str(digest).encode(), self.history[optimizer])
+                    self.latest ^= digest
 
     def last_calls(self) -> int:
         return zlib.crc32(repr(sorted(self._calls.items())).encode())

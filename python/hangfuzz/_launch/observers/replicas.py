@@ -53,6 +53,10 @@ class Replicas:
             {key: _parameters_of(optimizer) for key, (_, optimizer) in self._trained.items()}
         )
 
+    @property
+    def latest_digest(self) -> int:
+        return self._drift.latest
+
     def report(self, when: str) -> None:
         """Call it with the GPUs suspended."""
         if self._loaded_since_step:

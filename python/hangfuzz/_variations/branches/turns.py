@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 from ..._rank import Point, Rank
 from ..._source.conditions import Test
 from .operands import Number, is_distinctive, rounded
 from .plan import BranchPlan, Jump, Turn
 
 MAX_TURNED_VISITS = 8  # As in fuzz/branch_points.hpp.
+_MAX_COUNTED = 100_000
 
 
 def _changed(change: str, real: Number, other: Number) -> Number:
@@ -19,8 +22,9 @@ def _changed(change: str, real: Number, other: Number) -> Number:
 
 
 class Turns:
-    def __init__(self, rank: Rank, plan: BranchPlan) -> None:
-        self._rank, self._plan = rank, plan
+    def __init__(self, rank: Rank, plan: BranchPlan, libraries: Set[str]) -> None:
+        """A test in one of the `libraries` is turned only if the plan names its file."""
+        self._rank, self._plan, self._libraries = rank, plan, libraries
         self._number = 0
         self._lengths: dict[Turn, int] = {}  # How many visits each lasts.
         # By value, with its name unless it is distinctive: the test that turned it, and what it reads as.
@@ -28,15 +32,31 @@ class Turns:
         self._jumped: dict[Jump, bool] = {}
         # By test and side: the last value and step, and whether it has ever risen from one step to a later.
         self._history: dict[object, tuple[Number, int, bool]] = {}
+        self._counted: set[tuple[str, str, Number]] = set()  # By file, name or "" if it has risen, and value.
         rank.started.subscribe(self._start)
 
     def _start(self, number: int) -> None:
         self._number = number
 
+    def replan(self, plan: BranchPlan) -> None:
+        self._plan, self._lengths, self._jumped = plan, {}, {}
+
+    def would_have_jumped(self, plan: BranchPlan) -> bool:
+        jumps = {(name, jump.real) for jump in plan.jumps for name in ("", jump.counter)}
+        return len(self._counted) >= _MAX_COUNTED or any(
+            self._reaches(plan, file) for file, *counter in self._counted if tuple(counter) in jumps
+        )
+
+    def _reaches(self, plan: BranchPlan, file: str) -> bool:
+        return file in plan.files or file not in self._libraries
+
     def read(self, test: Test, visit: int, operands: tuple[Number, Number]) -> tuple[Number, Number]:
         """Returns the same object if nothing changes."""
         read = list(operands)
         for side, (name, real) in enumerate(zip((test.left, test.right), operands, strict=True)):
+            counter = self._note_counter(test, side, real) if type(real) is int else None
+            if not self._reaches(self._plan, test.file):
+                continue
             identity = rounded(real) if is_distinctive(real) else (name, real)
             if self._turned and identity in self._turned:
                 source, number = self._turned[identity]
@@ -45,8 +65,12 @@ class Turns:
             for turn in self._plan.turns.get(test.key, ()):
                 if turn.side == side:
                     read[side] = self._turn(turn, test, visit, identity, read[side], operands[1 - side])
-            for jump in self._plan.jumps if type(real) is int else ():
-                if self._is_counter(jump, test, side, real) and self._jumps(jump, test, side, operands):
+            for jump in self._plan.jumps:
+                if (
+                    real == jump.real
+                    and counter in ("", jump.counter)
+                    and self._jumps(jump, test, side, operands)
+                ):
                     read[side] = jump.later
         return operands if tuple(read) == operands else (read[0], read[1])
 
@@ -67,14 +91,16 @@ class Turns:
         self._turned[identity] = test.key, changed
         return changed
 
-    def _is_counter(self, jump: Jump, test: Test, side: int, value: Number) -> bool:
-        """By its name, or by having advanced with the steps under another."""
+    def _note_counter(self, test: Test, side: int, value: Number) -> str:
+        """Its name, or "" if it has advanced with the steps, and so may be any counter."""
         steps = self._rank.steps.made
         last, last_steps, has_risen = self._history.get((test.key, side), (value, steps, False))
         has_risen |= value > last and steps > last_steps
         self._history[test.key, side] = value, steps, has_risen
-        name = (test.left, test.right)[side]
-        return value == jump.real and (has_risen or name.replace(":", " ") == jump.counter)
+        name = "" if has_risen else (test.left, test.right)[side].replace(":", " ") or "?"
+        if len(self._counted) < _MAX_COUNTED:
+            self._counted.add((test.file, name, value))
+        return name
 
     def _jumps(self, jump: Jump, test: Test, side: int, operands: tuple[Number, Number]) -> bool:
         if test.ends_loop and abs(operands[1 - side] - jump.later) > 1:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, deque
+from collections.abc import Set
 from typing import Any
 
 import torch
@@ -33,15 +34,24 @@ _MAX_PERIOD = 10**12
 
 
 class Watcher:
-    def __init__(self, rank: Rank, plan: BranchPlan, log: Log) -> None:
+    def __init__(self, rank: Rank, plan: BranchPlan, log: Log, libraries: Set[str]) -> None:
         self._rank, self._log, self._agreed = rank, log, plan.agreed
         self._breakpoint, self._forced = plan.breakpoint, plan.forced
-        self._turns = Turns(rank, plan) if plan.turns or plan.jumps else None
+        self._turns = Turns(rank, plan, libraries) if plan.turns or plan.jumps else None
         self._visits: Counter[str] = Counter()
         # The latest results of comparing arrays, each with its operands. One that is false everywhere, as
         # `losses > 100` is until it is not, still follows them.
         self._masks: deque[tuple[Any, ...]] = deque(maxlen=_REMEMBERED_MASKS)
         rank.submitting.subscribe(lambda calls: self._masks.clear())  # A collective may overwrite one.
+
+    def is_before(self, plan: BranchPlan) -> bool:
+        """Whether the run so far would have been the same under this plan."""
+        turns = (turn.visit >= self._visits[key] for key in plan.turns for turn in plan.turns[key])
+        return self._turns is not None and all(turns) and not self._turns.would_have_jumped(plan)
+
+    def replan(self, plan: BranchPlan) -> None:
+        if self._turns is not None:
+            self._turns.replan(plan)
 
     def remainder(self, counter: Any, period: Any) -> Remainder:
         return Remainder(counter % period, counter, period)

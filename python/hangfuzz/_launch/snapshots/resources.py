@@ -12,8 +12,7 @@ import stat
 from collections.abc import Set
 from typing import NamedTuple
 
-from .._base.descriptors import map_over, move_descriptor, open_descriptors, read_text
-from .._base.processes import has_children
+from ..._base.descriptors import map_over, move_descriptor, open_descriptors, read_text
 
 _MAX_SHARED_BYTES = 1 << 20
 _WRITABLE_SHARED = re.compile(r"^(\w+)-(\w+) rw.s \S+ \S+ \S+ *(.*)$", re.MULTILINE)
@@ -32,11 +31,11 @@ class _File(NamedTuple):
     offset: int
 
 
-def _files(harmless: Set[object]) -> list[_File]:
+def _files(harmless: Set[object], dropped: Set[int]) -> list[_File]:
     files = []
     for descriptor, path in open_descriptors().items():
         status = os.fstat(descriptor)
-        if path in harmless or stat.S_ISCHR(status.st_mode):
+        if path in harmless or descriptor in dropped or stat.S_ISCHR(status.st_mode):
             continue
         locked = "lock:" in read_text(f"/proc/self/fdinfo/{descriptor}")
         if not stat.S_ISREG(status.st_mode) or status.st_nlink == 0 or locked or path.startswith("/proc/"):
@@ -53,6 +52,11 @@ def _shared_regions() -> list[tuple[int, int, str]]:
     """The address, size and file of each."""
     regions = _WRITABLE_SHARED.findall(read_text("/proc/self/maps"))
     return [(int(first, 16), int(last, 16) - int(first, 16), path) for first, last, path in regions]
+
+
+def drop_descriptor(descriptor: int) -> None:
+    """Its number stays taken, since some object still has it."""
+    move_descriptor(posix.open(os.devnull, os.O_RDWR), descriptor)
 
 
 def held_now() -> set[object]:
@@ -73,12 +77,11 @@ def _shared_memory(harmless: Set[object]) -> dict[int, bytes]:
 
 
 class ForkResources:
-    def __init__(self, harmless: Set[object]) -> None:
+    def __init__(self, harmless: Set[object], dropped: Set[int]) -> None:
         """Raises CannotCopy. `harmless` is what `held_now` gave before the script began."""
-        has_threads = len(posix.listdir("/proc/self/task")) > 1
-        if has_threads or has_children() or any(signal.getitimer(timer)[0] for timer in _TIMERS):
+        if any(signal.getitimer(timer)[0] for timer in _TIMERS):
             raise CannotCopy
-        self._files = _files(harmless)
+        self._files = _files(harmless, dropped)
         self._memory = _shared_memory(harmless)
         self._folder = posix.getcwd()
 
