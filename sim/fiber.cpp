@@ -108,6 +108,11 @@ void Fiber::prefetch_stack() const {
   prefetch(context_, sizeof(*context_));
 }
 
+void Fiber::prefetch_pages() const {
+  if (suspended_at_ != nullptr) prefetch(suspended_at_, 1);
+  prefetch(context_, 1);
+}
+
 const Stack* Fiber::running_stack() { return current_stack; }
 
 }  // namespace hangfuzz::sim

@@ -28,6 +28,8 @@ class Fiber {
 
   // Starts to load what a switch to this fiber will touch first.
   void prefetch_stack() const;
+  // The same for just one line in each of its pages, to get them into the TLB.
+  void prefetch_pages() const;
 
   [[nodiscard]] const Stack& stack() const { return stack_; }
   // Null on a thread that runs no fibers. Safe in a signal handler.

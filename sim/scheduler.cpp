@@ -61,14 +61,22 @@ int Scheduler::pick() {
     std::swap(ready_[front_ & mask_], ready_[(front_ + (random_ >> 16U) % ready_count_) & mask_]);
   }
   // Among many ranks, each one's stack has left the cache and the TLB by its next turn.
-  if (constexpr std::size_t many = 128; --ready_count_ > many) {
-    const auto upcoming = [&](std::size_t turns) {
-      return threads_[ready_[(front_ + turns) & mask_]].fiber.get();
-    };
-    __builtin_prefetch(upcoming(4));
-    upcoming(2)->prefetch_stack();
-  }
+  if (constexpr std::size_t many = 128; --ready_count_ > many) prefetch_upcoming();
   return ready_[front_++ & mask_];
+}
+
+void Scheduler::prefetch_upcoming() const {
+  const auto upcoming = [&](std::size_t turns) {
+    return threads_[ready_[(front_ + turns) & mask_]].fiber.get();
+  };
+  // A prefetch that misses the TLB stalls like a load, but the misses of a batch overlap.
+  if (constexpr std::size_t batch = 16; front_ % batch == 0) {
+    for (std::size_t turns = batch; turns < 2 * batch; ++turns) {
+      upcoming(turns)->prefetch_pages();
+      __builtin_prefetch(upcoming(turns + batch));
+    }
+  }
+  upcoming(2)->prefetch_stack();
 }
 
 void Scheduler::switch_to(int rank) {

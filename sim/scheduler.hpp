@@ -72,6 +72,7 @@ class Scheduler {
 
   void serve(int rank);
   int pick();
+  void prefetch_upcoming() const;
   void switch_to(int rank);
   void leave();
   [[noreturn]] void abandon();

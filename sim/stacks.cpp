@@ -17,9 +17,10 @@ const std::size_t guard_size = (std::size_t{64} << 10U) + getpagesize();
 constexpr int install_guard = 102;
 // Before it, each guard costs two of the 65,530 mappings that Linux allows by default.
 constexpr std::size_t max_protected_stacks = 16'384;
-// The tops of the stacks are hot, and would share a few cache sets if all had one page offset.
+// The tops of the stacks are hot, and would share a few cache sets if all had one page offset. Each top keeps
+// over half of its page, so that a shallow loop needs one entry of the TLB.
 constexpr std::size_t colour_step = 448;
-constexpr std::size_t colours = 9;
+constexpr std::size_t colours = 5;
 
 }  // namespace
 
