@@ -107,6 +107,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   new_algorithms = ask_nccl(detail::points::new_algorithm);
   met_a_new_kind = false;
   streams.reset();
+  window.reset(world_size, options.window);
   groups.reset(size, job.backend);
 
   const int per_node = size / job.nodes;
@@ -175,7 +176,7 @@ bool Engine::times_out_before(double time) {
   last_check_ = scheduler.now();
   earliest_deadline_ = never;
   streams.operations().for_each_live([&](const Operation& operation) {
-    if (operation.kind != Operation::Kind::call || operation.finished) return;
+    if (operation.finished) return;
     const double timeout =
         operation.timeout > 0 ? operation.timeout : groups.all()[operation.call.group]->info.spec().timeout;
     earliest_deadline_ = std::min(earliest_deadline_, operation.time + timeout);

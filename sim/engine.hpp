@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "hangfuzz/sim/call_window.hpp"
 #include "hangfuzz/sim/chooser.hpp"
 #include "hangfuzz/sim/groups.hpp"
 #include "hangfuzz/sim/matcher.hpp"
@@ -65,6 +66,7 @@ struct Engine {
   Races races{scheduler};
   Restarts restarts{*this};
   Groups groups;
+  CallWindow window;
   Chooser chooser;
   std::vector<std::unique_ptr<SimulatedRank>> all_ranks;  // Kept from run to run, so there may be spares.
 

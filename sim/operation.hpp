@@ -13,18 +13,22 @@ namespace hangfuzz::sim {
 
 struct Meeting;
 
-// One entry of a stream.
-struct Operation {
+// What a stream queues. A host runs far ahead of its GPU, so each kind holds only what it needs.
+struct StreamEntry {
   enum class Kind : std::uint8_t { call, copy, blend, wait };
 
+  StreamEntry* next = nullptr;
   Kind kind = Kind::call;
   bool live = false;
+};
+
+// A call.
+struct Operation : StreamEntry {
   bool started = false;   // It has reached the front of its stream.
   bool finished = false;  // It has left its stream. Its meeting keeps it until the others have too.
   bool buffered = false;  // It finished before its data was taken.
   int rank = 0;
   int stream = 0;
-  Operation* next = nullptr;
   Meeting* meeting = nullptr;
   Region input;
   Region output;
@@ -32,19 +36,36 @@ struct Operation {
   double time = 0;
   double timeout = 0;  // If it is not the group's.
   Call call;
-  detail::Ticket awaited;
-  detail::Blend weights;             // A blend's. Its dtype is in `call`.
   std::vector<std::int64_t> splits;  // An uneven all_to_all's: those of the input, then of the output.
 
   void clear() {
     started = finished = buffered = false;
     stream = 0;
-    next = nullptr;
     meeting = nullptr;
     input.memory.reset();
     output.memory.reset();
     splits.clear();
   }
+};
+
+// A copy or a blend.
+struct Kernel : StreamEntry {
+  DType dtype = DType::u8;
+  Region input;
+  Region output;
+  detail::Blend weights;
+
+  void clear() {
+    input.memory.reset();
+    output.memory.reset();
+  }
+};
+
+// A wait for a place in another stream.
+struct StreamWait : StreamEntry {
+  detail::Ticket awaited;
+
+  void clear() { awaited = {}; }
 };
 
 // Calls that pair by their order: a communicator's collectives, or the sends from one rank to another.

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <deque>
+#include <algorithm>
+#include <cstddef>
 #include <vector>
 
 namespace hangfuzz::sim {
@@ -12,7 +13,7 @@ class Pool {
  public:
   T& take() {
     if (free_.empty()) [[unlikely]]
-      free_.push_back(&all_.emplace_back());
+      add_item();
     T& item = *free_.back();
     free_.pop_back();
     item.live = true;
@@ -28,8 +29,10 @@ class Pool {
   template <class Visitor>
   void for_each_live(const Visitor& visit) {
     if (live_count() == 0) return;
-    for (T& item : all_) {
-      if (item.live) visit(item);
+    for (std::vector<T>& slab : slabs_) {
+      for (T& item : slab) {
+        if (item.live) visit(item);
+      }
     }
   }
 
@@ -37,10 +40,20 @@ class Pool {
     for_each_live([this](T& item) { release(item); });
   }
 
-  [[nodiscard]] std::size_t live_count() const { return all_.size() - free_.size(); }
+  [[nodiscard]] std::size_t live_count() const { return size_ - free_.size(); }
 
  private:
-  std::deque<T> all_;
+  void add_item() {
+    if (slabs_.empty() || slabs_.back().size() == slabs_.back().capacity())
+      slabs_.emplace_back().reserve(std::clamp<std::size_t>(size_, 16, 16'384));
+    free_.push_back(&slabs_.back().emplace_back());
+    ++size_;
+  }
+
+  // Side by side, since items that are taken in turn are also used in turn. No slab ever grows, so none
+  // moves.
+  std::vector<std::vector<T>> slabs_;
+  std::size_t size_ = 0;
   std::vector<T*> free_;
 };
 

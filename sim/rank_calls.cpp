@@ -36,7 +36,7 @@ void SimulatedRank::keep_pace(const Call& call) {
   constexpr std::uint64_t calls_per_turn = 16;
   if (++calls_this_turn_ > calls_per_turn) [[unlikely]] {
     constexpr std::size_t max_pending = 10'000'000;
-    if (engine_->streams.operations().live_count() > max_pending) {
+    if (engine_->streams.pending_entries() > max_pending) {
       throw Unsupported{fmt::format("more than {} calls are pending at once", max_pending), call.site};
     }
     calls_this_turn_ = 0;
@@ -46,7 +46,6 @@ void SimulatedRank::keep_pace(const Call& call) {
 
 Operation& SimulatedRank::begin_call(const Call& call, double timeout) {
   Operation& operation = engine_->streams.operations().take();
-  operation.kind = Operation::Kind::call;
   operation.rank = placement_.rank;
   operation.index = calls_++;
   operation.time = engine_->scheduler.now();
@@ -59,10 +58,7 @@ void SimulatedRank::record_call(const Operation& operation) {
   const std::uint64_t hash = hash_of(operation.call);
   pattern_ = mix(pattern_, hash);
   call_sum_ += hash;
-  const std::size_t window = engine_->options.window;
-  if (window == 0) return;
-  if (window_.size() < window) window_.emplace_back();
-  window_[operation.index % window] = {operation.call, operation.index, operation.time, Progress::completed};
+  engine_->window.add(operation);
 }
 
 SimulatedRank::Link& SimulatedRank::link_for(Member& member, const Call& call) {
@@ -133,10 +129,11 @@ void SimulatedRank::start_in_order(Gpu& device, int stream) {
   streams.push_wait(device.launches, streams.end_of(stream));
 }
 
-Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_current_stream) {
+Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, detail::Mode mode) {
   Streams& streams = engine_->streams;
   const Call& call = operation.call;
   Gpu& device = gpu(call.device);
+  const bool on_current_stream = mode == detail::Mode::blocking && is_collective(call.op);
   const int stream = on_current_stream ? device.current_stream : own_stream(link, call.device);
   if (streams.depth(stream) >= engine_->launch_queue) [[unlikely]] {
     const Ticket room{stream, streams.end_of(stream).position - engine_->launch_queue + 1};
@@ -147,9 +144,10 @@ Ticket SimulatedRank::launch_on_gpu(Operation& operation, Link& link, bool on_cu
   const bool serial = engine_->serial_kernels && is_collective(call.op);
   if (serial) order_behind(stream, device.last_collective);
   if (launching_.starts_in_order) start_in_order(device, stream);
-  link.last = streams.push(stream, operation);
-  if (serial) device.last_collective = link.last;
-  return link.last;
+  const Ticket ticket = streams.push(stream, operation);
+  link.last = ticket;
+  if (serial) device.last_collective = ticket;
+  return ticket;
 }
 
 Ticket SimulatedRank::launch_on_host(Operation& operation, Link& link) {
@@ -178,8 +176,7 @@ Ticket SimulatedRank::submit(const detail::Request& request, detail::Mode mode) 
   if (rules.connects_on_first_use && !link->first_uses.is_connected_for(operation.call))
     connect_on_first_use(*link, *request.membership, operation);
   const bool on_streams = rules.runs_on_streams;
-  const Ticket ticket = on_streams ? launch_on_gpu(operation, *link, blocking && is_collective(op))
-                                   : launch_on_host(operation, *link);
+  const Ticket ticket = on_streams ? launch_on_gpu(operation, *link, mode) : launch_on_host(operation, *link);
   const int device = operation.call.device;
   engine_->matcher.advance();
   if (!blocking || may_race()) note_call(request, ticket, !blocking || has_own_streams_);

@@ -46,7 +46,7 @@ detail::Membership* SimulatedRank::split(detail::Membership& parent, int color, 
   split.colors[parent.index()] = color;
   split.keys[parent.index()] = key;
 
-  const Ticket ticket = group.rules->runs_on_streams ? launch_on_gpu(operation, *link, false)
+  const Ticket ticket = group.rules->runs_on_streams ? launch_on_gpu(operation, *link, detail::Mode::async)
                                                      : launch_on_host(operation, *link);
   engine_->matcher.advance();
   if (!await({.op = call.op, .site = &site, .call = &call, .ticket = ticket})) return nullptr;

@@ -17,7 +17,6 @@ void SimulatedRank::reset(const detail::Placement& placement) {
   calls_ = calls_this_turn_ = pattern_ = call_sum_ = visits_hash_ = 0;
   next_delay_ = engine_->chooser.next_delay(placement.rank, 0);
   gpus_.clear();
-  window_.clear();
   members_.clear();
   streams_.clear();
   batch_streams_.clear();
@@ -108,8 +107,8 @@ void SimulatedRank::count_leaving_as_error() {
 }
 
 RankRecord SimulatedRank::record() const {
-  RankRecord record{.events = window_, .state = state_, .error = error_};
-  std::ranges::sort(record.events, {}, &Event::index);
+  RankRecord record{
+      .events = engine_->window.events_of(placement_.rank, calls_), .state = state_, .error = error_};
   record.place = {.op = place_.op, .site = place_.site != nullptr ? *place_.site : exit_site_};
   if (place_.call != nullptr) record.place = *place_.call;
   if (const Operation* holder = engine_->streams.holding_call(place_.ticket.queue))

@@ -148,7 +148,7 @@ class SimulatedRank final : public detail::Simulation {
   int lane_for(const Operation& operation, int device);
   int idle_batch_stream();
   Ticket note_just_made(Ticket ticket);
-  Ticket launch_on_gpu(Operation& operation, Link& link, bool on_current_stream);
+  Ticket launch_on_gpu(Operation& operation, Link& link, detail::Mode mode);
   Ticket launch_on_host(Operation& operation, Link& link);
   void keep_pace(const Call& call);
 
@@ -186,7 +186,6 @@ class SimulatedRank final : public detail::Simulation {
   std::uint64_t call_sum_ = 0;
   std::uint64_t visits_hash_ = 0;
   std::vector<Gpu> gpus_;
-  std::vector<Event> window_;  // A ring, once it is full.
   std::vector<std::unique_ptr<Member>> members_;
   std::vector<int> streams_;
   std::vector<int> batch_streams_;

@@ -34,7 +34,6 @@ Trace snapshot(Engine& engine) {
   trace.ranks.reserve(engine.world_size);
   for (const auto& rank : engine.ranks()) trace.ranks.push_back(rank->record());
   engine.streams.operations().for_each_live([&](const Operation& operation) {
-    if (operation.kind != Operation::Kind::call) return;
     auto& events = trace.ranks[operation.rank].events;
     const auto place = std::ranges::lower_bound(events, operation.index, {}, &Event::index);
     if (place != events.end() && place->index == operation.index) {

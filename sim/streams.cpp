@@ -3,22 +3,22 @@
 namespace hangfuzz::sim {
 namespace {
 
-void copy(const Region& source, const Region& destination) {
-  std::byte* target = destination.write();
-  move_bytes(target, source.read(), source.bytes);
-}
-
-void blend(const Operation& operation) {
-  const DType dtype = operation.call.dtype;
-  std::byte* target = operation.output.write();
-  detail::blend(operation.weights, dtype, target, operation.input.read(),
-                operation.output.bytes / size_of(dtype));
+void execute(const Kernel& kernel) {
+  std::byte* target = kernel.output.write();
+  if (kernel.kind == StreamEntry::Kind::copy) {
+    move_bytes(target, kernel.input.read(), kernel.input.bytes);
+  } else {
+    detail::blend(kernel.weights, kernel.dtype, target, kernel.input.read(),
+                  kernel.output.bytes / size_of(kernel.dtype));
+  }
 }
 
 }  // namespace
 
 void Streams::reset() {
   operations_.release_all();
+  kernels_.release_all();
+  waits_.release_all();
   streams_.assign(1, {});
   movable_.clear();
 }
@@ -28,43 +28,44 @@ int Streams::create(int rank, int device) {
   return static_cast<int>(streams_.size()) - 1;
 }
 
-detail::Ticket Streams::push(int stream, Operation& operation) {
+detail::Ticket Streams::append(int stream, StreamEntry& entry) {
   Stream& queue = streams_[stream];
-  operation.stream = stream;
+  entry.next = nullptr;
   if (queue.front == nullptr) {
-    queue.front = &operation;
+    queue.front = &entry;
     movable_.push_back(stream);
   } else {
-    queue.back->next = &operation;
+    queue.back->next = &entry;
   }
-  queue.back = &operation;
+  queue.back = &entry;
   return {stream, ++queue.queued};
 }
 
 void Streams::push_pending_wait(int stream, Ticket ticket) {
-  Operation& operation = operations_.take();
-  operation.kind = Operation::Kind::wait;
-  operation.awaited = ticket;
-  push(stream, operation);
+  StreamWait& wait = waits_.take();
+  wait.kind = StreamEntry::Kind::wait;
+  wait.awaited = ticket;
+  append(stream, wait);
+}
+
+Kernel& Streams::push_kernel(int stream, StreamEntry::Kind kind, const Buffer& source,
+                             const Buffer& destination) {
+  Kernel& kernel = kernels_.take();
+  kernel.kind = kind;
+  kernel.dtype = destination.dtype();
+  kernel.input.assign(&source);
+  kernel.output.assign(&destination);
+  append(stream, kernel);
+  return kernel;
 }
 
 void Streams::push_copy(int stream, const Buffer& source, const Buffer& destination) {
-  Operation& operation = operations_.take();
-  operation.kind = Operation::Kind::copy;
-  operation.input.assign(&source);
-  operation.output.assign(&destination);
-  push(stream, operation);
+  push_kernel(stream, StreamEntry::Kind::copy, source, destination);
 }
 
 void Streams::push_blend(int stream, const detail::Blend& weights, const Buffer& source,
                          const Buffer& destination) {
-  Operation& operation = operations_.take();
-  operation.kind = Operation::Kind::blend;
-  operation.weights = weights;
-  operation.call.dtype = destination.dtype();
-  operation.input.assign(&source);
-  operation.output.assign(&destination);
-  push(stream, operation);
+  push_kernel(stream, StreamEntry::Kind::blend, source, destination).weights = weights;
 }
 
 Operation* Streams::next_started_call() {
@@ -72,19 +73,22 @@ Operation* Streams::next_started_call() {
     const int index = movable_.back();
     movable_.pop_back();
     Stream& stream = streams_[index];
-    Operation& operation = *stream.front;
-    if (operation.kind == Operation::Kind::call) {
+    if (stream.front->kind == StreamEntry::Kind::call) {
+      auto& operation = static_cast<Operation&>(*stream.front);
       operation.started = true;
       return &operation;
     }
-    if (operation.kind == Operation::Kind::wait && !reached(operation.awaited)) {
-      stream.next_dependant = std::exchange(streams_[operation.awaited.queue].first_dependant, index);
-      continue;
+    if (stream.front->kind != StreamEntry::Kind::wait) {
+      auto& kernel = static_cast<Kernel&>(*stream.front);
+      execute(kernel);
+      pop(index);
+      kernels_.release(kernel);
+    } else if (auto& wait = static_cast<StreamWait&>(*stream.front); reached(wait.awaited)) {
+      pop(index);
+      waits_.release(wait);
+    } else {
+      stream.next_dependant = std::exchange(streams_[wait.awaited.queue].first_dependant, index);
     }
-    if (operation.kind == Operation::Kind::copy) copy(operation.input, operation.output);
-    if (operation.kind == Operation::Kind::blend) blend(operation);
-    pop(index);
-    operations_.release(operation);
   }
   return nullptr;
 }
@@ -107,10 +111,12 @@ void Streams::pop(int index) {
 }
 
 const Operation* Streams::holding_call(int stream) const {
-  const Operation* front = streams_[stream].front;
-  while (front != nullptr && front->kind == Operation::Kind::wait)
-    front = streams_[front->awaited.queue].front;
-  return front;
+  const StreamEntry* front = streams_[stream].front;
+  while (front != nullptr && front->kind == StreamEntry::Kind::wait)
+    front = streams_[static_cast<const StreamWait*>(front)->awaited.queue].front;
+  // A kernel is at the front only if it ran out of memory.
+  return front != nullptr && front->kind == StreamEntry::Kind::call ? static_cast<const Operation*>(front)
+                                                                    : nullptr;
 }
 
 }  // namespace hangfuzz::sim

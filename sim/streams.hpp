@@ -30,7 +30,13 @@ class Streams {
   }
 
   Pool<Operation>& operations() { return operations_; }
-  Ticket push(int stream, Operation& operation);
+  [[nodiscard]] std::size_t pending_entries() const {
+    return operations_.live_count() + kernels_.live_count() + waits_.live_count();
+  }
+  Ticket push(int stream, Operation& operation) {
+    operation.stream = stream;
+    return append(stream, operation);
+  }
   void push_wait(int stream, Ticket ticket) {
     if (ticket.queue != stream && !reached(ticket)) push_pending_wait(stream, ticket);
   }
@@ -55,8 +61,8 @@ class Streams {
 
  private:
   struct Stream {
-    Operation* front = nullptr;
-    Operation* back = nullptr;
+    StreamEntry* front = nullptr;
+    StreamEntry* back = nullptr;
     std::uint64_t queued = 0;
     std::uint64_t done = 0;
     std::uint64_t host_awaits = 0;  // 0 if the host is not waiting for this stream.
@@ -66,11 +72,15 @@ class Streams {
     int next_dependant = 0;
   };
 
+  Ticket append(int stream, StreamEntry& entry);
   void push_pending_wait(int stream, Ticket ticket);
+  Kernel& push_kernel(int stream, StreamEntry::Kind kind, const Buffer& source, const Buffer& destination);
   void pop(int index);
 
   Scheduler* scheduler_;
   Pool<Operation> operations_;
+  Pool<Kernel> kernels_;
+  Pool<StreamWait> waits_;
   std::vector<Stream> streams_;  // Number 0 is never used, so that a default Ticket is always reached.
   std::vector<int> movable_;
 };
