@@ -6,7 +6,8 @@ function(hangfuzz_benchmark name)
   target_link_libraries(${name} PRIVATE ${arg_LINKS} fmt::fmt)
 endfunction()
 
-hangfuzz_benchmark(bench_calls calls.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz Boost::fiber Boost::context)
+hangfuzz_benchmark(bench_calls calls.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz hangfuzz::reports
+  Boost::fiber Boost::context)
 hangfuzz_benchmark(bench_search search.cpp LINKS hangfuzz::scenarios hangfuzz::fuzz)
 
 if(TARGET hangfuzz_gloo)

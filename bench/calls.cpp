@@ -1,9 +1,12 @@
 // The simulator's speed beside its peers, and how it grows with the job.
+#include <array>
 #include <boost/fiber/barrier.hpp>
 #include <boost/fiber/fiber.hpp>
 #include <hangfuzz/hangfuzz.hpp>
+#include <span>
 #include <vector>
 
+#include "hangfuzz/reports/text.hpp"
 #include "hangfuzz/sim/simulator.hpp"
 #include "measure.hpp"
 
@@ -13,6 +16,8 @@ namespace {
 constexpr double million = 1e6;
 constexpr double mebibyte = 1 << 20;
 constexpr std::uint64_t usual_calls = 4'000'000;
+constexpr std::array compared_sizes{8, 64, 1024};
+constexpr int many = 131'072;
 
 HANGFUZZ_LOOP("many-groups", .parameters = {{"groups", "1"}})
 (Rank& rank) {
@@ -42,6 +47,16 @@ Work one_run(const fuzz::Target& target) {
   };
 }
 
+// As `hangfuzz run` makes it: in a worker, and with a record of the latest calls.
+Work run_command(const fuzz::Target& target, Verdict expected) {
+  return [=] {
+    const Result result = fuzz::run_once(target, {.world_size = target.settings.world_sizes.front()});
+    if (result.verdict() != expected) throw std::runtime_error{"the run has another verdict"};
+    static_cast<void>(reports::to_text(result));
+    return result.calls;
+  };
+}
+
 Work campaign(fuzz::Target target, std::uint64_t runs, int jobs) {
   target.settings.runs = runs;
   target.settings.jobs = jobs;
@@ -63,11 +78,12 @@ Work fiber_barriers(int ranks, std::uint64_t calls) {
   };
 }
 
-Work on_smpi(const std::string& program, int ranks, std::uint64_t steps) {
+// bench/run builds the program from bench/smpi/all_reduce.c.
+Work on_smpi(int ranks, std::uint64_t steps) {
   const std::string command = fmt::format(
       "smpirun -np {} -platform bench/smpi/cluster.xml --log=root.thres:error --cfg=smpi/privatization:no "
-      "--cfg=smpi/simulate-computation:no '{}' {}",
-      ranks, program, steps);
+      "--cfg=smpi/simulate-computation:no build/bin/bench_smpi {}",
+      ranks, steps);
   return [=] {
     // NOLINTNEXTLINE(cert-env33-c,concurrency-mt-unsafe)
     if (std::system(command.c_str()) != 0) throw std::runtime_error{"smpirun failed"};
@@ -81,18 +97,34 @@ void print_rates(std::string_view work, std::string_view peer, const std::pair<C
             target);
 }
 
-void beside_peers(const char* smpi_program) {
-  for (const int ranks : {8, 64, 1024}) {
-    const std::string work = fmt::format("`all-reduce-loop`, {} ranks", ranks);
-    const auto costs = compare(one_run(all_reduces(ranks, usual_calls)), fiber_barriers(ranks, usual_calls));
-    print_rates(work, "a Boost.Fiber barrier", costs, "≥ 0.5");
-    if (smpi_program == nullptr) continue;
-    // SMPI's start-up is taken off its time.
-    auto [loop, start] =
-        compare(on_smpi(smpi_program, ranks, 1 + 32'768 / ranks), on_smpi(smpi_program, ranks, 1), 2);
-    print_rates(work, "SMPI", {costs.first, {loop.seconds - start.seconds, loop.calls - start.calls}},
-                "≥ 50");
+void beside_a_barrier() {
+  for (const int ranks : compared_sizes) {
+    const fuzz::Target target = all_reduces(ranks, usual_calls);
+    const auto print = [&](std::string_view how, const Work& work) {
+      print_rates(fmt::format("`all-reduce-loop`, {} ranks, {}", ranks, how), "a Boost.Fiber barrier",
+                  compare(work, fiber_barriers(ranks, usual_calls)), "≥ 0.5");
+    };
+    print("as in a campaign", one_run(target));
+    print("by `run`", run_command(target, Verdict::ok));
   }
+}
+
+void beside_smpi() {
+  for (const int ranks : compared_sizes) {
+    const Cost ours = best_of(one_run(all_reduces(ranks, usual_calls)), 5);
+    // SMPI's start-up is taken off its time.
+    const auto [loop, start] = compare(on_smpi(ranks, 1 + 32'768 / ranks), on_smpi(ranks, 1), 2);
+    print_rates(fmt::format("`all-reduce-loop`, {} ranks", ranks), "SMPI",
+                {ours, {loop.seconds - start.seconds, loop.calls - start.calls}}, "≥ 50");
+  }
+}
+
+void large_report() {
+  const auto [bug, fix] =
+      compare(run_command(target_named("rank0-eval-ddp", {}, many), Verdict::mismatch),
+              run_command(target_named("rank0-eval-ddp-fixed", {}, many), Verdict::ok), 2);
+  print_row("`run -n 131072 rank0-eval-ddp`, with its report", "its fix", {bug.seconds, fix.seconds}, "CPU s",
+            "≤ 2");
 }
 
 void campaigns() {
@@ -101,7 +133,7 @@ void campaigns() {
               compare(campaign(brief, 100'000, 1), one_run(all_reduces(4, usual_calls))), "≥ 0.5");
   constexpr std::uint64_t runs = 40'000;
   const fuzz::Target usual = target_named("amp-skipped-step-fixed", {}, 4);
-  const auto [two, one] = compare(campaign(usual, runs, 2), campaign(usual, runs, 1), 3);
+  const auto [two, one] = compare(campaign(usual, runs, 2), campaign(usual, runs, 1), 3, Time::wall);
   print_row("`amp-skipped-step-fixed`, `--jobs 2`", "`--jobs 1`",
             {runs / 1e3 / two.seconds, runs / 1e3 / one.seconds}, "thousand runs/s", "≥ 1.8");
 }
@@ -116,7 +148,6 @@ Work ten_times(const Work& work) {
 
 // Both sides run about as long, or the best try of the brief one would be a quiet moment of the machine's.
 void growth() {
-  constexpr int many = 131'072;
   const auto [huge, large] =
       compare(one_run(all_reduces(many, 100UL * many)), one_run(all_reduces(1024, 10 * usual_calls)), 3);
   print_row("131,072 ranks", "1,024 ranks", {1e9 / huge.rate(), 1e9 / large.rate()}, "ns a call", "≤ 5");
@@ -135,14 +166,34 @@ void growth() {
             {more.seconds * 1e3, fewer.seconds * 1e3}, "ms", "≤ 11");
 }
 
+struct Section {
+  std::string_view name;
+  void (*print)();
+};
+
+constexpr std::array<Section, 5> sections{{{"barrier", beside_a_barrier},
+                                           {"smpi", beside_smpi},
+                                           {"campaigns", campaigns},
+                                           {"growth", growth},
+                                           {"report", large_report}}};
+
 }  // namespace
 }  // namespace hangfuzz::bench
 
-// The argument, if any, is bench/smpi/all_reduce.c as smpicc built it.
+// The arguments name the sections to run. Without any, all are run.
 int main(int argc, char** argv) {
   using namespace hangfuzz::bench;
+  std::vector<Section> chosen;
+  for (const std::string_view name : std::span{argv, argv + argc}.subspan(1)) {
+    const auto* const section = std::ranges::find(sections, name, &Section::name);
+    if (section == sections.end()) {
+      fmt::print(stderr, "there is no section '{}'. There are:\n", name);
+      for (const Section& known : sections) fmt::print(stderr, "  {}\n", known.name);
+      return 2;
+    }
+    chosen.push_back(*section);
+  }
+  if (chosen.empty()) chosen.assign(sections.begin(), sections.end());
   print_heading();
-  beside_peers(argc > 1 ? argv[1] : nullptr);
-  campaigns();
-  growth();
+  for (const Section& section : chosen) section.print();
 }

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +28,9 @@ struct Cost {
   [[nodiscard]] double rate() const { return calls / seconds; }
 };
 
+// CPU time is user and system time, with that of the workers. Other load on the machine sways it less.
+enum class Time : std::uint8_t { wall, cpu };
+
 // Returns the calls that it made.
 using Work = std::function<std::uint64_t()>;
 
@@ -38,8 +42,12 @@ inline double bytes_in_status(const std::string& field) {
   return 0;
 }
 
+inline double seconds_in(const timeval& time) {
+  return Seconds{std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec}}.count();
+}
+
 // In a fresh process, so that each try pays for its own memory.
-inline Cost cost_of(const Work& work) {
+inline Cost cost_of(const Work& work, Time time) {
   void* shared = mmap(nullptr, sizeof(Cost), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   static_cast<void>(std::fflush(nullptr));
   const pid_t child = fork();
@@ -51,19 +59,30 @@ inline Cost cost_of(const Work& work) {
     _exit(0);
   }
   int status = 0;
-  if (waitpid(child, &status, 0) != child || status != 0) throw std::runtime_error{"a benchmark failed"};
-  const Cost cost = *static_cast<Cost*>(shared);
+  rusage used{};
+  if (wait4(child, &status, 0, &used) != child || status != 0) throw std::runtime_error{"a benchmark failed"};
+  Cost cost = *static_cast<Cost*>(shared);
+  if (time == Time::cpu) cost.seconds = seconds_in(used.ru_utime) + seconds_in(used.ru_stime);
   munmap(shared, sizeof(Cost));
   return cost;
 }
 
-// The best of several tries in turn: whatever else the machine does can only slow one down.
-inline std::pair<Cost, Cost> compare(const Work& ours, const Work& theirs, int tries = 5) {
+// Whatever else the machine does can only slow a try down.
+inline Cost best_of(const Work& work, int tries) {
+  Cost best;
+  for (int attempt = 0; attempt < tries; ++attempt)
+    best = std::ranges::min(best, cost_of(work, Time::cpu), {}, &Cost::seconds);
+  return best;
+}
+
+// The best of several tries in turn.
+inline std::pair<Cost, Cost> compare(const Work& ours, const Work& theirs, int tries = 5,
+                                     Time time = Time::cpu) {
   std::pair<Cost, Cost> best;
   const auto seconds = &Cost::seconds;
   for (int attempt = 0; attempt < tries; ++attempt) {
-    best.first = std::ranges::min(best.first, cost_of(ours), {}, seconds);
-    best.second = std::ranges::min(best.second, cost_of(theirs), {}, seconds);
+    best.first = std::ranges::min(best.first, cost_of(ours, time), {}, seconds);
+    best.second = std::ranges::min(best.second, cost_of(theirs, time), {}, seconds);
   }
   return best;
 }
