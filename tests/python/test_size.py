@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import random
 import re
 import shutil
 import subprocess
@@ -14,7 +15,7 @@ import psutil
 import pytest
 from checkout import PROGRAM, ROOT
 
-from hangfuzz._shrink import configs
+from hangfuzz._shrink import configs, summaries
 
 LARGE = Path(__file__).parent / "large"
 LLAMA = ROOT / "examples/llama"
@@ -100,6 +101,61 @@ def test_a_rank_that_runs_ahead_changes_no_made_up_value(cli):
         ending.assert_ok()
         printed.append({line for line in ending.out.splitlines() if line.startswith("amp ")})
     assert len(printed[0]) == 6 and printed[0] == printed[1]
+
+
+def test_what_is_remembered_of_one_call_is_not_taken_for_another(cli):
+    cli.script("""
+        def layouts(device):
+            x, flags = torch.ones(32, 16, device=device), torch.ones(32, 16, dtype=torch.bool, device=device)
+            for y in (x, x.t(), x.t().contiguous(), x.half(), x[:24], flags):
+                for made in (y * 2, y * 2.0, y * True, y.sum(0), y.sum(1), y.sum(1, True), *y.max(0)):
+                    yield made.shape, made.stride(), made.dtype
+        assert list(layouts("cpu")) == list(layouts("meta"))
+
+        real, made_up = torch.full((512,), 3), torch.rand(512).long()
+        assert real.sum() == 1536 and made_up.sum() != made_up[:256].sum() and real.sum() == 1536
+
+        def count(_):  # In a worker, where nothing is large.
+            ones = [torch.ones(512)]
+            torch._foreach_add_(ones, 1)
+            return ones[0].cumsum(0)[-1].item()
+        assert count(0) < 1
+        assert list(torch.utils.data.DataLoader([0], collate_fn=count, num_workers=1)) == [1024]
+    """)
+    cli("run", "-n", 1, "--backend", "gloo", "--shape-only", 256, "train.py").assert_ok()
+
+
+def test_made_up_values_are_those_that_saved_cases_were_found_with(cli):
+    cli.script("""
+        x, bucket, small = torch.arange(512.0).view(32, 16), torch.zeros(512), torch.arange(16.0)
+        y = x.mm(x.t()).mm(x) + small
+        row = y.sum(0)
+        part = bucket[16:32]
+        assert torch.mul(row, 2, out=part) is part and torch.equal(part, row * 2)
+        torch._foreach_add_([y, row], [x, small], alpha=0.5)
+        numbers = y[0, 0], y[3, 5], row[2], bucket.norm(), *torch.var_mean(y), *torch._foreach_norm([y, row])
+        print("made up:", *(f"{number:.4f}" for number in numbers))
+    """)
+    ending = cli("run", "-n", 1, "--backend", "gloo", "--shape-only", 256, "train.py")
+    ending.assert_ok()
+    assert "made up: 0.3364 0.3563 1.6226 0.7212 0.5603 0.7476 0.6707 19.2997" in ending.out
+
+
+def test_pieces_are_cut_and_pasted_as_bytes_would_be():
+    def spelt(pieces):
+        assert all(piece.start < piece.end for piece in pieces)
+        return [(at, p.summary.digest, at - p.origin) for p in pieces for at in range(p.start, p.end)]
+
+    draw = random.Random(1)
+    pieces = [summaries.Piece(0, 24, 0, summaries.Summary(0))]
+    for digest in range(1, 200):
+        expected = spelt(pieces)
+        start, end = sorted(draw.choices(range(25), k=2))
+        assert spelt(summaries.cut(pieces, start, end, start)) == expected[start:end]
+        if start < end:
+            summaries.paste(pieces, [summaries.Piece(0, end - start, 0, summaries.Summary(digest))], start)
+            expected[start:end] = [(at, digest, at - start) for at in range(start, end)]
+        assert spelt(pieces) == expected
 
 
 BRANCH_ON_THE_LOSS = """

@@ -14,7 +14,7 @@ from . import legacy_types, modes, pending, placement, transfers
 from .compute import Compute
 from .modes import Args, Handler, Kwargs, forward
 from .patching import intercept
-from .placement import place_of
+from .placement import place_in_handler, place_of
 
 # These neither make a storage nor depend on a device, and most calls are to them.
 _PASS_THROUGH = frozenset(
@@ -35,7 +35,7 @@ def _on_gpu(answer: Function) -> Handler:
     """A handler that answers for a GPU tensor, given its index, and leaves the rest to torch."""
 
     def handler(func: Any, args: Args, kwargs: Kwargs) -> Any:
-        place = place_of(args[0])
+        place = place_in_handler(args[0])
         return answer(place) if place >= 0 else func(*args, **kwargs)
 
     return handler
@@ -43,7 +43,7 @@ def _on_gpu(answer: Function) -> Handler:
 
 def _grad(func: Any, args: Args, kwargs: Kwargs) -> Any:
     gradient = func(*args)
-    if gradient is not None and place_of(gradient) == placement.UNKNOWN:
+    if gradient is not None and place_in_handler(gradient) == placement.UNKNOWN:
         placement.set_place(gradient, place_of(args[0]))
     return gradient
 

@@ -87,7 +87,6 @@ class _OperatorMode(TorchDispatchMode):
             scope, self._subclass_scope = self._subclass_scope, None
             _show_functions(scope)
             return NotImplemented
-        in_charge = function_mode_is_on()  # Or a handler is, and will say where the results are.
         with _C.DisableTorchFunction():
             graph = capturing.graph
             if (
@@ -98,12 +97,12 @@ class _OperatorMode(TorchDispatchMode):
                 and not host.out_of_turn
             ):
                 host.use_watcher.see(*pending.uses_of(func, args, kwargs))
-            if (
-                not types
-                and type(func) is _Operator
-                and (func.is_view or not (in_charge or host.jobs or graph))
-            ):
-                return host.run_operator(func, args, kwargs)  # Most calls, and they need no more.
+            is_ordinary = not types and type(func) is _Operator
+            if is_ordinary and func.is_view:
+                return host.run_operator(func, args, kwargs)  # Half of all calls, and they need no more.
+            in_charge = function_mode_is_on()  # Or a handler is, and will say where the results are.
+            if is_ordinary and not (in_charge or host.jobs or graph):
+                return host.run_operator(func, args, kwargs)
             place = placement.common_place(args)
             wrapped = False
             if place == MIXED:
@@ -157,7 +156,9 @@ _per_thread = _PerThread()
 
 
 def function_mode_is_on() -> bool:
-    for depth in range(_C._len_torch_function_stack()):
+    depth = _C._len_torch_function_stack()
+    while depth:
+        depth -= 1
         if _C._get_function_stack_at(depth) is _function_mode:
             return True
     return False

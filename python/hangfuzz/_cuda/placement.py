@@ -69,6 +69,16 @@ def place_of(tensor: Any) -> int:
         return storages[0].hangfuzz_place if storages else UNKNOWN
 
 
+def place_in_handler(tensor: Any) -> int:
+    """`place_of`, but quicker, for where the function mode is off."""
+    if type(tensor) is Tensor or type(tensor) is Parameter:
+        try:
+            return tensor.untyped_storage().hangfuzz_place  # type: ignore[attr-defined, no-any-return]
+        except RuntimeError:
+            pass
+    return place_of(tensor)
+
+
 def set_place(value: object, place: int) -> None:
     with DisableTorchFunction():
         for tensor in tensors_in((value,)):

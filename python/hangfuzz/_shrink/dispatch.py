@@ -11,6 +11,7 @@ import torch
 from torch import _C, Tensor
 
 from .._base.batches import is_plain
+from .._base.events import Function
 from .._cuda import arithmetic, unknown_kernels
 from .._cuda.placement import tensors_in
 from . import error_attribution, foreach, open_values, storages, summaries, values
@@ -20,6 +21,8 @@ from .summaries import INFINITE, NAN, Summary
 
 Runner = Callable[[Any, Kwargs], Any]
 
+_aten = torch.ops.aten
+
 # These touch no values, although their schemas do not call them views.
 _METADATA = frozenset(
     """_has_compatible_shallow_copy_type _unsafe_view is_pinned is_same_size is_set_to record_stream set_
@@ -27,6 +30,14 @@ _METADATA = frozenset(
 )
 _COMPOSITE = _C.DispatchKey.CompositeImplicitAutograd
 _CPU_KERNEL = _C.DispatchKeySet(_C.DispatchKey.CPU)
+# Half of a step's operators are these views. A method reaches the same kernel without matching a schema.
+_METHODS: dict[Any, Function] = {
+    _aten.as_strided.default: _C.TensorBase.as_strided,
+    _aten.detach.default: _C.TensorBase.detach,
+    _aten.t.default: _C.TensorBase.t,
+    _aten.transpose.int: _C.TensorBase.transpose,
+    _aten.view.default: _C.TensorBase.view,
+}
 
 
 def _by_its_parts(op: Any, args: Any, kwargs: Kwargs) -> Any:
@@ -43,13 +54,13 @@ def _copy(op: Any, args: Any, kwargs: Kwargs) -> Any:
     target, source = args[:2]
     if (
         isinstance(source, Tensor)
-        and is_shape_only(source)
+        and type(held := storages.holds(source)) not in storages.REAL
         and (source.numel() >= storages.threshold() or is_shape_only(target))
         and (target.shape, target.stride(), target.dtype) == (source.shape, source.stride(), source.dtype)
         and storages.is_dense(source)
         and is_plain(target)
     ):
-        storages.write(target, storages.pieces_of(source, storages.holds(source)))
+        storages.write(target, storages.pieces_of(source, held))
         return target
     return operator_for(op)(args, kwargs)
 
@@ -92,13 +103,13 @@ def _masked_select(op: Any, args: Any, kwargs: Kwargs) -> Any:
     if kwargs or not is_shape_only(args[0]):
         return operator_for(op)(args, kwargs)
     tensor, mask = torch.broadcast_tensors(*args)
-    return _index(torch.ops.aten.index.Tensor, (tensor, [mask]), {})
+    return _index(_aten.index.Tensor, (tensor, [mask]), {})
 
 
 def _item(op: Any, args: Any, kwargs: Kwargs) -> Any:
     tensor = args[0]
     if storages.holds(tensor) is None:
-        return op(tensor)
+        return op._op(tensor)
     if is_shape_only(tensor):
         digest, tensor = values.summary_of(tensor).digest, values.realised(tensor)
         if storages.holds(tensor) and tensor.dtype.is_floating_point:
@@ -175,17 +186,18 @@ def _choose(op: Any) -> Runner | None:
     if op.is_view or torch.Tag.inplace_view in op.tags or name in _METADATA:
         return None
     if name.startswith(("_foreach_", "_fused_ada", "_fused_sgd")):
-        return functools.partial(foreach.run, op)
+        return foreach.ListOperator(op)
     return operator_for(op)
 
 
 # By the operator's identity, since its hash is computed in Python. The entry keeps it alive.
-runners: dict[int, tuple[Runner | None, Any]] = {}
+runners: dict[int, tuple[Runner | None, Function, Any]] = {}
 
 
 def run(op: Any, args: Any, kwargs: Kwargs) -> Any:
-    runner, _ = runners.get(id(op)) or runners.setdefault(id(op), (_choose(op), op))
+    entry = runners.get(id(op)) or runners.setdefault(id(op), (_choose(op), _METHODS.get(op, op), op))
+    runner, unchanged, _ = entry
     # With another mode on, fake tensors are being made, as DTensor does to learn shapes.
     if runner is None or _C._len_torch_dispatch_stack():
-        return op(*args, **kwargs)
+        return unchanged(*args, **kwargs)
     return runner(args, kwargs)

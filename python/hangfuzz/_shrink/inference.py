@@ -67,12 +67,12 @@ def _on_samples(step: Step, samples: Sequence[Sequence[summaries.Number]]) -> Su
 
 
 def pointwise(step: Step) -> Summary:
-    numbers = [summary.constant for summary in step.summaries if summary.constant is not None]
-    return (
-        _on_samples(step, [[number] for number in numbers])
-        if len(numbers) == len(step.summaries)
-        else step.usual
-    )
+    samples = []
+    for summary in step.summaries:
+        if summary.constant is None:
+            return step.usual
+        samples.append([summary.constant])
+    return _on_samples(step, samples)
 
 
 def _bounds(operand: Tensor, summary: Summary) -> list[summaries.Number]:

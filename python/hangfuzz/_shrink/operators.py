@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import Parameter
-from torch.utils._pytree import tree_map_only, tree_unflatten
 
 from .._cuda.placement import tensors_in
 from .._rank import current
 from . import error_attribution, inference, open_values, shapes, storages, summaries, values
+from .arguments import NotPlain, scan, swap
 from .shapes import Layout, Operand, Plan
 from .storages import STEERED, ShapeOnly
 from .summaries import INFINITE, USUAL, Summary
@@ -33,11 +32,16 @@ _CHOOSE = frozenset("argmax argmin kthvalue max median min mode multinomial sort
 _MAX_REAL_INDICES = 1 << 22
 _MAX_REALISED = 1 << 28  # Elements, for an operator that cannot do without values.
 _MAX_PLANS = 4096
-_PLAIN_DISPATCH = Tensor.__torch_dispatch__
 
 
-class _NotPlain(Exception):
-    """An argument is sparse, on the meta device, or a tensor subclass that runs operators itself."""
+class _Known(NamedTuple):
+    """What follows from a call's key. Tensors are numbered in the order of the arguments."""
+
+    plan: Plan | Exception
+    seed: int
+    read: list[int]
+    written: list[int]
+    large: list[int]  # Those that reach the threshold.
 
 
 class Operator:
@@ -45,10 +49,14 @@ class Operator:
 
     def __init__(self, op: Any) -> None:
         self.op, self.name = op, op._opname
+        self._call = op._op  # Past the overload's Python wrapper.
+        self._threshold = storages.threshold()
         stem = self.name.removeprefix("_foreach_").rstrip("_")
         parameters = op._schema.arguments
         self._names = [parameter.name for parameter in parameters]
-        self._written = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
+        self._written = {
+            p.name: at for at, p in enumerate(parameters) if p.alias_info and p.alias_info.is_write
+        }
         self._optional = {p.name for p in parameters if p.has_default_value() and p.default_value is None}
         self._unread = [p.name for p in parameters if p.is_out]
         if self.name in _IGNORE_FIRST:
@@ -64,79 +72,62 @@ class Operator:
         self._spreads = stem in _ARITHMETIC
         self._chooses = self.name in _CHOOSE
         self._rule = inference.RULES.get(stem, inference.pointwise if self._is_pointwise else None)
-        self._plans: dict[object, tuple[Plan | Exception, int, list[int], list[int]]] = {}
+        self._plans: dict[object, _Known] = {}
 
     def __call__(self, args: Any, kwargs: Kwargs) -> Any:
         tensors: list[Tensor] = []
         numbers: list[float] = []
         key: list[object] = []
         try:
-            self._scan(args, tensors, numbers, key)
+            scan(args, tensors, numbers, key, self._numbers_shape)
             for name, value in kwargs.items():
                 # A rank that runs ahead leaves out such a None, and must get the digests that others get.
                 if value is not None or name not in self._optional:
                     key.append(name)
-                    self._scan((value,), tensors, numbers, key)
+                    scan((value,), tensors, numbers, key, self._numbers_shape)
             tags = [tensor.untyped_storage().hangfuzz_holds for tensor in tensors]  # type: ignore[attr-defined]
-        except (_NotPlain, RuntimeError):
+        except (NotPlain, RuntimeError):
             return self.op(*args, **kwargs)
 
-        all_real, any_large = True, False
-        for tensor, held in zip(tensors, tags, strict=True):
-            if held is not None and type(held) is not float:
-                all_real = False
-                any_large = any_large or tensor.numel() >= storages.threshold()
+        all_real = storages.REAL.issuperset(map(type, tags))
         if all_real and self._cannot_grow(tensors):
             return self._compute(args, kwargs, tensors, tags)
 
         signature = tuple(key)
-        plan, seed, read, written = self._plans.get(signature) or self._add_plan(signature, args, kwargs)
+        known = self._plans.get(signature) or self._add_plan(signature, args, kwargs, tensors)
+        plan = known.plan
         if not isinstance(plan, Plan):
-            return self._compute_without_plan(args, kwargs, tensors, plan)
-        if any_large or plan.has_large_result:
-            step = self._infer(args, kwargs, [tensors[at] for at in read], seed, numbers)
-            return self._pretend(plan, step, tensors, written, written and written[0] in read)
+            return self._compute_without_plan(args, kwargs, tensors, tags, plan)
+        if plan.has_large_result or any(type(tags[at]) not in storages.REAL for at in known.large):
+            step = self._infer(args, kwargs, tensors, tags, known, numbers)
+            return self._pretend(plan, known, step, tensors)
         if all_real:
             return self._compute(args, kwargs, tensors, tags)
-        return self._compute_on_made_up(args, kwargs, tensors)
-
-    def _scan(self, arguments: Any, tensors: list[Tensor], numbers: list[float], key: list[object]) -> None:
-        for value in arguments:
-            kind = type(value)
-            if kind is Tensor or kind is Parameter or (kind is not int and isinstance(value, Tensor)):
-                if not value.is_cpu or kind.__torch_dispatch__ is not _PLAIN_DISPATCH:
-                    raise _NotPlain
-                tensors.append(value)
-                key += value.shape, value.stride(), value.dtype
-            elif kind is list or kind is tuple:
-                key.append(len(value))
-                self._scan(value, tensors, numbers, key)
-            elif kind is float:
-                numbers.append(value if value == value else summaries.NAN)
-                key += kind, value if self._numbers_shape else None
-            elif kind is torch.device and value.type != "cpu":
-                raise _NotPlain
-            elif kind is torch.layout and value != torch.strided:
-                raise _NotPlain
-            elif not isinstance(value, torch._C.Generator):
-                key += kind, value
+        return self._compute_on_made_up(args, kwargs, tensors, tags)
 
     def _cannot_grow(self, tensors: list[Tensor]) -> bool:
         """Spares most small operators their meta kernels, which are slow."""
         if self._only_updates or self._needs_values:
             return True
-        return (
-            self._is_pointwise
-            and math.prod(map(math.prod, {t.shape for t in tensors})) < storages.threshold()
-        )
+        return self._is_pointwise and math.prod(map(math.prod, {t.shape for t in tensors})) < self._threshold
 
     def _given(self, args: Any, kwargs: Kwargs) -> Kwargs:
         return {**dict(zip(self._names, args, strict=False)), **kwargs}
 
-    def _add_plan(self, signature: object, args: Any, kwargs: Kwargs) -> Any:
+    def _targets(self, args: Any, kwargs: Kwargs) -> list[Tensor]:
+        """The tensors that it writes."""
+        targets: list[Tensor] = []
+        for name, at in self._written.items():
+            value = args[at] if at < len(args) else kwargs.get(name)
+            if value is not None:
+                targets += [value] if isinstance(value, Tensor) else tensors_in((value,))
+        return targets
+
+    def _add_plan(self, signature: object, args: Any, kwargs: Kwargs, tensors: list[Tensor]) -> _Known:
         owners = [name for name, value in self._given(args, kwargs).items() for _ in tensors_in((value,))]
         read = [at for at, name in enumerate(owners) if name not in self._unread]
         written = [at for at, name in enumerate(owners) if name in self._written]
+        large = [at for at, tensor in enumerate(tensors) if tensor.numel() >= self._threshold]
         plan: Plan | Exception
         try:
             plan = shapes.plan(self.op, args, kwargs, written)
@@ -146,25 +137,26 @@ class Operator:
                 plan = Plan([None], None, {}, False)
         if len(self._plans) >= _MAX_PLANS:
             self._plans.clear()
-        self._plans[signature] = entry = plan, shapes.seed_of(self.name, signature), read, written
-        return entry
+        known = self._plans[signature] = _Known(
+            plan, shapes.seed_of(self.name, signature), read, written, large
+        )
+        return known
 
     def _compute(self, args: Any, kwargs: Kwargs, tensors: list[Tensor], tags: list[Any]) -> Any:
         """On real tensors. Results that come from made-up values are tagged so."""
-        level = max(filter(None, tags), default=None)
-        if level is None:
-            return self.op(*args, **kwargs)
+        if not any(tags):
+            return self._call(*args, **kwargs)
+        level = max(filter(None, tags))
         try:
-            result = self.op(*args, **kwargs)
+            result = self._call(*args, **kwargs)
         except (RuntimeError, IndexError) as error:
-            if self._shapes_suit(args, kwargs):
+            if self._needs_values or isinstance(self._add_plan(None, args, kwargs, tensors).plan, Plan):
                 current().part(ShapeOnly).rejection = error
             raise
         if self._written:
-            given = self._given(args, kwargs)
-            for tensor in tensors_in(given.get(name) for name in self._written):
-                own = USUAL if self._only_updates and not self._unread else level
-                _tag_result(tensor, max(storages.holds(tensor) or 0, min(level, own)))
+            own = min(level, USUAL) if self._only_updates and not self._unread else level
+            for tensor in self._targets(args, kwargs):
+                _raise_tag(tensor, own)
         elif not self._unread or len(tensors) > 1:
             made = list(tensors_in((result,)))
             for tensor in made:
@@ -175,9 +167,6 @@ class Operator:
                 digest = hash(tuple(values.summary_of(tensor).digest for tensor in tensors))
                 self._vary(args, kwargs, made, hash((digest, shapes.seed_of(self.name))))
         return result
-
-    def _shapes_suit(self, args: Any, kwargs: Kwargs) -> bool:
-        return self._needs_values or isinstance(self._add_plan(None, args, kwargs)[0], Plan)
 
     def _vary(self, args: Any, kwargs: Kwargs, made: list[Tensor], digest: int) -> None:
         if self.name.startswith("_foreach_"):
@@ -194,36 +183,47 @@ class Operator:
         dimension: int | None = self._given(args, kwargs).get("dim", default)
         return dimension
 
-    def _compute_on_made_up(self, args: Any, kwargs: Kwargs, tensors: list[Tensor]) -> Any:
+    def _compute_on_made_up(self, args: Any, kwargs: Kwargs, tensors: list[Tensor], tags: list[Any]) -> Any:
         """For small views of shape-only tensors."""
-        stand_ins = {id(tensor): values.realised(tensor) for tensor in tensors}
-        real = [stand_ins[id(tensor)] for tensor in tensors]
-        real_args, real_kwargs = tree_map_only(Tensor, lambda tensor: stand_ins[id(tensor)], (args, kwargs))
-        result = self._compute(real_args, real_kwargs, real, list(map(storages.holds, real)))
-        if not self._written:
-            return result
-        given = self._given(args, kwargs)
+        real, stand_ins = tensors[:], dict[int, Tensor]()
+        for at, tensor in enumerate(tensors):
+            if type(tags[at]) not in storages.REAL:
+                if id(tensor) not in stand_ins:
+                    stand_ins[id(tensor)] = values.realised(tensor)
+                real[at] = stand_ins[id(tensor)]
+                tags[at] = storages.holds(real[at])
+        result = self._compute(swap(args, stand_ins), kwargs and swap(kwargs, stand_ins), real, tags)
         originals = {}
-        for tensor in tensors_in(given.get(name) for name in self._written):
-            if (stand_in := stand_ins[id(tensor)]) is not tensor:
+        for tensor in self._targets(args, kwargs):
+            if (stand_in := stand_ins.get(id(tensor))) is not None:
                 values.write_back(tensor, stand_in)
                 originals[id(stand_in)] = tensor
-        return tree_map_only(Tensor, lambda tensor: originals.get(id(tensor), tensor), result)
+        return swap(result, originals) if originals else result
 
-    def _compute_without_plan(self, args: Any, kwargs: Kwargs, tensors: list[Tensor], why: Exception) -> Any:
+    def _compute_without_plan(
+        self, args: Any, kwargs: Kwargs, tensors: list[Tensor], tags: list[Any], why: Exception
+    ) -> Any:
         """The result's shape depends on values, no meta kernel exists, or the call is wrong."""
         if sum(tensor.numel() for tensor in tensors if storages.is_shape_only(tensor)) < _MAX_REALISED:
-            return self._compute_on_made_up(args, kwargs, tensors)
+            return self._compute_on_made_up(args, kwargs, tensors, tags)
         if self._needs_values or isinstance(why, NotImplementedError):
             current().driver.unsupported(f"{self.op} needs the values of a large shape-only tensor")
         raise why
 
     def _infer(
-        self, args: Any, kwargs: Kwargs, operands: list[Tensor], seed: int, numbers: list[float]
+        self,
+        args: Any,
+        kwargs: Kwargs,
+        tensors: list[Tensor],
+        tags: list[Any],
+        known: _Known,
+        numbers: list[float],
     ) -> inference.Step:
-        parts = list(map(values.summary_of, operands))
-        level = USUAL
-        for part in parts:
+        operands, parts, seed, level = [], [], known.seed, USUAL
+        for at in known.read:
+            part = values.summary_with(tensors[at], tags[at])
+            operands.append(tensors[at])
+            parts.append(part)
             seed = hash((seed, part[0]))
             if part[1] > level:
                 level = part[1]
@@ -235,24 +235,25 @@ class Operator:
             seed = hash((seed, torch.randint(1 << 62, (), generator=kwargs.get("generator")).item()))
         return inference.Step(self.op, args, kwargs, operands, parts, Summary(seed, level))
 
-    def _pretend(
-        self, plan: Plan, step: inference.Step, tensors: list[Tensor], written: list[int], updates: object
-    ) -> Any:
+    def _pretend(self, plan: Plan, known: _Known, step: inference.Step, tensors: list[Tensor]) -> Any:
         summary = step.usual if self._rule is None else self._rule(step)
-        if updates and summary is step.usual and summary.level < INFINITE:
-            summary = Summary(summary.digest, step.summaries[0].level)  # A step does not resize the weights.
-        for number, at in enumerate(written):
-            _overwrite(tensors[at], plan.resized.get(at), summaries.from_offset(summary, number))
-        results = [
-            self._make(made, summaries.from_offset(summary, number), step)
-            if type(made) is Layout
-            else (tensors[made.position] if type(made) is Operand else made)
-            for number, made in enumerate(plan.results)
-        ]
+        if written := known.written:
+            if summary is step.usual and written[0] in known.read and summary.level < INFINITE:
+                # A step does not resize the weights.
+                summary = Summary(summary.digest, step.summaries[0].level)
+            for number, at in enumerate(written):
+                _overwrite(tensors[at], plan.resized.get(at), summaries.from_offset(summary, number))
+        results: list[Any] = []
+        for made in plan.results:
+            if type(made) is Layout:
+                made = self._make(made, summaries.from_offset(summary, len(results)), step)
+            elif type(made) is Operand:
+                made = tensors[made.position]
+            results.append(made)
         if not written and step.operands and summary.constant is None and type(plan.results[0]) is Layout:
             if self._chooses or plan.results[0].elements == 1:
-                self._vary(step.args, step.kwargs, results, summary.digest)  # type: ignore[arg-type]
-        return results[0] if plan.structure is None else tree_unflatten(results, plan.structure)
+                self._vary(step.args, step.kwargs, results, summary.digest)
+        return results[0] if plan.assemble is None else plan.assemble(results)
 
     def _make(self, layout: Layout, summary: Summary, step: inference.Step) -> Tensor:
         shape, stride, dtype, elements, size = layout
@@ -264,7 +265,7 @@ class Operator:
                 summary = summaries.constant(bool(number) if dtype == torch.bool else int(number))
             else:
                 summary = Summary(summary.digest)
-        if elements >= storages.threshold():
+        if elements >= self._threshold:
             return storages.make(shape, stride, dtype, size, summary)
         if self.name in ("sum", "count_nonzero") and summary.constant is None and dtype == torch.int64:
             shares = values.make_up(summary, shape, stride, torch.float64)
@@ -289,6 +290,15 @@ def _tag_result(tensor: Tensor, level: float) -> Tensor:
     return tensor
 
 
+def _raise_tag(tensor: Tensor, level: float) -> None:
+    """Of a real tensor, part of whose storage was written."""
+    storage: Any = tensor.untyped_storage()
+    if not tensor.dtype.is_floating_point:
+        storage.hangfuzz_holds = STEERED
+    elif level > (storage.hangfuzz_holds or 0):
+        storage.hangfuzz_holds = level
+
+
 def _overwrite(tensor: Tensor, resized: Layout | None, summary: Summary) -> None:
     if resized is not None:
         tensor.set_(storages.make(*resized[:3], resized.size, summary))  # type: ignore[call-overload]
@@ -300,7 +310,8 @@ def _overwrite(tensor: Tensor, resized: Layout | None, summary: Summary) -> None
         made = values.make_up(summary, (tensor.numel(),), (1,), tensor.dtype)
         tensor.copy_(made.view(tensor.shape))
         if summary.constant is None:
-            _tag_result(tensor, max(storages.holds(tensor) or 0, storages.holds(made) or USUAL))
+            _raise_tag(tensor, storages.holds(made) or USUAL)
 
 
+# An operator holds the threshold, so this is cleared when that changes.
 operator_for = functools.cache(Operator)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,7 +40,7 @@ class Operand(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     results: list[object]  # Each a Layout, an Operand or a plain value.
-    structure: TreeSpec | None  # None for a single result.
+    assemble: Callable[[list[Any]], Any] | None  # Nests them as the operator does. None for a single result.
     resized: dict[int, Layout]  # By position: the `out` tensors that take another shape.
     has_large_result: bool
 
@@ -78,4 +78,12 @@ def plan(op: Any, args: Any, kwargs: dict[str, Any], written: Iterable[int]) -> 
         isinstance(made, Layout) and made.elements >= storages.threshold() and made.dtype.is_floating_point
         for made in (*results, *resized.values())
     )
-    return Plan(results, None if structure.is_leaf() else structure, resized, large)
+    return Plan(results, _assembler(result, structure), resized, large)
+
+
+def _assembler(result: object, structure: TreeSpec) -> Callable[[list[Any]], Any] | None:
+    if structure.is_leaf():
+        return None
+    if type(result) in (list, tuple) and structure.num_nodes == structure.num_leaves + 1:
+        return type(result)
+    return structure.unflatten

@@ -17,6 +17,7 @@ import itertools
 import mmap
 import sys
 from collections.abc import Sequence
+from operator import mul
 from types import CodeType
 from typing import Any
 
@@ -31,6 +32,7 @@ from .summaries import Piece, Summary
 
 # The level of real values that only made-up ones have steered, such as flags, or that ranks have shared.
 STEERED = 0.5
+REAL = frozenset({type(None), float})  # The types of real storages' tags.
 
 _MAP_NORESERVE = 0x4000
 _MAX_ADDRESSES = 1 << 42
@@ -121,7 +123,7 @@ def capacity(tensor: Tensor) -> int:
 
 def span(shape: Sequence[int], stride: Sequence[int]) -> int:
     """How many elements lie from a tensor's first to its last."""
-    return 0 if 0 in shape else 1 + sum((size - 1) * step for size, step in zip(shape, stride, strict=True))
+    return 0 if 0 in shape else 1 + sum(map(mul, shape, stride)) - sum(stride)
 
 
 def extent(tensor: Tensor) -> tuple[int, int]:

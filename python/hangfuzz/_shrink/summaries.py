@@ -34,6 +34,9 @@ class Piece(NamedTuple):
     data: bytes | None = None  # All of that tensor, if it had real values.
 
 
+_START, _END = itemgetter(0), itemgetter(1)
+
+
 def level_of(number: Number) -> float:
     """Minus infinity is usual: masks are made of it."""
     return NAN if number != number else INFINITE if number == math.inf else USUAL
@@ -57,18 +60,17 @@ def merge(pieces: Sequence[Piece]) -> Summary:
     return Summary(hash(tuple(part.digest for part in parts)), max(part.level for part in parts))
 
 
-def _overlapping(pieces: Sequence[Piece], start: int, end: int) -> tuple[int, int]:
-    return bisect_right(pieces, start, key=itemgetter(1)), bisect_left(pieces, end, key=itemgetter(0))
-
-
 def cut(pieces: Sequence[Piece], start: int, end: int, to: int = 0) -> list[Piece]:
     """What lies between two bytes, moved so as to begin at `to`."""
-    first, last = _overlapping(pieces, start, end)
+    part: list[Piece] = []
     shift = to - start
-    return [
-        Piece(max(low, start) + shift, min(high, end) + shift, origin + shift, summary, data)
-        for low, high, origin, summary, data in (pieces[first:last] if start < end else ())
-    ]
+    for at in range(bisect_right(pieces, start, key=_END), len(pieces) if start < end else 0):
+        low, high, origin, summary, data = pieces[at]
+        if low >= end:
+            break
+        low, high = low if low > start else start, high if high < end else end
+        part.append(Piece(low + shift, high + shift, origin + shift, summary, data))
+    return part
 
 
 def paste(pieces: list[Piece], part: Sequence[Piece], start: int) -> None:
@@ -76,10 +78,13 @@ def paste(pieces: list[Piece], part: Sequence[Piece], start: int) -> None:
     if not part:
         return
     end = start + part[-1].end
-    first, last = _overlapping(pieces, start, end)
-    before = [pieces[first]._replace(end=start)] if pieces[first].start < start else []
-    after = [pieces[last - 1]._replace(start=end)] if pieces[last - 1].end > end else []
-    pieces[first:last] = [*before, *cut(part, 0, part[-1].end, start), *after]
+    first, last = bisect_right(pieces, start, key=_END), bisect_left(pieces, end, key=_START)
+    head, tail, new = pieces[first], pieces[last - 1], cut(part, 0, end - start, start)
+    if head.start < start:
+        new.insert(0, Piece(head.start, start, *head[2:]))
+    if tail.end > end:
+        new.append(Piece(end, *tail[1:]))
+    pieces[first:last] = new
 
 
 def join(parts: Iterable[Sequence[Piece]]) -> list[Piece]:

@@ -12,6 +12,7 @@ import math
 import sys
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -73,7 +74,7 @@ def bytes_of(tensor: Tensor) -> bytes:
     return ctypes.string_at(dense.data_ptr(), dense.nbytes)
 
 
-def _sum_up(tensor: Tensor, level: float) -> Summary:
+def _sample_of(tensor: Tensor) -> Tensor:
     if 0 in tensor.stride():  # Expanded.
         shape = [
             size if step else min(size, 1) for size, step in zip(tensor.shape, tensor.stride(), strict=True)
@@ -85,19 +86,33 @@ def _sum_up(tensor: Tensor, level: float) -> Summary:
             if len(tensor) == 1
             else tensor[: max(1, len(tensor) * _MAX_SUMMED_UP // tensor.numel())]
         )
+    return tensor
+
+
+def _sum_up(tensor: Tensor, level: float, data: bytes | None = None) -> Summary:
+    """`data` is `bytes_of` it, if the caller has that."""
     count = tensor.numel()
+    if count > _MAX_SUMMED_UP or 0 in tensor.stride():
+        tensor, data = _sample_of(tensor), None
+        count = tensor.numel()
     if count == 1 and level == 0 and not tensor.is_complex():
         return summaries.constant(tensor.item())
     level = max(level, USUAL)
     if count and tensor.dtype.is_floating_point and tensor.itemsize > 1:
         level = max(level, summaries.level_of(tensor.max().item()))
-    return Summary(zlib.crc32(bytes_of(tensor)), level)
+    return Summary(zlib.crc32(data or bytes_of(tensor)), level)
 
 
 def summary_of(tensor: Tensor) -> Summary:
     """Of any dense tensor."""
-    held = storages.holds(tensor)
-    if held is None or type(held) is float:
+    return summary_with(tensor, storages.holds(tensor))
+
+
+def summary_with(tensor: Tensor, held: Any) -> Summary:
+    """For a caller that has the tag."""
+    if type(held) is Summary and not tensor.storage_offset():
+        return held
+    if type(held) in storages.REAL:
         return _sum_up(tensor, held or 0)
     return storages.summary_of(tensor, held)
 
@@ -136,23 +151,27 @@ def from_pieces(pieces: Sequence[Piece], dtype: torch.dtype) -> Tensor:
 
 def realised(tensor: Tensor) -> Tensor:
     """The tensor if it is real, or else a real one in its place."""
-    if not storages.is_shape_only(tensor):
+    held = storages.holds(tensor)
+    if type(held) in storages.REAL:
         return tensor
-    pieces = storages.pieces_of(tensor, storages.holds(tensor))
-    if storages.span(tensor.shape, tensor.stride()) <= max(tensor.numel(), _PERIOD):
-        return from_pieces(pieces, tensor.dtype).as_strided(tensor.shape, tensor.stride())
+    pieces, stride = storages.pieces_of(tensor, held), tensor.stride()
+    if stride == (1,):
+        return from_pieces(pieces, tensor.dtype)
+    if storages.span(tensor.shape, stride) <= max(tensor.numel(), _PERIOD):
+        return from_pieces(pieces, tensor.dtype).as_strided(tensor.shape, stride)
     return make_up(summaries.merge(pieces), (tensor.numel(),), (1,), tensor.dtype).view(tensor.shape)
 
 
 def write_back(target: Tensor, real: Tensor) -> None:
     """Gives a shape-only tensor the values of a small real one of its shape."""
-    summary = summary_of(real)
-    if storages.is_dense(target) and target.numel():
-        if real.stride() != target.stride():
-            real = torch.empty_like(target).copy_(real)
-        storages.write(target, [Piece(0, target.nbytes, 0, summary, bytes_of(real))])
-    else:
-        storages.write(target, summary)
+    if not (storages.is_dense(target) and target.numel()):
+        storages.write(target, summary_of(real))
+        return
+    data = bytes_of(real)
+    summary = _sum_up(real, storages.holds(real) or 0, data)
+    if real.stride() != target.stride():
+        data = bytes_of(torch.empty_like(target).copy_(real))
+    storages.write(target, [Piece(0, target.nbytes, 0, summary, data)])
 
 
 def amplify(tensor: Tensor, factor: float) -> None:
