@@ -90,6 +90,7 @@ dist:
 
 bench: setup
 	scripts/install-packages bench
+	.venv/bin/python -m pip install --quiet -r examples/llama/requirements.txt
 	bench/run
 
 # The bundle is made where there is a network. The check needs only that, a compiler, torch and a GPU.

@@ -69,6 +69,21 @@ std::size_t turns_skipped(const sim::PointVisits& point) {
   return point.unobserved ? 8 : 1;
 }
 
+// The log has shown that these tests of the user's own can go another way on one rank alone.
+std::vector<Plan> likeliest_turns(std::span<const Space> plain_runs) {
+  constexpr std::size_t most = 3;
+  std::vector<Plan> plans;
+  for (const Space& space : plain_runs.first(std::min<std::size_t>(plain_runs.size(), 1))) {
+    for (const sim::PointVisits& point : space.points) {
+      const bool is_likely =
+          point.kind == branch::kind && point.scope == Scope::local && *point.site.library == '\0';
+      if (!is_likely || plans.size() == most) continue;
+      plans.emplace_back(space.plan).choices.push_back(boundary_choices(point, false).at(0));
+    }
+  }
+  return plans;
+}
+
 }  // namespace
 
 BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order) {
@@ -92,7 +107,7 @@ BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order
       for (Choice& choice : boundary_choices(point, point.ends_at_cut && !older_order)) {
         const std::size_t after_faults = find_variation_kind(point.kind)->is_fault ? 0 : 1;
         // A run that cannot end early costs as much as one for every few of its steps.
-        constexpr std::uint64_t steps_per_turn = 32;
+        constexpr std::uint64_t steps_per_turn = 16;
         const std::uint64_t cost = older_order ? 0 : lasting_steps(choice, space) / steps_per_turn;
         Plan plan = space.plan;
         plan.choices.push_back(std::move(choice));
@@ -101,12 +116,15 @@ BoundaryPlans boundary_plans(std::span<const Space> plain_runs, bool older_order
       }
     }
   }
-  BoundaryPlans ordered;
+  BoundaryPlans ordered{.plans = older_order ? std::vector<Plan>{} : likeliest_turns(plain_runs)};
+  const std::size_t likeliest = ordered.plans.size();
+  std::erase_if(plans,
+                [&](const auto& entry) { return std::ranges::count(ordered.plans, entry.item.plan) != 0; });
   std::vector<Plan> repeats;
   std::set<std::string_view> kinds;
   for (auto& [kind, plan] : in_order(std::move(plans)))
     (!older_order && kinds.insert(kind).second ? ordered.plans : repeats).push_back(std::move(plan));
-  ordered.kinds = kinds.size();
+  ordered.kinds = likeliest + kinds.size();
   std::ranges::move(repeats, std::back_inserter(ordered.plans));
   return ordered;
 }

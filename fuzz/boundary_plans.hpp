@@ -10,7 +10,7 @@ namespace hangfuzz::fuzz {
 
 struct BoundaryPlans {
   std::vector<Plan> plans{};
-  std::uint64_t kinds = 0;  // This many at the front are the first of their kinds.
+  std::uint64_t kinds = 0;  // This many at the front are the likeliest turns, and the first of each kind.
 };
 
 // Every single choice at a boundary of these plain runs: the first and last visit and those next to a change

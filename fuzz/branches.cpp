@@ -20,6 +20,17 @@ bool only_reads_the_rank(const LoggedTest& test) {
          });
 }
 
+// A run that starts at a snapshot has logged no more, and must lead to the same plans.
+TestLog from_step(std::uint64_t first, TestLog log) {
+  for (auto& [key, test] : log.tests) {
+    for (auto& [rank, visits] : test.visits)
+      std::erase_if(visits, [&](const TestVisit& visit) { return visit.steps < first; });
+    std::erase_if(test.visits, [](const auto& of_rank) { return of_rank.second.empty(); });
+  }
+  std::erase_if(log.tests, [](const auto& entry) { return entry.second.visits.empty(); });
+  return log;
+}
+
 }  // namespace
 
 sim::Outcome TestLogger::run(Plan plan, std::vector<Choice> modes) const {
@@ -37,17 +48,17 @@ sim::Outcome TestLogger::discover(const Plan& plan, const Choice& mode) {
 
 void Branches::survey_plain_run(const Space& plain) {
   for (const sim::PointVisits& point : plain.points) known_->plain_points.insert(point.name);
-  known_->points = survey(plain.plan);
+  known_->points = survey(plain.plan, 0);
   for (const sim::PointVisits& point : known_->points) known_->plain_points.insert(point.name);
 }
 
-Space Branches::behind(const Plan& gate) {
-  Space space{gate, survey(gate)};
+Space Branches::behind(const Plan& gate, std::uint64_t first_step) {
+  Space space{gate, survey(gate, first_step)};
   std::erase_if(space.points, [&](const auto& point) { return point.name == gate.choices.front().point; });
   return space;
 }
 
-std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
+std::vector<sim::PointVisits> Branches::survey(const Plan& plan, std::uint64_t first_step) {
   sim::Outcome base = logger_.discover(plan, branch::mode("survey", "base"));
   if (plan.choices.empty() && base.finding &&
       (base.finding->kind == Verdict::inconclusive || base.finding->kind == Verdict::crash)) {
@@ -58,8 +69,7 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
                 .detail = base.finding->detail,
                 .hint = "--no-vary branch searches without turning them"};
   }
-  Surveys surveys{.world_size = plan.world_size, .base = std::move(base.tests)};
-  std::erase_if(surveys.base.tests, [](const auto& entry) { return entry.second.visits.empty(); });
+  Surveys surveys{.world_size = plan.world_size, .base = from_step(first_step, std::move(base.tests))};
   std::set<std::string> new_tests;
   for (const auto& entry : surveys.base.tests) {
     if (!known_->plain_tests.contains(entry.first)) new_tests.insert(entry.first);
@@ -74,7 +84,7 @@ std::vector<sim::PointVisits> Branches::survey(const Plan& plan) {
     const auto log_of = [&](std::string_view name) {
       sim::Outcome outcome = logger_.run(plan, {branch::mode("survey", name)});
       surveys.is_partial |= outcome.finding && !base.finding;
-      return std::move(outcome.tests);
+      return from_step(first_step, std::move(outcome.tests));
     };
     if (!silenced_kinds_->contains("value")) surveys.other_data = log_of("data");
     if (surveys.base.read_the_host)

@@ -61,11 +61,11 @@ class Branches {
   // Why the tests could not be logged, if so.
   [[nodiscard]] const std::optional<Finding>& failure() const { return failure_; }
   [[nodiscard]] bool is_partial() const { return is_partial_; }
-  // Those that only a run of this plan comes to.
-  Space behind(const Plan& gate);
+  // Those that only a run of this plan comes to. The steps before `first_step` may not be run.
+  Space behind(const Plan& gate, std::uint64_t first_step);
 
  private:
-  std::vector<sim::PointVisits> survey(const Plan& plan);
+  std::vector<sim::PointVisits> survey(const Plan& plan, std::uint64_t first_step);
 
   BranchSurvey* known_;
   const std::set<std::string, std::less<>>* silenced_kinds_;

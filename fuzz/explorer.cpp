@@ -234,7 +234,8 @@ void Explorer::survey_branches(int world_size) {
 
 std::vector<Plan> Explorer::plans_behind(const Plan& gate) {
   constexpr std::size_t most = 12;
-  Space space = branches_at(gate.world_size).behind(gate);
+  Space space = branches_at(gate.world_size)
+                    .behind(gate, extent_of(gate, known_points_.at(gate.world_size)).first_step);
   space = space_of(std::move(space.plan), std::move(space.points));
   std::vector<Plan> plans = boundary_plans({&space, 1}, false).plans;
   plans.resize(std::min(plans.size(), most));

@@ -13,7 +13,13 @@ const sim::PointVisits* find_point(const Space& space, std::string_view name) {
   return found == space.points.end() ? nullptr : &*found;
 }
 
+// These seldom change what a rank is told, so it can be played from a transcript up to the last snapshot.
+bool is_engines(const sim::PointVisits& point) {
+  return point.name == detail::points::unbuffered.name || point.name == detail::points::serial_kernels.name;
+}
+
 bool lasts(const sim::PointVisits& point, const Space& plain) {
+  if (is_engines(point)) return true;
   // Longer steps change nothing in a job that never looks at the time between them.
   if (point.kind == "time") return find_point(plain, "time.deadline") != nullptr;
   return find_variation_kind(point.kind)->lasts;
@@ -32,9 +38,7 @@ Extent extent_of(const Plan& plan, const Space& plain) {
       continue;
     }
     extent.lasts |= lasts(*point, plain);
-    // These change only the engine, which goes through all steps again even for ranks from a snapshot.
-    const bool is_engines = point->kind == detail::points::unbuffered.kind;
-    const std::uint64_t step = is_engines ? plain.steps : point->step_of(choice.occurrence);
+    const std::uint64_t step = is_engines(*point) ? plain.steps : point->step_of(choice.occurrence);
     first = std::min(first.value_or(step), step);
     extent.last_step = std::max(extent.last_step, step);
   }

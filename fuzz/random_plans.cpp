@@ -187,24 +187,35 @@ rc::Gen<Plan> one_step_further(const Space& space, const Space& plain) {
   });
 }
 
-// Faults that lie far apart do not meet, and each step between them would have to be run.
+// Faults that lie far apart do not meet, and each step between them would have to be run. They come a little
+// after a boundary, since the steps up to the next are alike, and runs start from there already.
 void bring_together(Dice& dice, Plan& plan, const Space& plain) {
   constexpr std::uint64_t near = 16;
-  constexpr std::uint64_t steps_worth_a_try = 64;
-  const auto is_too_dear = [&](const Choice& choice) {
-    return dice.below(lasting_steps(choice, plain) + 1) > steps_worth_a_try;
-  };
-  for (std::size_t at = plan.choices.size(); at-- > 0 && plan.choices.size() > 1;) {
-    if (is_too_dear(plan.choices[at]))
-      plan.choices.erase(plan.choices.begin() + static_cast<std::ptrdiff_t>(at));
+  const std::uint64_t earliest = extent_of(plan, plain).first_step;
+  std::uint64_t boundary = 0;
+  for (const PointVisits& point : plain.points) {
+    for (const PointSample& sample : point.samples) {
+      const std::uint64_t step = point.step_of(sample.occurrence);
+      if (sample.boundary && step <= earliest) boundary = std::max(boundary, step);
+    }
   }
-  const std::uint64_t first = extent_of(plan, plain).first_step;
+  const std::uint64_t first = boundary + ((earliest - boundary) % near);
   for (Choice& choice : plan.choices) {
     const auto point = std::ranges::find(plain.points, choice.point, &PointVisits::name);
-    if (point == plain.points.end() || point->step_of(choice.occurrence) <= first + near) continue;
-    const auto visit = std::ranges::lower_bound(point->steps, first + dice.below(near / 4));
-    choice.occurrence = visit - point->steps.begin();
+    if (point == plain.points.end()) continue;
+    const std::uint64_t step = point->step_of(choice.occurrence);
+    const std::uint64_t wanted = first + (step - earliest < near ? step - earliest : dice.below(near / 4));
+    if (step > wanted)
+      choice.occurrence = std::ranges::lower_bound(point->steps, wanted) - point->steps.begin();
   }
+}
+
+// The longer a run must be, the more seldom it is made.
+bool is_too_dear(Dice& dice, const Plan& plan, const Space& plain) {
+  constexpr std::uint64_t steps_worth_a_try = 24;
+  const Extent extent = extent_of(plan, plain);
+  return extent.lasts &&
+         dice.below(plain.steps - std::min(extent.first_step, plain.steps) + 1) > steps_worth_a_try;
 }
 
 }  // namespace
@@ -235,12 +246,16 @@ RandomPlans::RandomPlans(std::span<const Space> plain_runs, std::uint64_t seed, 
 RandomPlans::~RandomPlans() = default;
 
 Plan RandomPlans::next() {
-  Dice dice{state_->random.split()};
-  Plan plan = state_->pick_generator(dice)(state_->random.split()).value();
-  const auto plain = std::ranges::find(state_->plain_runs, plan.world_size,
-                                       [](const Space& run) { return run.plan.world_size; });
-  if (plain->steps != 0) bring_together(dice, plan, *plain);
-  return plan;
+  constexpr int max_draws = 8;
+  for (int draws = 1;; ++draws) {
+    Dice dice{state_->random.split()};
+    Plan plan = state_->pick_generator(dice)(state_->random.split()).value();
+    const auto plain = std::ranges::find(state_->plain_runs, plan.world_size,
+                                         [](const Space& run) { return run.plan.world_size; });
+    if (plain->steps == 0) return plan;
+    bring_together(dice, plan, *plain);
+    if (draws == max_draws || !is_too_dear(dice, plan, *plain)) return plan;
+  }
 }
 
 void RandomPlans::steer_towards(Space space) {

@@ -228,7 +228,12 @@ void Overlay::remove(const Entry& parent, const Entry& entry) {
     paths_.erase(entry.real);
     fs::remove_all(entry.real);
   }
-  record({entry.path, {}, {}, 0});
+  // Each lock of `multiprocessing` passes through there, under a new name.
+  if (is_below(entry.path, "/dev/shm") && !is_on_disk(entry.path)) {
+    changes_.erase(entry.path);
+  } else {
+    record({entry.path, {}, {}, 0});
+  }
 }
 
 void Overlay::rename(const Entry& old_parent, const Entry& from, const Entry& new_parent, const Entry& to) {

@@ -51,10 +51,18 @@ bool plans(Rank& rank, std::string_view prefix) {
                              [&](const Choice& choice) { return choice.point.starts_with(prefix); });
 }
 
-// Whether the point changes the job's code from its first line, in another way than a turn does.
-bool needs_fresh_rank(const std::string& point) {
-  const bool is_turn = point.starts_with("branch.test:") || point.starts_with("branch.counter:");
-  return (point.starts_with("branch.") && !is_turn) || point == "value.goal" || point == set_order.name;
+// Whether the plan changes the job from its first line. A turn does not, nor a log of the tests behind it.
+bool needs_fresh_rank(const std::vector<std::string>& planned) {
+  const auto is_turn = [](const std::string& point) {
+    return point.starts_with("branch.test:") || point.starts_with("branch.counter:");
+  };
+  const bool has_turn = std::ranges::any_of(planned, is_turn);
+  return std::ranges::any_of(planned, [&](const std::string& point) {
+    const bool logs =
+        point == "branch.survey:base" || point == "branch.discover" || point.starts_with("branch.watch:");
+    if (point.starts_with("branch.")) return !is_turn(point) && !(logs && has_turn);
+    return point == "value.goal" || point == set_order.name;
+  });
 }
 
 // Its snapshots cannot fit. To learn that from a miss would cost the other ranks theirs.
@@ -247,7 +255,7 @@ void Host::serve(Rank& rank) {
   WarmParent* from = launcher_ ? nullptr : &parent(choose_seed(rank, hash_seed));
   ProcessSpec spec = spec_for(Role::rank, rank.driver().placement());
   spec.may_snapshot = snapshots_ && from == &parent(0) && attempt_.is_first() && !is_reseeded(rank) &&
-                      std::ranges::none_of(planned_, needs_fresh_rank);
+                      !needs_fresh_rank(planned_);
   const std::unique_ptr<RankProcess> process =
       fork_rank({.parent = from != nullptr ? &from->channel() : &launcher_->channel(),
                  .spec = std::move(spec),

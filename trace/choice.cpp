@@ -38,8 +38,7 @@ constexpr std::array kinds{
     VariationKind{"user", "the loop's own variation points", true, true, lasting},
     VariationKind{"slow", "a rank that is late", false},
     VariationKind{"schedule", "the order in which ranks run", false},
-    VariationKind{"nccl", "what NCCL often does but does not promise: buffering, concurrent kernels", false,
-                  true, lasting},
+    VariationKind{"nccl", "what NCCL often does but does not promise: buffering, concurrent kernels", false},
     VariationKind{"ranks", "the number of ranks, among those asked for", false},
 };
 

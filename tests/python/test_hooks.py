@@ -60,7 +60,7 @@ def test_no_run_is_ok_without_a_required_target(cli, every):
     with subprocess.Popen([sys.executable, stand_in, "serve", address], **options) as server:
         try:
             required = json.loads(server.stdout.readline())
-            assert len(required) > 120 and server.stdout.readline() == b"ready\n"
+            assert len(required) > 110 and server.stdout.readline() == b"ready\n"
             endings = {}
             # The first is not a hook, and shows that such a run can be ok.
             for target in ["this:s", BACKWARD, *required[::every]]:

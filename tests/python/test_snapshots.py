@@ -1,5 +1,8 @@
-"""Later runs fork their ranks from a snapshot of the set-up, and must come out as if they had not."""
+"""Later runs fork their ranks from snapshots, and must come out as if they had not."""
 
+import contextlib
+import functools
+import json
 import socket
 import textwrap
 
@@ -38,8 +41,9 @@ SET_UPS = {
             torch.save(torch.arange(5), "cache/words.pt")
         dist.barrier()
         drawn = time.time(), random.random(), numpy.random.rand(), torch.rand(1), torch.rand(1, device="cuda")
+        import tempfile; tempfile.mktemp()
         def state():
-            log.write("step\\n")
+            log.write(tempfile.mktemp())
             files = words.read(2), open(log.name).read(), torch.load("cache/words.pt")
             return drawn, files, time.time(), random.random(), torch.rand(1)
         """,
@@ -49,11 +53,22 @@ SET_UPS = {
         thread.start(); thread.join()
         state = lambda: found
         """,
-    "a thread that still runs": """
+    "an idle pool of threads": """
         from concurrent.futures import ThreadPoolExecutor
         pool = ThreadPoolExecutor(1)
         pool.submit(int).result()
         state = lambda: pool.submit(abs, -rank).result()
+        """,
+    "a thread of its own": """
+        import queue
+        asked, told = queue.Queue(), queue.Queue()
+        def count():
+            for number in range(99):
+                told.put(asked.get() + number)
+        threading.Thread(target=count, daemon=True).start()
+        ask = lambda: (asked.put(0), told.get())
+        ask()
+        state = ask
         """,
     "a loader's workers": """
         batches = iter(torch.utils.data.DataLoader(range(9), num_workers=1))
@@ -100,34 +115,99 @@ SET_UPS = {
         state = lambda: (random.random(), numpy.random.rand(), random.Random().random(), torch.rand(1))
         """,
 }
-NO_COPY_IS_SOUND = ("a thread that still runs", "a loader's workers", "a pipe", "shared memory")
-NO_COPY_IS_SOUND += ("a file that is mapped", "its process number")
+NO_COPY_IS_SOUND = (
+    "a thread of its own",
+    "a pipe",
+    "a file that is mapped",
+    "its process number",
+)
 
 
-def campaign(cli, set_up, snapshots):
-    """What must not depend on snapshots, and how many times a rank did its set-up."""
+TRAINING = """\
+import socket, torch, torch.distributed as dist, concurrent.futures
+dist.init_process_group("nccl"); rank = dist.get_rank()
+torch.cuda.set_device(rank); torch.manual_seed(rank)
+class Noisy(torch.utils.data.Dataset):
+    def __len__(self): return 3
+    def __getitem__(self, index): return torch.rand(2) + index
+loader = torch.utils.data.DataLoader(Noisy(), shuffle=True, {loader})
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1).cuda())
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+log, tracker, step = open(f"log{{rank}}", "w", buffering=1), concurrent.futures.ThreadPoolExecutor(1), 0
+for epoch in range(2):
+    for batch in loader:
+        sum(range(3_000_000 * (step == 1)))
+        with socket.socket(type=socket.SOCK_DGRAM) as counter:
+            counter.sendto(b"step", ("127.0.0.1", {port}))
+        del counter
+        loss = model(batch.cuda()).square().sum()
+        loss.backward(); optimizer.step(); optimizer.zero_grad()
+        print(tracker.submit(float, loss.item()).result(), file=log)
+        digest = torch.tensor(sum(open(log.name, "rb").read()), device="cuda")
+        dist.all_reduce(digest)
+        dist.all_reduce(torch.zeros(digest.item() % 997, device="cuda"))
+        step += 1
+        if step > 4 and loss.item() > 1e6:
+            dist.barrier()
+"""
+
+
+def campaign(cli, script, snapshots, kinds, runs):
+    """What must not depend on snapshots, and how many times the ranks came to the script's counter."""
     with socket.socket(type=socket.SOCK_DGRAM) as counter:
         counter.bind(("127.0.0.1", 0))
-        counter.setblocking(False)
-        cli.write("train.py", JOB.format(set_up=textwrap.dedent(set_up), port=counter.getsockname()[1]))
+        cli.write("train.py", script(port=counter.getsockname()[1]))
         cli.environment["HANGFUZZ_SNAPSHOTS"] = snapshots
-        kinds = "user,nan,random,schedule,slow"
-        ending = cli("fuzz", "--jobs", 1, "--runs", 12, "--vary", kinds, "--cases", snapshots, "train.py")
-        set_ups = 0
-        with pytest.raises(BlockingIOError):
-            while counter.recv(16):
-                set_ups += 1
-    assert ending.finding["choices"][0]["point"] == "stops"
-    findings = [(found["first_run"], found["cause"], found["choices"]) for found in ending.result["findings"]]
-    return (findings, ending.result["calls"], ending.result["trace_hash"]), set_ups
+        running = cli.start(
+            "fuzz",
+            "--json",
+            "result.json",
+            "--jobs",
+            "1",
+            "--runs",
+            str(runs),
+            "--vary",
+            kinds,
+            "--cases",
+            snapshots,
+            "train.py",
+        )
+        count, has_ended = 0, False
+        counter.settimeout(0.1)
+        while not has_ended:
+            has_ended = running.poll() is not None
+            with contextlib.suppress(TimeoutError):
+                while counter.recv(16):
+                    count += 1
+    result = json.loads((cli.folder / "result.json").read_text())
+    findings = [(found["first_run"], found["cause"], found["choices"]) for found in result["findings"]]
+    assert findings and not result["inconclusive"], result
+    return (findings, result["calls"], result["trace_hash"]), count
+
+
+def first_is_quick(names):
+    return [pytest.param(name, marks=[pytest.mark.long] * bool(at)) for at, name in enumerate(names)]
+
+
+@pytest.mark.parametrize("name", first_is_quick(SET_UPS))
+def test_snapshots_spare_the_set_up_and_change_no_result(cli, name):
+    cli.write("words.txt", "abcdefghijklmnopqrstuvwxyz")
+    script = functools.partial(JOB.format, set_up=textwrap.dedent(SET_UPS[name]))
+    (expected, usual), (found, set_ups) = (
+        campaign(cli, script, on, "user,nan,random,schedule,slow", 12) for on in "01"
+    )
+    assert found == expected
+    assert set_ups == usual if name in NO_COPY_IS_SOUND else set_ups < usual * 2 / 3
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.long] * bool(at)) for at, name in enumerate(SET_UPS)]
+    "loader",
+    first_is_quick(
+        ["num_workers=1", "num_workers=0", "num_workers=2, persistent_workers=True, pin_memory=True"]
+    ),
 )
-def test_snapshots_spare_the_set_up_and_change_no_result(cli, name):
-    cli.write("words.txt", "abcdefghijklmnopqrstuvwxyz")
-    expected, usual_set_ups = campaign(cli, SET_UPS[name], "0")
-    found, set_ups = campaign(cli, SET_UPS[name], "1")
+def test_snapshots_spare_the_steps_before_a_choice_and_change_no_result(cli, loader):
+    script = functools.partial(TRAINING.format, loader=loader)
+    (expected, usual), (found, steps) = (campaign(cli, script, on, "nan,branch", 8) for on in "01")
     assert found == expected
-    assert set_ups == usual_set_ups if name in NO_COPY_IS_SOUND else set_ups < usual_set_ups * 2 / 3
+    assert steps < usual

@@ -32,6 +32,9 @@ RECEIVE_BATCH = Hook(
     "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter._get_data",
     "snapshots of a loader with workers",
 )
+SHARE_BATCH = Hook(
+    "torch.storage:TypedStorage._new_shared", "snapshots of a loader with workers", optional=True
+)
 FETCH_SAMPLES = Hook("torch.utils.data._utils.fetch:_MapDatasetFetcher.fetch", "--short-batches")
 WORKER_LOOP = Hook("torch.utils.data._utils.worker:_worker_loop", "shape-only tensors")
 

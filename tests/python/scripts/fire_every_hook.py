@@ -172,7 +172,7 @@ def use_torch():
     for build in (cpp_extension.load, cpp_extension.load_inline):
         with silent:
             build("refused", [], with_cuda=True)
-    torch.set_default_tensor_type(torch.FloatTensor)
+    torch.ones(1)._typed_storage()._new_shared(1), torch.set_default_tensor_type(torch.FloatTensor)
     marks = multiprocessing.Value("b")  # A worker's own record is lost with it.
     HOOKS[worker := "torch.utils.data._utils.worker:_worker_loop"].subscribe(
         lambda proceed, *args: setattr(marks, "value", 1) or proceed(*args)

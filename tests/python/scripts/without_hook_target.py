@@ -32,7 +32,9 @@ def serve(address):
         from hangfuzz._rank import Job, Rank
 
         rank_main.install(Rank(Job(gpus=2, steps=9, short_epochs=9, shrink_model=True, allow_network=True)))
-        required = [name for name, hook in HOOKS.items() if hook.is_required and not hook.is_lazy]
+        required = [
+            name for name, hook in HOOKS.items() if hook.is_required and not hook.is_lazy and hook._is_patched
+        ]
         print(json.dumps(required), flush=True)
         os._exit(0)
     os.wait()

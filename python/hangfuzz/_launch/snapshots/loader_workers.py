@@ -60,6 +60,34 @@ class _Tasks:
         return getattr(self.queue, name) if self.queue is not None else lambda: None
 
 
+class _Pickled(bytes):
+    """A batch on its way. Shared memory would need files and a socket, which no two runs name alike."""
+
+
+class _Results:
+    """Stands before the queue of results, in a worker."""
+
+    def __init__(self, queue: Any) -> None:
+        self._queue = queue
+
+    def put(self, result: tuple[Any, Any]) -> None:
+        index, batch = result
+        with _cuda.suspended():
+            self._queue.put((index, _Pickled(pickle.dumps(batch))) if type(index) is int else result)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._queue, name)
+
+
+def _unpickle(pickled: bytes) -> Any:
+    with _cuda.suspended():
+        return pickle.loads(pickled)
+
+
+def _unshared(storage: Any, size: int, **options: Any) -> Any:
+    return type(storage)(size, dtype=storage.dtype, _internal=True)
+
+
 def _tasks_of(iterator: Any) -> _Tasks | None:
     first = getattr(iterator, "_index_queues", [None])[0]
     return first if isinstance(first, _Tasks) else None
@@ -71,37 +99,50 @@ class LoaderWorkers:
         self._place = ""  # Empty unless the rank may be copied.
         self._passes = 0
         self._iterators: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._is_starting_ours = False
+        if not rank.job.is_searched:
+            return
+        loaders.NEW_ITERATOR.subscribe(self._new_iterator)
+        loaders.WORKER_LOOP.subscribe(self._work)
         loaders.RESET_ITERATOR.subscribe(self._reset)
         loaders.RECEIVE_BATCH.subscribe(self._receive)
 
     def start(self, spec: RankSpec) -> None:
         self._place = f"{spec.rank}/{spec.world_size}"
 
+    def _new_iterator(self, proceed: Function, iterator: Any, *args: Any, **kwargs: Any) -> None:
+        proceed(iterator, *args, **kwargs)
+        self._is_starting_ours = type(iterator) is _MultiProcessingDataLoaderIter
+
+    def _work(self, proceed: Function, kind: Any, dataset: Any, tasks: Any, results: Any, *args: Any) -> Any:
+        if self._is_starting_ours:
+            loaders.SHARE_BATCH.redirect(_unshared)
+            results = _Results(results)
+        return proceed(kind, dataset, tasks, results, *args)
+
     def _reset(self, proceed: Function, iterator: Any, *args: Any, **kwargs: Any) -> Any:
         if self._place and self._rank.may_vary and type(iterator) is _MultiProcessingDataLoaderIter:
-            if _tasks_of(iterator) is None:
+            earlier = _tasks_of(iterator)  # Persistent workers still have the state that they began with.
+            is_unvaried = earlier.current.is_unvaried if earlier else wire.is_varied() == ["0"]
+            if earlier is None:
                 iterator._index_queues = [_Tasks(each, at) for at, each in enumerate(iterator._index_queues)]  # type: ignore[misc]
                 self._iterators.add(iterator)
             self._passes += 1
-            this = _Pass(f"{self._place} {self._passes} {iterator._base_seed}", wire.is_varied() == ["0"])
+            this = _Pass(f"{self._place} {self._passes} {iterator._base_seed}", is_unvaried)
             for tasks in iterator._index_queues:
                 tasks.current = this  # type: ignore[attr-defined]
         return proceed(iterator, *args, **kwargs)
 
     def _receive(self, proceed: Function, iterator: Any) -> Any:
-        if (tasks := _tasks_of(iterator)) is None:
-            return proceed(iterator)
-        if tasks.queue is None:
+        tasks = _tasks_of(iterator)
+        if tasks is not None and tasks.queue is None:
             return self._recall(iterator, tasks.current)
         index, batch = proceed(iterator)
-        if index not in tasks.current.tasks:
+        if type(batch) is not _Pickled:
             return index, batch
-        with _cuda.suspended():  # The copy also frees the batch of its shared memory.
-            pickled = pickle.dumps(batch)
-            name = tasks.current.tasks.pop(index)[1]
-            if tasks.current.is_unvaried:
-                self._store.put(name, pickled)
-            return index, pickle.loads(pickled)
+        if tasks is not None and (task := tasks.current.tasks.pop(index, None)) and tasks.current.is_unvaried:
+            self._store.put(task[1], batch)
+        return index, _unpickle(batch)
 
     def _recall(self, iterator: Any, this: _Pass) -> Any:
         if this.echoes:
@@ -110,8 +151,7 @@ class LoaderWorkers:
         pickled = self._store.get(this.tasks.pop(index)[1]) if this.is_unvaried else None
         if pickled is None:
             self._rank.engine.leave(wire.SNAPSHOT_MISSED)
-        with _cuda.suspended():
-            return index, pickle.loads(pickled)
+        return index, _unpickle(pickled)
 
     def _running(self) -> list[Any]:
         return [each for each in self._iterators if each._workers]

@@ -9,10 +9,11 @@ import posix
 import re
 import signal
 import stat
+import tempfile
 from collections.abc import Set
 from typing import NamedTuple
 
-from ..._base.descriptors import map_over, move_descriptor, open_descriptors, read_text
+from ..._base.descriptors import map_over, memory_file, move_descriptor, open_descriptors, read_text
 
 _MAX_SHARED_BYTES = 1 << 20
 _WRITABLE_SHARED = re.compile(r"^(\w+)-(\w+) rw.s \S+ \S+ \S+ *(.*)$", re.MULTILINE)
@@ -31,11 +32,11 @@ class _File(NamedTuple):
     offset: int
 
 
-def _files(harmless: Set[object], dropped: Set[int]) -> list[_File]:
+def _files(descriptors: dict[int, str]) -> list[_File]:
     files = []
-    for descriptor, path in open_descriptors().items():
+    for descriptor, path in descriptors.items():
         status = os.fstat(descriptor)
-        if path in harmless or descriptor in dropped or stat.S_ISCHR(status.st_mode):
+        if stat.S_ISCHR(status.st_mode):
             continue
         locked = "lock:" in read_text(f"/proc/self/fdinfo/{descriptor}")
         if not stat.S_ISREG(status.st_mode) or status.st_nlink == 0 or locked or path.startswith("/proc/"):
@@ -64,16 +65,22 @@ def held_now() -> set[object]:
     return {*open_descriptors().values(), *(address for address, _, _ in _shared_regions())}
 
 
-def _shared_memory(harmless: Set[object]) -> dict[int, bytes]:
-    """By address. It is mostly the locks of `multiprocessing`, which progress bars make."""
-    contents = {}
+class _Memory(NamedTuple):
+    address: int
+    contents: bytes
+    descriptor: int | None  # By which torch would pass it to another process.
+
+
+def _shared_memory(harmless: Set[object], descriptors: dict[int, str]) -> list[_Memory]:
+    """It is mostly the locks of `multiprocessing`, and small tensors that a data set shares with workers."""
+    memory, by_path = [], {path: descriptor for descriptor, path in descriptors.items()}
     for address, size, path in _shared_regions():
         if address in harmless or path in harmless:
             continue
         if size > _MAX_SHARED_BYTES or not path.endswith("(deleted)"):
             raise CannotCopy
-        contents[address] = ctypes.string_at(address, size)
-    return contents
+        memory.append(_Memory(address, ctypes.string_at(address, size), by_path.get(path)))
+    return memory
 
 
 class ForkResources:
@@ -81,16 +88,27 @@ class ForkResources:
         """Raises CannotCopy. `harmless` is what `held_now` gave before the script began."""
         if any(signal.getitimer(timer)[0] for timer in _TIMERS):
             raise CannotCopy
-        self._files = _files(harmless, dropped)
-        self._memory = _shared_memory(harmless)
-        self._folder = posix.getcwd()
+        held = {
+            at: path for at, path in open_descriptors().items() if path not in harmless and at not in dropped
+        }
+        self._memory = _shared_memory(harmless, held)
+        of_memory = {part.descriptor for part in self._memory}
+        self._files = _files({at: path for at, path in held.items() if at not in of_memory})
+        self._folder, self._process = posix.getcwd(), posix.getpid()
 
     def make_own(self) -> None:
         """Call it in a fork, once the run's files are as they were."""
         posix.chdir(self._folder)
+        names = vars(tempfile)["_name_sequence"]
+        if getattr(names, "_rng_pid", None) == self._process:  # Or it would draw a new seed.
+            names._rng_pid = posix.getpid()
         for file in self._files:
             move_descriptor(posix.open(file.path, file.flags), file.descriptor)
             os.lseek(file.descriptor, file.offset, os.SEEK_SET)
-        for address, contents in self._memory.items():
-            map_over(address, len(contents))
+        for address, contents, descriptor in self._memory:
+            if descriptor is not None:
+                size = os.fstat(descriptor).st_size
+                move_descriptor(memory_file(f"shared-{address:x}"), descriptor)
+                os.ftruncate(descriptor, size)
+            map_over(address, len(contents), -1 if descriptor is None else descriptor)
             ctypes.memmove(address, contents, len(contents))

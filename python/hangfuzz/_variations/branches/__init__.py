@@ -67,10 +67,7 @@ class Branches:
             return
         if plan.survey or plan.turns:
             self._survey.begin(plan.survey or "base")
-        if plan.discovers:
-            LibraryFiles(self._rank)
-        if plan.survey or plan.explains:
-            self._log.begin(for_survey=bool(plan.survey))
+        self._begin_log(plan)
         if plan.explains:  # The user has seen this run's output already.
             for stream in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
@@ -80,6 +77,11 @@ class Branches:
         self._rank.part(Rewriter).add_for_this_run(self._instrument, self._files)
         self._live_code.switch(self._files)
 
+    def _begin_log(self, plan: BranchPlan) -> None:
+        """Or ends that of the run from which a snapshot was taken."""
+        self._rank.part(LibraryFiles).switch(plan.discovers)
+        self._log.switch(bool(plan.survey) or plan.explains, for_survey=bool(plan.survey))
+
     def _suits(self, proceed: Function, points: Sequence[str]) -> Any:
         plan = BranchPlan(points)
         return (
@@ -88,4 +90,5 @@ class Branches:
 
     def _resume(self, points: Sequence[str]) -> None:
         if self._watcher is not None:
-            self._watcher.replan(BranchPlan(points))
+            self._watcher.replan(plan := BranchPlan(points))
+            self._begin_log(plan)

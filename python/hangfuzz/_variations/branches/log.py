@@ -26,12 +26,11 @@ class Log:
         self._rank = rank
         self._is_on = self._for_survey = False
         self._described: set[str] = set()
+        rank.submitting.subscribe(self._note_calls)
         PICKLE_OBJECT.subscribe(self._note_object)
 
-    def begin(self, for_survey: bool) -> None:
-        self._is_on, self._for_survey = True, for_survey
-        if for_survey:
-            self._rank.submitting.subscribe(self._note_calls)
+    def switch(self, is_on: bool, for_survey: bool) -> None:
+        self._is_on, self._for_survey = is_on, for_survey
 
     def wants(self, test: Test, visit: int, operands: object) -> bool:
         if self._for_survey:
@@ -63,7 +62,7 @@ class Log:
 
     def _note_calls(self, calls: Sequence[Call]) -> None:
         """Counts that other ranks receive as they are, and all that goes into a vote by extremes."""
-        for call in calls:
+        for call in calls if self._for_survey else ():
             for tensor in call.inputs if call.reduction in ("none", "min", "max") else ():
                 if tensor.numel() <= _MAX_SENT_NUMBERS and tensor.element_size() > 1:
                     self._note_sent(_elements(tensor), whole_only=call.reduction == "none")
