@@ -22,9 +22,8 @@ def hangfuzz(*words: object, weigh: bool = False) -> Usage:
 
 def as_ranks_grow() -> None:
     for ranks in (64, 256):
-        print(
-            f"| Memory, {ranks} ranks | {hangfuzz('run', '-n', ranks, weigh=True).peak_bytes / GIB:.2f} GiB | | |"
-        )
+        peak = hangfuzz("run", "-n", ranks, weigh=True).peak_bytes
+        print(f"| Memory, {ranks} ranks | {peak / GIB:.2f} GiB | | |")
     # Not those runs, since weighing slows them down.
     few, some, many = (hangfuzz("run", "-n", ranks).cpu_seconds for ranks in (2, 16, 256))
     usual, large = (some - few) / 14, (many - few) / 254
