@@ -249,7 +249,9 @@ class Campaign {
     for (const auto& worker : workers_) {
       if (worker->block()) worker->retire();
     }
-    if (elapsed() <= budget_.seconds && std::ranges::any_of(workers_, &Worker::has_tried_all)) {
+    const bool was_stopped =
+        elapsed() > budget_.seconds || endless_runs_ >= max_endless_runs || interrupted();
+    if (!was_stopped && std::ranges::any_of(workers_, &Worker::has_tried_all)) {
       result_.notes.emplace_back(
           "the search stopped early, since it had tried each fault at each boundary; --runs or --time goes "
           "on "

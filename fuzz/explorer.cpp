@@ -42,6 +42,12 @@ bool can_vary(const sim::PointInfo& point, const sim::Outcome& outcome) {
          });
 }
 
+auto ending_of(const sim::Outcome& outcome) {
+  std::set<std::string> errors;
+  for (const HandledError& error : outcome.handled) errors.insert(error.identity());
+  return std::pair{outcome.finding ? std::optional{identity_of(*outcome.finding)} : std::nullopt, errors};
+}
+
 Space whole_space(int world_size, const PlainRun& plain) {
   Space space{{.world_size = world_size}, plain.points, plain.course.steps.size()};
   if (plain.branches) std::ranges::copy(plain.branches->points, std::back_inserter(space.points));
@@ -54,14 +60,43 @@ Explorer::Explorer(const Target& target, Journal& journal, Listener& listener)
     : target_(&target), journal_(&journal), listener_(&listener), simulator_(target.loop, target.job) {}
 
 sim::Outcome Explorer::run(const Plan& plan, std::uint64_t number, bool record) {
-  const Length of_counted = target_->settings.rejoin ? Length::shortest : Length::from_first_choice;
-  return run_for(record        ? Length::whole
-                 : number == 0 ? Length::from_first_choice
-                               : of_counted,
-                 plan, number, record);
+  return run_for(number != 0 && !record && target_->settings.rejoin, plan, number, record);
 }
 
-sim::Outcome Explorer::run_for(Length length, const Plan& plan, std::uint64_t number, bool record) {
+sim::Outcome Explorer::simulate(const Plan& plan, sim::RunOptions options, bool may_rejoin) {
+  const bool is_first = plan.choices.empty() && !plain_runs_.contains(plan.world_size);
+  CourseRecorder recorder;
+  std::optional<Rejoining> rejoining;
+  const auto known = known_points_.find(plan.world_size);
+  if (is_first && target_->loop.external) {
+    options.steps = &recorder;
+    options.unvaried_steps = 0;
+  } else if (known != known_points_.end() && !plan.choices.empty()) {
+    const Extent extent = extent_of(plan, known->second);
+    if (options.unvaried_steps) options.unvaried_steps = extent.first_step;
+    if (may_rejoin && !extent.lasts && !target_->settings.exhaustive) {
+      options.steps = &rejoining.emplace(plain_runs_.at(plan.world_size).course, extent.last_step,
+                                         extent.is_known ? 0 : plan.choices.size());
+    }
+  }
+  sim::Outcome outcome = simulator_.run(plan, options);
+  if (is_first) keep_plain_run(plan.world_size, outcome, recorder);
+  // It has made only a part of the calls, and the others are the plain run's.
+  if (outcome.has_rejoined && rejoining) outcome.pattern = rejoining->detour();
+  return outcome;
+}
+
+// An error that hangfuzz has put in itself needs no second look.
+bool Explorer::is_news(const sim::Outcome& outcome) {
+  bool is_new = outcome.finding && seen_findings_.insert(identity_of(*outcome.finding)).second;
+  for (const HandledError& error : outcome.handled) {
+    is_new |= error.summary.find("injected by hangfuzz") == std::string::npos &&
+              seen_errors_.insert(error.identity()).second;
+  }
+  return is_new;
+}
+
+sim::Outcome Explorer::run_for(bool may_rejoin, const Plan& plan, std::uint64_t number, bool record) {
   const Settings& settings = target_->settings;
   record |= target_->loop.external;
   const std::size_t window = settings.window != 0 ? settings.window : sim::recording_window(plan.world_size);
@@ -71,25 +106,19 @@ sim::Outcome Explorer::run_for(Length length, const Plan& plan, std::uint64_t nu
                           .max_calls = settings.max_calls,
                           .heartbeat = &journal_->heartbeat,
                           .list_races = settings.exhaustive.has_value()};
-  const bool is_first = plan.choices.empty() && !plain_runs_.contains(plan.world_size);
-  CourseRecorder recorder;
-  std::optional<Rejoining> rejoining;
-  const auto known = known_points_.find(plan.world_size);
-  if (is_first && target_->loop.external) {
-    options.steps = &recorder;
-  } else if (known != known_points_.end() && length != Length::whole && !plan.choices.empty()) {
-    const Extent extent = extent_of(plan, known->second);
-    options.unvaried_steps = extent.first_step;
-    if (length == Length::shortest && !extent.lasts && !settings.exhaustive) {
-      options.steps = &rejoining.emplace(plain_runs_.at(plan.world_size).course, extent.last_step,
-                                         extent.is_known ? 0 : plan.choices.size());
+  if (!trusts_snapshots_) options.unvaried_steps.reset();
+  journal_->begin_run(number, plan);
+  sim::Outcome outcome = simulate(plan, options, may_rejoin);
+  // A fork is not quite its original: a library may remember the process's number, or a thread's state.
+  if (target_->loop.external && is_news(outcome) && outcome.used_snapshots) {
+    options.unvaried_steps.reset();
+    const sim::Outcome forked = std::exchange(outcome, simulate(plan, options, may_rejoin));
+    if (ending_of(forked) != ending_of(outcome)) {
+      trusts_snapshots_ = false;
+      listener_->on_note(
+          "snapshots were switched off, since a run from one ended otherwise than a fresh run");
     }
   }
-  journal_->begin_run(number, plan);
-  sim::Outcome outcome = simulator_.run(plan, options);
-  if (is_first) keep_plain_run(plan.world_size, outcome, recorder);
-  // It has made only a part of the calls, and the others are the plain run's.
-  if (outcome.has_rejoined && rejoining) outcome.pattern = rejoining->detour();
   judge_observations(plan, outcome);
   forgive_forced_errors(outcome);
   if (outcome.finding) outcome.finding->first_run = number;
@@ -307,7 +336,7 @@ std::uint64_t Explorer::run_block(const Block& block) {
     if (has_time_left && !ended_early_.empty()) {
       const Plan again = std::move(ended_early_.front());
       ended_early_.pop_front();
-      const sim::Outcome outcome = run_for(Length::from_first_choice, again, block.first_run + at, false);
+      const sim::Outcome outcome = run_for(false, again, block.first_run + at, false);
       tell(outcome);
       if (outcome.endless) return at + 1;
       continue;

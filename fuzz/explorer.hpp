@@ -54,13 +54,9 @@ class Explorer {
   std::vector<Decision> explain(const Finding& finding);
 
  private:
-  enum class Length : std::uint8_t {
-    whole,              // Every step is run.
-    from_first_choice,  // It starts at a snapshot.
-    shortest,           // It also ends once it has rejoined the plain run.
-  };
-
-  sim::Outcome run_for(Length length, const Plan& plan, std::uint64_t number, bool record);
+  sim::Outcome run_for(bool may_rejoin, const Plan& plan, std::uint64_t number, bool record);
+  sim::Outcome simulate(const Plan& plan, sim::RunOptions options, bool may_rejoin);
+  bool is_news(const sim::Outcome& outcome);
   void keep_plain_run(int world_size, const sim::Outcome& outcome, const CourseRecorder& steps);
   Branches branches_at(int world_size);
   PlainRun& plain_run(int world_size);
@@ -86,6 +82,9 @@ class Explorer {
   std::set<std::pair<std::string, bool>> told_lines_;  // With whether it ran.
   std::set<Identity> told_findings_;
   std::map<std::string, std::uint64_t> told_errors_;  // By identity: the earliest run.
+  std::set<Identity> seen_findings_;
+  std::set<std::string> seen_errors_;
+  bool trusts_snapshots_ = true;
 
   Block prepared_for_;
   std::vector<Space> spaces_;

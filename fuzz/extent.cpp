@@ -40,7 +40,11 @@ Extent extent_of(const Plan& plan, const Space& plain) {
     extent.lasts |= lasts(*point, plain);
     const std::uint64_t step = is_engines(*point) ? plain.steps : point->step_of(choice.occurrence);
     first = std::min(first.value_or(step), step);
-    extent.last_step = std::max(extent.last_step, step);
+    if (choice.occurrence < point->latest_steps.size()) {
+      extent.last_step = std::max<std::uint64_t>(extent.last_step, point->latest_steps[choice.occurrence]);
+    } else if (!point->steps.empty()) {
+      extent.is_known = false;
+    }
   }
   extent.first_step = first.value_or(0);
   return extent;

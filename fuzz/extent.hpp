@@ -11,7 +11,7 @@ namespace hangfuzz::fuzz {
 struct Extent {
   std::uint64_t first_step = 0;  // Those before it are the plain run's.
   std::uint64_t last_step = 0;   // That of the last choice.
-  bool is_known = true;          // The plain run came to all its choices.
+  bool is_known = true;          // If not, a choice may come after `last_step`.
   bool lasts = false;            // A choice may show long after it is made.
 };
 

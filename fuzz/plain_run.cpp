@@ -15,7 +15,7 @@ auto members_of(Offer& it) { return std::tie(it.real, it.min, it.max); }
 auto members_of(sim::PointSample& it) { return std::tie(it.occurrence, it.offer, it.mixed, it.boundary); }
 auto members_of(sim::PointVisits& it) {
   return std::tie(it.name, it.kind, it.scope, it.site, it.ranks, it.occurrences, it.unobserved,
-                  it.ends_at_cut, it.samples, it.steps);
+                  it.ends_at_cut, it.samples, it.steps, it.latest_steps);
 }
 auto members_of(detail::Contribution& it) { return std::tie(it.rank, it.call.site, it.order, it.contents); }
 auto members_of(Course::OfRank& it) { return std::tie(it.kind, it.calls, it.counters, it.files); }

@@ -74,7 +74,7 @@ struct Replica {
 struct StepEnd {
   std::uint64_t branches = 0;  // Digests of those that it took, and of its parameters.
   std::uint64_t replicas = 0;
-  std::uint64_t files = 0;  // How many the run has made or changed.
+  std::uint64_t files = 0;  // A digest of the names of those that the run has made or changed.
   // The whole numbers that have changed in its variables, by a digest of their names.
   std::vector<std::pair<std::uint64_t, std::optional<std::int64_t>>> counters{};
   // The simulator fills these in.
@@ -200,8 +200,8 @@ class Simulation : public Driver {
   // It does not return if the run has shown all that it can.
   virtual void end_step(StepEnd step) = 0;
   [[nodiscard]] virtual std::uint64_t steps() const = 0;
-  // How many of its first steps are expected to be the plain run's.
-  [[nodiscard]] virtual std::uint64_t unvaried_steps() const = 0;
+  // How many of its first steps are expected to be the plain run's. Nothing if no snapshot may be used.
+  [[nodiscard]] virtual std::optional<std::uint64_t> unvaried_steps() const = 0;
   // Whether the run has applied a choice yet.
   [[nodiscard]] virtual bool is_varied() const = 0;
   // The rank tears down its groups because of an injected error. Unless it makes another call, it has stopped

@@ -54,6 +54,9 @@ struct RetractedPoint {
 // This rank's error may come from a shortened epoch.
 struct FailedAfterShortEpoch {};
 
+// This rank is a fork of a snapshot.
+struct StartedAtSnapshot {};
+
 // --short-loops has dropped turns of a loop that makes no optimizer step.
 struct ShortenedInnerLoop {
   bool makes_calls = false;
@@ -73,8 +76,8 @@ struct TestLogEntry {
   std::function<void(TestLog&)> add_to{};
 };
 
-using Report =
-    std::variant<Note, Warning, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, RuleSet, LineStatus,
-                 RetractedPoint, FailedAfterShortEpoch, ShortenedInnerLoop, Contribution, TestLogEntry>;
+using Report = std::variant<Note, Warning, InconclusiveIfWrong, InconclusiveIfClean, LeftOut, RuleSet,
+                            LineStatus, RetractedPoint, FailedAfterShortEpoch, ShortenedInnerLoop,
+                            Contribution, TestLogEntry, StartedAtSnapshot>;
 
 }  // namespace hangfuzz::detail

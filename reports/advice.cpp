@@ -38,6 +38,8 @@ std::string_view symptom_of(const Finding& finding) {
                "communicator), "
                "which all ranks must join; on GPUs the job freezes there without a message until a timeout";
       }
+      if (any_side([](const RankCall& side) { return side.call.op == Op::split; }))
+        return "on GPUs the job freezes without a message, and no timeout ends a split";
       if (any_side([](const RankCall& side) { return side.connecting; })) {
         return "NCCL connects ranks in the first call that needs them, and holds the host there even if the "
                "call is asynchronous; on GPUs the job freezes without a message";

@@ -1,5 +1,6 @@
 #include "hangfuzz/script/forked_rank.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <ctime>
@@ -7,6 +8,7 @@
 
 #include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/script/verbs.hpp"
+#include "hangfuzz/trace/hash.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -32,6 +34,16 @@ std::string_view text_of(std::span<const std::byte> values) {
   return {reinterpret_cast<const char*>(values.data()), values.size()};  // NOLINT(*-reinterpret-cast)
 }
 
+// A word with a digit is left out, since it may be a process's number or a random one.
+std::uint64_t digest_of_path(std::string_view path) {
+  std::uint64_t digest = 0;
+  for (std::size_t end = 0; !path.empty(); path.remove_prefix(std::min(end + 1, path.size()))) {
+    end = std::min(path.find_first_of("/.-_"), path.size());
+    if (path.find_first_of("0123456789") >= end) digest = hash_text(path.substr(0, end), digest);
+  }
+  return mix(digest, 1);
+}
+
 class LiveRank : public RankProcess {
  public:
   explicit LiveRank(Origin origin) : origin_(std::move(origin)) {}
@@ -50,8 +62,11 @@ class LiveRank : public RankProcess {
   std::set<std::string> take_written() override {
     return origin_.sandbox != nullptr ? origin_.sandbox->take_written(child().id()) : std::set<std::string>{};
   }
-  std::size_t count_files() override {
-    return origin_.sandbox != nullptr ? origin_.sandbox->own_files().size() : 0;
+  std::uint64_t digest_of_files() override {
+    std::uint64_t digest = 0;
+    if (origin_.sandbox == nullptr) return digest;
+    for (const std::string& path : origin_.sandbox->own_files()) digest += digest_of_path(path);
+    return digest;
   }
 
  protected:
@@ -71,11 +86,11 @@ class LiveRank : public RankProcess {
 
 class CopiedRank final : public LiveRank {
  public:
-  CopiedRank(Origin from, const detail::Simulation& simulation)
+  CopiedRank(Origin from, detail::Simulation& simulation)
       : LiveRank(std::move(from)),
         simulation_(&simulation),
         snapshots_(origin().snapshots),
-        source_(snapshots_->find(origin().spec, simulation.unvaried_steps())),
+        source_(snapshots_->find(origin().spec, simulation.unvaried_steps().value_or(0))),
         transcript_(source_ != nullptr ? source_->transcript : Transcript{}),
         reader_(*transcript_) {
     if (source_ == nullptr) start(*origin().parent);
@@ -118,11 +133,11 @@ class CopiedRank final : public LiveRank {
     return paths;
   }
 
-  std::size_t count_files() override {
-    if (!is_live()) return std::stoul(expect(Kind::file_count).bytes);
-    const std::size_t count = LiveRank::count_files();
-    keep({Kind::file_count, std::to_string(count)});
-    return count;
+  std::uint64_t digest_of_files() override {
+    if (!is_live()) return std::stoull(expect(Kind::file_names).bytes);
+    const std::uint64_t digest = LiveRank::digest_of_files();
+    keep({Kind::file_names, std::to_string(digest)});
+    return digest;
   }
 
   void pass_input(std::span<std::byte> values) override {
@@ -183,6 +198,7 @@ class CopiedRank final : public LiveRank {
 
   void come_to_life() {
     source_->has_child = true;
+    simulation_->report(detail::StartedAtSnapshot{});
     try {
       start(source_->channel);
       if (child().receive().verb() != verbs::snapshot_resumed) miss();
@@ -223,7 +239,7 @@ class CopiedRank final : public LiveRank {
                                     .turns_tests = origin().spec.turns_tests()});
   }
 
-  const detail::Simulation* simulation_;
+  detail::Simulation* simulation_;
   Snapshots* snapshots_;
   Snapshots::Snapshot* source_;
   std::optional<Transcript> transcript_;  // While another snapshot may be taken.
@@ -238,7 +254,7 @@ class CopiedRank final : public LiveRank {
 
 }  // namespace
 
-std::unique_ptr<RankProcess> fork_rank(Origin origin, const detail::Simulation& simulation) {
+std::unique_ptr<RankProcess> fork_rank(Origin origin, detail::Simulation& simulation) {
   if (origin.spec.may_snapshot) return std::make_unique<CopiedRank>(std::move(origin), simulation);
   Channel& parent = *origin.parent;
   auto rank = std::make_unique<LiveRank>(std::move(origin));

@@ -17,6 +17,6 @@ struct Origin {
 };
 
 // It uses snapshots if `origin.spec.may_snapshot`.
-std::unique_ptr<RankProcess> fork_rank(Origin origin, const detail::Simulation& simulation);
+std::unique_ptr<RankProcess> fork_rank(Origin origin, detail::Simulation& simulation);
 
 }  // namespace hangfuzz::script

@@ -255,7 +255,7 @@ void Host::serve(Rank& rank) {
   WarmParent* from = launcher_ ? nullptr : &parent(choose_seed(rank, hash_seed));
   ProcessSpec spec = spec_for(Role::rank, rank.driver().placement());
   spec.may_snapshot = snapshots_ && from == &parent(0) && attempt_.is_first() && !is_reseeded(rank) &&
-                      !needs_fresh_rank(planned_);
+                      !needs_fresh_rank(planned_) && rank.driver().simulation()->unvaried_steps();
   const std::unique_ptr<RankProcess> process =
       fork_rank({.parent = from != nullptr ? &from->channel() : &launcher_->channel(),
                  .spec = std::move(spec),

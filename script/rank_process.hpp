@@ -20,7 +20,8 @@ class RankProcess {
   [[nodiscard]] virtual int payloads() const = 0;
   // As sandbox::Supervisor::take_written, for its main thread.
   virtual std::set<std::string> take_written() = 0;
-  virtual std::size_t count_files() = 0;
+  // Of the names of those that the run has made or changed.
+  virtual std::uint64_t digest_of_files() = 0;
 
   // The engine is about to read a call's input, or the rank a call's output.
   virtual void pass_input(std::span<std::byte> /*values*/) {}

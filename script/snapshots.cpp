@@ -38,7 +38,7 @@ void Snapshots::begin_run(int world_size, bool is_plain, bool is_restart) {
     for (OfRank& rank : ranks) tidy(rank);
   }
   ++runs_;
-  is_first_run_ = by_world_size_.try_emplace(world_size, world_size).second && is_plain;
+  is_first_run_ = is_plain && run_plainly_.insert(world_size).second;
   if (std::exchange(starting_again_, false)) return;
   misses_ = 0;
   latest_ = {any, any};

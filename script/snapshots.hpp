@@ -8,6 +8,7 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "hangfuzz/script/rank_process.hpp"
@@ -62,6 +63,7 @@ class Snapshots {
 
   RunFiles files_;
   std::map<int, std::vector<OfRank>> by_world_size_;
+  std::set<int> run_plainly_;  // The rank counts.
   std::uint64_t runs_ = 0;
   bool is_first_run_ = false;
   bool starting_again_ = false;

@@ -15,7 +15,7 @@ namespace hangfuzz::script {
 class Transcript {
  public:
   struct Entry {
-    enum class Kind : std::uint8_t { said, heard, input, output, written, file_count };
+    enum class Kind : std::uint8_t { said, heard, input, output, written, file_names };
     Kind kind;
     std::string bytes;
     RunFiles::State files{};  // As the rank left them, or as it found them.

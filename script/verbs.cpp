@@ -139,7 +139,7 @@ void visit_point(Incoming& in) {
 // A counter that has gone has no value.
 void end_step(Incoming& in) {
   detail::StepEnd step{
-      .branches = in.digest(), .replicas = in.digest(), .files = in.proxy.process().count_files()};
+      .branches = in.digest(), .replicas = in.digest(), .files = in.proxy.process().digest_of_files()};
   while (!in.fields.at_end()) {
     const std::uint64_t name = hash_text(in.fields.text());
     step.counters.emplace_back(name, parse_number<std::int64_t>(in.fields.text()));

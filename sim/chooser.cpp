@@ -29,13 +29,15 @@ void keep_as_boundary(std::vector<PointSample>& samples, const PointSample& samp
   samples.back().boundary = true;
 }
 
-void note_step(std::vector<std::uint32_t>& steps, std::uint64_t occurrence, std::uint32_t step) {
-  if (occurrence < steps.size()) {
-    steps[occurrence] = std::min(steps[occurrence], step);
-  } else {
-    steps.resize(occurrence);
-    steps.push_back(step);
+void note_step(PointVisits& visits, std::uint64_t occurrence, std::uint32_t step) {
+  if (occurrence >= visits.steps.size()) {
+    visits.steps.resize(occurrence + 1);
+    visits.latest_steps.resize(occurrence + 1);
+    // A visit that is not the first may follow one from before any step had ended.
+    if (occurrence >= visits.occurrences) visits.steps[occurrence] = step;
   }
+  visits.steps[occurrence] = std::min(visits.steps[occurrence], step);
+  visits.latest_steps[occurrence] = std::max(visits.latest_steps[occurrence], step);
 }
 
 }  // namespace
@@ -87,6 +89,7 @@ Chooser::Tally& Chooser::tally_for(const Point& point, const Site& site) {
     tally.visits.occurrences = 0;
     tally.visits.samples.clear();
     tally.visits.steps.clear();
+    tally.visits.latest_steps.clear();
     tally.call_sums.assign(plan_->world_size, 0);
     tally.patterns.clear();
   }
@@ -101,7 +104,7 @@ Value Chooser::visit(const Point& point, int rank, const Offer& offer, const Sit
     if (point.scope == Scope::local && (occurrence == 0 || point.owner != no_rank)) {
       tally.visits.ranks.insert(keyed_rank(point, rank));
     }
-    if (!steps_.empty()) note_step(tally.visits.steps, occurrence, steps_[rank]);
+    if (!steps_.empty()) note_step(tally.visits, occurrence, steps_[rank]);
     survey(tally, occurrence, offer, call_sum - std::exchange(tally.call_sums[rank], call_sum));
   }
   return tally.planned ? apply(point, rank, occurrence, offer, site) : offer.real;

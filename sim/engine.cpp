@@ -84,6 +84,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   } else {
     if (loop.files) loop.files->begin_run();
     restarts.begin_run();
+    used_snapshots = false;
     chooser.reset(plan, options.survey_points);
     options.heartbeat->fault_applied.store(false, std::memory_order_relaxed);
     notes.clear();

@@ -101,6 +101,7 @@ struct Engine {
   std::optional<Finding> given_up;
   bool endless = false;
   bool has_rejoined = false;
+  bool used_snapshots = false;
   bool time_observed = false;  // A rank has read the clock or polled a call, and so could notice a delay.
   bool futile_pause = false;
   std::vector<RaceOffer> race_offers;

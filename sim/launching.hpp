@@ -24,7 +24,8 @@ struct Launching {
     return {.holds_host = number("CUDA_LAUNCH_BLOCKING", 0) == 1,
             .has_one_queue = has_one_queue,
             .starts_in_order = has_one_queue || number("NCCL_LAUNCH_ORDER_IMPLICIT", 0) != 0,
-            .connects_rings_at_creation = number("NCCL_RUNTIME_CONNECT", 1) == 0};
+            .connects_rings_at_creation =
+                number("NCCL_RUNTIME_CONNECT", 1) == 0 || number("NCCL_CUMEM_ENABLE", 1) == 0};
   }
 };
 

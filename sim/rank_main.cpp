@@ -109,7 +109,7 @@ void SimulatedRank::end_step(detail::StepEnd step) {
   engine_->scheduler.halt();
 }
 
-std::uint64_t SimulatedRank::unvaried_steps() const { return engine_->options.unvaried_steps; }
+std::optional<std::uint64_t> SimulatedRank::unvaried_steps() const { return engine_->options.unvaried_steps; }
 
 bool SimulatedRank::is_varied() const { return engine_->chooser.applied() != 0; }
 

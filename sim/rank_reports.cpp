@@ -42,6 +42,8 @@ void keep_report(Engine& engine, detail::FailedAfterShortEpoch /*report*/) {
   engine.suspects_short_epochs = true;
 }
 
+void keep_report(Engine& engine, detail::StartedAtSnapshot /*report*/) { engine.used_snapshots = true; }
+
 void keep_report(Engine& engine, detail::ShortenedInnerLoop loop) {
   engine.short_loops =
       std::max(engine.short_loops, loop.makes_calls ? ShortLoops::with_calls : ShortLoops::without_calls);

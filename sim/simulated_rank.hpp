@@ -97,7 +97,7 @@ class SimulatedRank final : public detail::Simulation {
   void begin_step() override { step_starts_.push_back(calls_); }
   void end_step(detail::StepEnd step) override;
   [[nodiscard]] std::uint64_t steps() const override { return steps_; }
-  [[nodiscard]] std::uint64_t unvaried_steps() const override;
+  [[nodiscard]] std::optional<std::uint64_t> unvaried_steps() const override;
   [[nodiscard]] bool is_varied() const override;
   void leave_because_of(std::string error, const Site& site, std::string detail) override;
   void report(detail::Report report) override;

@@ -122,6 +122,7 @@ void sum_up(Engine& engine, Outcome& outcome) {
   }
   outcome.hash = mix(outcome.hash, outcome.pattern);
   outcome.endless = engine.endless;
+  outcome.used_snapshots = engine.used_snapshots;
   outcome.has_rejoined = engine.has_rejoined;
   outcome.futile_pause = engine.futile_pause;
   outcome.races = std::move(engine.race_offers);

@@ -46,7 +46,7 @@ struct RunOptions {
   Heartbeat* heartbeat = nullptr;
   bool list_races = false;  // Fill Outcome::races.
   StepListener* steps = nullptr;
-  std::uint64_t unvaried_steps = 0;  // A script's ranks may start from a snapshot up to here.
+  std::optional<std::uint64_t> unvaried_steps = 0;  // A script's ranks may start from a snapshot up to here.
 };
 
 // One visit to a point, by the first rank that came to it.
@@ -73,6 +73,7 @@ struct PointVisits : PointInfo {
   std::vector<PointSample> samples{};  // A bounded selection, by rising occurrence.
   // For each visit, the steps that the earliest rank had ended. Empty if there were none.
   std::vector<std::uint32_t> steps{};
+  std::vector<std::uint32_t> latest_steps{};  // The same for the latest rank, if that is known.
 
   [[nodiscard]] std::uint64_t step_of(std::uint64_t occurrence) const {
     return steps.empty() ? 0 : steps[std::min<std::size_t>(occurrence, steps.size() - 1)];
@@ -104,7 +105,8 @@ struct Outcome {
   // The ranks' distinct errors, if they are no finding: they came after an injected fault and are not about
   // communication.
   std::vector<HandledError> handled{};
-  bool endless = false;       // It was given up as one that never ends.
+  bool endless = false;  // It was given up as one that never ends.
+  bool used_snapshots = false;
   bool has_rejoined = false;  // RunOptions::steps ended it.
   std::uint64_t calls = 0;
   std::uint64_t pattern = 0;  // A hash of every rank's calls.

@@ -11,10 +11,11 @@
 namespace hangfuzz {
 namespace {
 
-constexpr std::array blocking_variables{
-    "CUDA_DEVICE_MAX_CONNECTIONS",     "CUDA_LAUNCH_BLOCKING",    "NCCL_BLOCKING_WAIT",
-    "NCCL_LAUNCH_ORDER_IMPLICIT",      "NCCL_RUNTIME_CONNECT",    "TORCH_DISTRIBUTED_DEBUG",
-    "TORCH_NCCL_ASYNC_ERROR_HANDLING", "TORCH_NCCL_BLOCKING_WAIT"};
+constexpr std::array blocking_variables{"CUDA_DEVICE_MAX_CONNECTIONS", "CUDA_LAUNCH_BLOCKING",
+                                        "NCCL_BLOCKING_WAIT",          "NCCL_CUMEM_ENABLE",
+                                        "NCCL_LAUNCH_ORDER_IMPLICIT",  "NCCL_RUNTIME_CONNECT",
+                                        "TORCH_DISTRIBUTED_DEBUG",     "TORCH_NCCL_ASYNC_ERROR_HANDLING",
+                                        "TORCH_NCCL_BLOCKING_WAIT"};
 
 }  // namespace
 

@@ -42,6 +42,7 @@ def expecting(verdict, rules, more=""):
     return f'classic = "{verdict}"\nnccl2 = "{verdict}"\nrules = {rules}\n{more}'
 
 
+@pytest.mark.long
 def test_it_shows_predicted_beside_observed_and_names_the_rules_that_differ(check):
     rows = [expecting("crash", [1]), expecting("hang", [2, 3, 4], 'args = ["both-receive"]'), "rules = [5]"]
     done = check(rows, "job")

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 # Lines 3 to 8 of a script.
 MODEL = """\
 model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
@@ -143,6 +145,7 @@ while step < int(sys.argv[1]):
 """
 
 
+@pytest.mark.long
 def test_a_job_that_fits_is_left_whole_and_a_while_loop_is_cut_by_steps(cli):
     cli.script(COSTLY)
     assert "parameters" not in cli("fuzz", "--runs", 1, "train.py", 4).result

@@ -77,6 +77,7 @@ def python():
     return sys.executable
 
 
+@pytest.mark.long
 def test_packages_that_write_as_they_load_or_at_exit_change_no_file(cli, elsewhere):
     for name in ("train.log", "latest/model.pt", "summary.txt"):
         cli.write(name, "real\n")

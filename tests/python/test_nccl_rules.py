@@ -19,7 +19,8 @@ PROBES = tomllib.loads((FOLDER / "rules.toml").read_text())["probe"]
 
 def param(probe, rules):
     name = "-".join([*probe["args"], *probe.get("env", ()), rules])
-    is_quick = rules == INSTALLED or probe.get("classic") != probe["nccl2"]
+    is_first_of_its_rules = probe is next(other for other in PROBES if other["rules"] == probe["rules"])
+    is_quick = is_first_of_its_rules and rules == INSTALLED
     return pytest.param(probe, rules, id=name, marks=[pytest.mark.long] * (not is_quick))
 
 

@@ -1,5 +1,7 @@
 """Waits outside torch.distributed: between threads, on file locks, and through multiprocessing."""
 
+import pytest
+
 
 def test_a_saver_with_its_own_group_is_ok_however_it_is_waited_for(cli):
     cli.script(
@@ -91,6 +93,7 @@ mp.spawn(work, ([mp.Queue(), mp.SimpleQueue()], mp.Event()), nprocs=2)
 """
 
 
+@pytest.mark.long
 def test_spawned_ranks_wait_for_each_other_through_multiprocessing(cli):
     cli.write("train.py", SPAWNS.format("rank and ready.set()"))
     cli("run", "-n", 2, "--patience", 20, "train.py").assert_ok()

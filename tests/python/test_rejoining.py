@@ -45,6 +45,16 @@ def test_a_fault_that_leaves_a_trace_is_followed_to_the_end(cli, in_each_step, a
     assert [choice["occurrence"] for choice in finding["choices"]] == [0]
 
 
+def test_a_run_waits_for_a_choice_that_another_rank_has_passed_long_ago(cli):
+    save = """if step == 15 or (step, rank) == (1, 0):
+            try: Path(f"saved{rank}").write_text("x")
+            except OSError: continue
+        if step == 15: dist.barrier()"""
+    cli.script(JOB.format(in_each_step=save, at_the_end="False"))
+    finding = cli("fuzz", "--backend", "gloo", "--vary", "io", "--runs", 2, "train.py").finding
+    assert (finding["choices"][0]["rank"], finding["choices"][0]["occurrence"]) == (1, 0)
+
+
 def test_time_that_is_left_goes_to_whole_runs_and_then_the_search_stops(cli):
     only_after_the_first_step = "state.last += 0.0 if step else loss.item()"
     job = {"in_each_step": only_after_the_first_step, "at_the_end": "state.last != state.last"}

@@ -211,3 +211,32 @@ def test_snapshots_spare_the_steps_before_a_choice_and_change_no_result(cli, loa
     (expected, usual), (found, steps) = (campaign(cli, script, on, "nan,branch", 8) for on in "01")
     assert found == expected
     assert steps < usual
+
+
+def test_a_fork_that_goes_wrong_is_no_finding_and_ends_the_use_of_snapshots(cli):
+    cli.script("""
+        import psutil
+        me = psutil.Process()
+        sum(range(10_000_000)); dist.barrier()
+        torch.nn.Linear(1, 1)(torch.ones(1)).backward()
+        assert me.pid == int(os.readlink("/proc/self"))
+        dist.barrier()
+        """)
+    ending = cli("fuzz", "--backend", "gloo", "--vary", "nan", "--runs", 3, "train.py")
+    ending.assert_ok()
+    assert "handled" not in ending.result and "snapshots were switched off" in ending.out
+
+
+def test_a_search_changes_neither_a_workers_batch_nor_whether_a_function_can_be_pickled(cli):
+    cli.script("""
+        import pickle
+        rows = torch.arange(4096).view(-1, 4).to(torch.uint16)
+        (first, second), *_ = torch.utils.data.DataLoader(rows[:2], 2, num_workers=1, collate_fn=list)
+        assert (first.dtype, second.tolist()) == (torch.uint16, [4, 5, 6, 7])
+        assert first.untyped_storage().nbytes() < rows.nbytes
+        def tokenize(text):
+            if text: return text
+        import builtins
+        assert [pickle.dumps(getattr(builtins, name, 0)) for name in tokenize.__code__.co_names]
+        """)
+    cli("fuzz", "--backend", "gloo", "--runs", 1, "train.py").assert_ok()

@@ -70,6 +70,7 @@ TEST(FirstUse, GatherScatterAndAllToAllAreSendsAndRecvs) {
 TEST(Variables, RingsCanConnectAtCreationButTransfersCannot) {
   const Environment eager{{"NCCL_RUNTIME_CONNECT", "0"}};
   EXPECT_EQ(verdict_of(with_one_late(all_to_all, all_reduce, eager)), Verdict::ok);
+  EXPECT_EQ(verdict_of(with_one_late(all_to_all, all_reduce, {{"NCCL_CUMEM_ENABLE", "0"}})), Verdict::ok);
   EXPECT_EQ(verdict_of(with_one_late(all_reduce, all_to_all, eager)), Verdict::hang);
 }
 

@@ -110,6 +110,8 @@ def _split_group_of_old_torch(
 ) -> Any:
     """Takes the place of dist.split_group in releases where that constructs NCCL's back end itself."""
     parent: Any = parent_pg or c10d._get_default_group()
+    if c10d._get_default_group().bound_device_id is None:
+        raise RuntimeError("No device associated with the default pg, not safe to split any process groups")
     world: Any = c10d._world
     backend = world.pg_map[parent][0]
     places = next((sorted(part) for part in split_ranks if parent.rank() in part), [])
@@ -140,13 +142,18 @@ def _batch_of_old_torch(proceed: Function, p2p_op_list: list[Any]) -> Any:
     return batch.works
 
 
-def _split_source(rules: Rules | None) -> Link | None:
-    """The world's link, if a new group with these rules for its GPUs is split from that."""
+def _name_for_gpus(backend: str) -> object:
+    return c10d.BackendConfig(c10d.Backend(backend)).get_device_backend_map().get("cuda")
+
+
+def _split_source(backend: str, is_member: bool) -> Link | None:
+    """The world's link, if this rank splits that for a new group of this back end."""
     world: Any = c10d.GroupMember.WORLD
     link: Link | None = world.links.get("cuda")
-    if link is None or link.bound == HOST or link.rules != rules:
+    if link is None or link.bound == HOST or not world._get_backend(torch.device("cuda")).supports_splitting:
         return None
-    return link if world._get_backend(torch.device("cuda")).supports_splitting else None
+    is_alike = _name_for_gpus(backend) == _name_for_gpus(c10d._world.pg_map[world][0])
+    return link if is_alike or (link.rules.outsiders_always_split and not is_member) else None
 
 
 def _open_store(host: str, port: int, rank: int, size: int, timeout: timedelta, *args: Any) -> dist.Store:
@@ -214,7 +221,12 @@ class Groups:
         is_new = not (tag and c10d._find_pg_by_ranks_and_tag(tag, members))
         is_lazy = getattr(options.get("backend_options"), "lazy_init", False)
 
-        if is_new and not is_default and not is_lazy and (parent := _split_source(rules.get("cuda"))):
+        if (
+            is_new
+            and not is_default
+            and not is_lazy
+            and (parent := _split_source(backend, index is not None))
+        ):
             label = _split(parent, name, members, index is not None)
         if is_new and index is not None:
             if device is None and "cuda" in rules and rules["cuda"].binds_every_group:

@@ -81,6 +81,17 @@ class Link:
         pairs_apart = self.bound == HOST or self.rules.pairs_apart_if_bound
         split_timeout = UNTIMED.total_seconds() if self.is_nccl else 0
         device = HOST if self.bound == HOST or self.is_lazy else _cuda.physical_device(self.bound)
+        if self.is_nccl and self._waiting.checks_each_collective:  # Its wrapper has a Gloo group.
+            wire.join(
+                f"{name} (wrapper)",
+                "gloo",
+                self.timeout.total_seconds(),
+                False,
+                0,
+                self.rules.name,
+                HOST,
+                *self.members,
+            )
         head = name, self.backend, self.timeout.total_seconds(), pairs_apart, split_timeout, self.rules.name
         return int(wire.join(*head, device, *self.members)[0])
 
@@ -210,6 +221,7 @@ class Link:
     def end_batch(self) -> Work:
         batch, self._batch = self._batch, None
         if batch:
+            self.calls += 1
             manner = self._manner(batch, self._batch_device, "batch", None)
             self._batched.append(self._submit(batch, self._batch_device, manner))
         return Work(self._batched, clock=self._clock(None))

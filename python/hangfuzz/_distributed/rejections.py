@@ -230,12 +230,11 @@ NCCL2: tuple[Check, ...] = (
           "reduce_scatter_tensor"),
 )
 
-CLASSIC: tuple[Check, ...] = (
+CLASSIC_UP_TO_2_7: tuple[Check, ...] = (
     *_OF_BOTH_NCCLS,
     _same_shapes("ProcessGroupNCCL", ValueError, "gather", "scatter"),
     _when(lambda call: "cpu" in map(_place, _sent_directly(call)), ValueError,
           "Tensors must be CUDA and dense"),
-    _when(_has_gaps, ValueError, "Tensors for P2P must be non-overlapping and dense", *_TRANSFERS),
     _when(lambda call: call.op not in _TRANSFERS and not all(map(_is_contiguous, _sent_directly(call))),
           ValueError, "Tensors must be contiguous"),
     _classic_device,
@@ -250,6 +249,11 @@ CLASSIC: tuple[Check, ...] = (
     _when(_flat_size_differs, ValueError,
           "input tensor must be the same size as output size times world size",
           "reduce_scatter_tensor"),
+)
+
+CLASSIC: tuple[Check, ...] = (
+    *CLASSIC_UP_TO_2_7,
+    _when(_has_gaps, ValueError, "Tensors for P2P must be non-overlapping and dense", *_TRANSFERS),
 )
 
 GLOO: tuple[Check, ...] = (

@@ -19,6 +19,7 @@ class Rules:
     backend: str = "nccl"  # As the engine knows it.
     binds_every_group: bool = False  # To a GPU, also without `device_id`.
     pairs_apart_if_bound: bool = False  # Unbatched sends then still get a communicator for each pair.
+    outsiders_always_split: bool = False  # A bound world, also for a group whose members do not.
     lists_pair_with_flat_forms: bool = True
     async_barrier_holds_host: bool = True
     obeys_call_timeouts: bool = False
@@ -39,7 +40,9 @@ NCCL_LAZY = replace(NCCL2, name="nccl-lazy", pairs_apart_if_bound=True)
 # What changed after 2.7 shows in no name or attribute.
 _UP_TO_2_7 = {
     GLOO: replace(GLOO, checks=rejections.GLOO_UP_TO_2_7),
-    CLASSIC: replace(CLASSIC, pairs_apart_if_bound=True),
+    CLASSIC: replace(
+        CLASSIC, checks=rejections.CLASSIC_UP_TO_2_7, pairs_apart_if_bound=True, outsiders_always_split=True
+    ),
 }
 _BY_CREATOR = {
     "_create_gloo_process_group": GLOO,

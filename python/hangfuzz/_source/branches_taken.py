@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import ast
+import re
 import threading
 import zlib
+from types import SimpleNamespace
 
 from .._base.ownership import shown
 from .._rank import Rank
 from .rewriting import Rewriter
+
+_COMPILER = re.compile(r"jit|script|vectorize|kernel|cfunc")
 
 
 class _Marker(ast.NodeTransformer):
@@ -29,13 +33,24 @@ class _Marker(ast.NodeTransformer):
     visit_ExceptHandler = visit_If
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        """A decorator may be a compiler, which would not know the holder."""
-        return node if node.decorator_list else self.generic_visit(node)
+        """A compiler would not know the holder."""
+        is_compiled = any(
+            _COMPILER.search(ast.unparse(each).partition("(")[0]) for each in node.decorator_list
+        )
+        return node if is_compiled else self.generic_visit(node)
+
+
+class _Holder(threading.local):
+    """Other threads keep no fixed pace."""
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """`datasets` pickles a function with all that it names, to fingerprint it."""
+        return SimpleNamespace, ()
 
 
 class BranchesTaken:
     def __init__(self, rank: Rank) -> None:
-        self._taken = threading.local()  # Other threads keep no fixed pace.
+        self._taken = _Holder()
         self._holder = rank.part(Rewriter).add(self._mark, "taken", self._taken)
 
     def _mark(self, tree: ast.Module, file: str) -> None:

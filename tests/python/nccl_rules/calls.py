@@ -16,7 +16,7 @@ def _is_refused(call, *args, **options):
 def refused_tensors():
     join()
     assert _is_refused(dist.all_reduce, ones(4).view(2, 2)[:, 0])
-    assert _is_refused(dist.send, ones(4).view(2, 2)[:, 0], 1 - RANK)
+    assert torch.__version__ < "2.8" or _is_refused(dist.send, ones(4).view(2, 2)[:, 0], 1 - RANK)
     assert _is_refused(dist.all_reduce, ones(dtype=torch.int16))
     assert _is_refused(dist.all_reduce, ones().to_sparse())
     assert _is_refused(dist.all_reduce, ones(dtype=torch.bool), dist.ReduceOp.AVG)

@@ -72,5 +72,5 @@ def read_counters() -> dict[str, int]:
                 if id(value) not in seen and len(seen) < _MAX_HOLDERS:
                     seen.add(id(value))
                     inner = object.__getattribute__(value, "__dict__") if form == _OBJECT else value
-                    holders.append((name, enumerate(inner) if form == _SEQUENCE else inner.items()))
+                    holders.append((name, enumerate(tuple(inner)) if form == _SEQUENCE else inner.items()))
     return counters

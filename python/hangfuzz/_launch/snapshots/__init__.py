@@ -89,7 +89,8 @@ class Snapshots:
         """Returns in this process, and again in each fork of the snapshot."""
         spec, channel, surroundings = self._spec, self._engine.channel(), None
         with contextlib.suppress(CannotCopy, OSError):
-            if self._engine.on_main_thread_of_rank and _private_bytes() <= int(fields[0]):
+            is_sound = self._engine.on_main_thread_of_rank and not self._engine.page.gap()
+            if is_sound and _private_bytes() <= int(fields[0]):
                 surroundings = _Surroundings(self._workers, self._harmless)
         channel.send_first(bool(spec and surroundings))
         if spec and surroundings:

@@ -50,7 +50,7 @@ class IdleThreads:
         if len(stack) < 2 or any(map(_has_progress, stack)):
             raise CannotCopy
         inner, outer = stack[:2]
-        if inner.f_code is _POOL:
+        if inner.f_code is _POOL and not inner.f_locals.get("initializer"):
             return
         if not thread.daemon:
             raise CannotCopy

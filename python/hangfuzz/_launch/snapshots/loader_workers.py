@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import multiprocessing.process
-import pickle
 import threading
 import weakref
 import zlib
@@ -13,11 +12,11 @@ from typing import Any
 
 from torch.utils.data.dataloader import _MultiProcessingDataLoaderIter
 
-from ... import _cuda
 from ..._base.events import Function
 from ..._hooks import loaders
 from ..._rank import Rank, RankSpec, wire
 from .batch_store import BatchStore
+from .pickled_batches import Pickled, from_bytes, to_bytes
 from .resources import CannotCopy
 
 
@@ -60,10 +59,6 @@ class _Tasks:
         return getattr(self.queue, name) if self.queue is not None else lambda: None
 
 
-class _Pickled(bytes):
-    """A batch on its way. Shared memory would need files and a socket, which no two runs name alike."""
-
-
 class _Results:
     """Stands before the queue of results, in a worker."""
 
@@ -72,16 +67,10 @@ class _Results:
 
     def put(self, result: tuple[Any, Any]) -> None:
         index, batch = result
-        with _cuda.suspended():
-            self._queue.put((index, _Pickled(pickle.dumps(batch))) if type(index) is int else result)
+        self._queue.put((index, to_bytes(batch)) if type(index) is int else result)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._queue, name)
-
-
-def _unpickle(pickled: bytes) -> Any:
-    with _cuda.suspended():
-        return pickle.loads(pickled)
 
 
 def _unshared(storage: Any, size: int, **options: Any) -> Any:
@@ -128,7 +117,10 @@ class LoaderWorkers:
                 iterator._index_queues = [_Tasks(each, at) for at, each in enumerate(iterator._index_queues)]  # type: ignore[misc]
                 self._iterators.add(iterator)
             self._passes += 1
-            this = _Pass(f"{self._place} {self._passes} {iterator._base_seed}", is_unvaried)
+            history = earlier and zlib.crc32(
+                f"{earlier.current.name} {sorted(earlier.current.sent.items())}".encode()
+            )
+            this = _Pass(f"{self._place} {self._passes} {iterator._base_seed} {history}", is_unvaried)
             for tasks in iterator._index_queues:
                 tasks.current = this  # type: ignore[attr-defined]
         return proceed(iterator, *args, **kwargs)
@@ -138,11 +130,11 @@ class LoaderWorkers:
         if tasks is not None and tasks.queue is None:
             return self._recall(iterator, tasks.current)
         index, batch = proceed(iterator)
-        if type(batch) is not _Pickled:
+        if type(batch) is not Pickled:
             return index, batch
         if tasks is not None and (task := tasks.current.tasks.pop(index, None)) and tasks.current.is_unvaried:
             self._store.put(task[1], batch)
-        return index, _unpickle(batch)
+        return index, from_bytes(batch)
 
     def _recall(self, iterator: Any, this: _Pass) -> Any:
         if this.echoes:
@@ -151,7 +143,7 @@ class LoaderWorkers:
         pickled = self._store.get(this.tasks.pop(index)[1]) if this.is_unvaried else None
         if pickled is None:
             self._rank.engine.leave(wire.SNAPSHOT_MISSED)
-        return index, _unpickle(pickled)
+        return index, from_bytes(pickled)
 
     def _running(self) -> list[Any]:
         return [each for each in self._iterators if each._workers]
