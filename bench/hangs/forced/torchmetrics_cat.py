@@ -1,0 +1,10 @@
+"""There are fewer shards than ranks."""
+
+import sys
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "jobs"))
+
+import torchmetrics_cat as job
+
+job.main(shard_count=1)
