@@ -124,7 +124,7 @@ NO_COPY_IS_SOUND = (
 
 
 TRAINING = """\
-import socket, torch, torch.distributed as dist, concurrent.futures
+import random, socket, torch, torch.distributed as dist, concurrent.futures
 dist.init_process_group("nccl"); rank = dist.get_rank()
 torch.cuda.set_device(rank); torch.manual_seed(rank)
 class Noisy(torch.utils.data.Dataset):
@@ -142,7 +142,7 @@ for epoch in range(2):
         del counter
         loss = model(batch.cuda()).square().sum()
         loss.backward(); optimizer.step(); optimizer.zero_grad()
-        print(tracker.submit(float, loss.item()).result(), file=log)
+        print(tracker.submit(float, loss.item()).result(), random.Random().random(), file=log)
         digest = torch.tensor(sum(open(log.name, "rb").read()), device="cuda")
         dist.all_reduce(digest)
         dist.all_reduce(torch.zeros(digest.item() % 997, device="cuda"))

@@ -78,7 +78,8 @@ class Seeds:
     def _seed_instance(
         self, proceed: Function, generator: Any, a: Any = None, *args: Any, **kwargs: Any
     ) -> Any:
-        seed = self._entropy.getrandbits(128) if a is None and self._entropy else a
+        is_drawn = a is None and not self._rank.engine.is_being_copied  # A fork reseeds `random`.
+        seed = self._entropy.getrandbits(128) if is_drawn and self._entropy else a
         return proceed(generator, seed, *args, **kwargs)
 
     def _random_bits(self, proceed: Function, bits: int) -> Any:
