@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 
 from checkout import ROOT
-from rule_sets import INSTALLED
+from rule_sets import INSTALLED, TORCH
 
 FOLDER = ROOT / "tests/corpus"
 SCRIPT = "train.py"
@@ -50,7 +50,8 @@ def _items(cell, separator=","):
 
 
 def _backends(cell):
-    names = ("nccl" if name == INSTALLED else name for name in _items(cell))
+    met = {INSTALLED: "nccl", "gloo-avg": "gloo" if TORCH >= (2, 8) else ""}
+    names = (met.get(name, name) for name in _items(cell))
     return tuple(name for name in names if name in ("nccl", "gloo"))
 
 

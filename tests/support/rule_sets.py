@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-INSTALLED = "nccl2" if tuple(map(int, version("torch").split(".")[:2])) >= (2, 16) else "classic"
+TORCH = tuple(map(int, version("torch").split(".")[:2]))
+INSTALLED = "nccl2" if TORCH >= (2, 16) else "classic"
 _CLASSIC = """\
 import torch.distributed.distributed_c10d as c10d
 
