@@ -46,6 +46,15 @@ def _proportional_bytes(process: int) -> int:
     return 0
 
 
+def cpu_ticks_below() -> int:
+    """What the living processes below this one have used."""
+    ticks = 0
+    for process in _family_of(os.getpid()) - {os.getpid()}:
+        with contextlib.suppress(OSError):
+            ticks += sum(map(int, Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]))
+    return ticks
+
+
 def _children_seconds() -> float:
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime

@@ -3,18 +3,16 @@
 Each gets an environment of its own in the build folder, on top of this one, since their pins conflict.
 """
 
-import hashlib
 import os
 import re
 import resource
 import shutil
-import site
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from checkout import BUILD
+from environments import NO_TRACKERS, python_with
 
 pytestmark = pytest.mark.long
 
@@ -33,21 +31,6 @@ TITAN = "-m torchtitan.train --module titan_recipes --config"
 LITGPT = """-m litgpt finetune_full tiny --devices 2 --data JSON --data.json_path data.json
     --data.val_split_fraction 0.2 --train.max_steps 2 --train.global_batch_size 2 --eval.interval 1
     --eval.max_new_tokens 2"""
-NO_TRACKERS = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1", "WANDB_MODE": "disabled"}
-
-
-def python_with(stack):
-    digest = hashlib.sha256(f"{sys.executable} {PACKAGES[stack]}".encode()).hexdigest()[:8]
-    folder = BUILD / "stacks" / f"{stack}-{digest}"
-    python = folder / "bin/python"
-    if not (folder / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", folder], check=True)
-        (own,) = folder.glob("lib/python*/site-packages")
-        (own / "base.pth").write_text("\n".join(site.getsitepackages()))
-        install = [python, "-m", "pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*install, *PACKAGES[stack].split()], check=True)
-        (folder / "installed").touch()
-    return str(python)
 
 
 @pytest.fixture
@@ -58,7 +41,7 @@ def python():
 @pytest.fixture
 def job(cli, stack):
     """Runs a command line on two ranks. With -s, it prints the CPU time for docs/libraries.md."""
-    python = python_with(stack)
+    python = python_with(*PACKAGES[stack].split())
     cli.environment.update(NO_TRACKERS, HANGFUZZ_PYTHON=python)
     shutil.copytree(SCRIPTS, cli.folder, dirs_exist_ok=True)
     if stack in PREPARATIONS:

@@ -1,0 +1,189 @@
+"""Scores hangfuzz on the reported hangs of hangs/hangs.toml, each on the releases that have it and that fix it."""
+
+import argparse
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import tomllib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from processes import PROGRAM, Usage, cpu_ticks_below, measure
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
+from environments import NO_TRACKERS, python_with
+
+FOLDER = Path(__file__).resolve().parent / "hangs"
+CPU_SECONDS = 180
+MIN_RUNS_OF_A_FIX = 20
+IDLE_SECONDS, IDLE_TICKS = 8, 25
+
+Hang = dict[str, Any]
+
+
+@dataclass
+class Score:
+    run: int | None = None  # The first that showed this hang.
+    cpu_seconds: float = 0
+    is_named: bool = False
+    fix: str = ""
+    gloo: str = ""
+    others: list[str] = field(default_factory=list)  # Findings that are not this hang, and inconclusive runs.
+
+
+class Job:
+    """A hang's script in a scratch folder, under some releases."""
+
+    def __init__(self, hang: Hang, releases: Sequence[str], folder: Path) -> None:
+        self.hang, self.folder, self.python = hang, folder, python_with("--no-deps", *releases)
+        self.script = Path(shutil.copy(FOLDER / "jobs" / f"{hang['name']}.py", folder)).name
+
+    def hangfuzz(self, *words: object, **options: Any) -> tuple[Usage, dict[str, Any]]:
+        command = [PROGRAM, words[0], "--json", "result.json", *words[1:]]
+        usage = measure(command, self.folder, NO_TRACKERS | {"HANGFUZZ_PYTHON": self.python}, **options)
+        if usage.status == 2:
+            raise RuntimeError(f"{self.script}: {usage.output}")
+        return usage, json.loads((self.folder / "result.json").read_text())
+
+    def fuzz(self, *budget: object, **options: Any) -> tuple[Usage, dict[str, Any]]:
+        return self.hangfuzz("fuzz", "-n", self.hang["ranks"], "--jobs", 1, *budget, self.script, **options)
+
+    def cases(self) -> set[Path]:
+        return set(self.folder.glob(".hangfuzz/cases/*.json"))
+
+    def judge(self, case: str) -> tuple[bool, bool]:
+        """Whether a case shows this hang, and whether its plain report names the library's line."""
+        with_frames = self.hangfuzz("replay", "--frames", case)[0].output
+        report = [PROGRAM, "report", "result.json"]
+        plain = subprocess.run(report, cwd=self.folder, capture_output=True, text=True).stdout
+        is_this = mentions(with_frames, self.hang["lines"] + self.hang.get("job_lines", []))
+        return is_this, is_this and mentions(plain, self.hang["lines"])
+
+
+@contextmanager
+def job_on(hang: Hang, releases: Sequence[str]) -> Iterator[Job]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Job(hang, releases, Path(folder))
+
+
+def mentions(report: str, spans: Sequence[str]) -> bool:
+    for span in spans:
+        file, _, lines = span.partition(":")
+        first, _, last = lines.partition("-")
+        shown = map(int, re.findall(rf"{re.escape(file)}:(\d+)", report))
+        if any(int(first) <= line <= int(last or first) for line in shown):
+            return True
+    return False
+
+
+def search(job: Job, score: Score) -> None:
+    """The search is interrupted at each new case, and resumed unless that shows this hang."""
+    judged: set[Path] = set()
+    while score.cpu_seconds < CPU_SECONDS:
+        usage, result = job.fuzz("--time", CPU_SECONDS, "--resume", until=lambda: bool(job.cases() - judged))
+        score.cpu_seconds += usage.cpu_seconds
+        for finding in result["findings"] + result["inconclusive"]:
+            if finding.get("case") and job.folder / finding["case"] not in judged:
+                is_this, score.is_named = job.judge(finding["case"])
+                if is_this and finding["kind"] != "inconclusive" and score.cpu_seconds <= CPU_SECONDS:
+                    score.run = finding["first_run"]
+                    return
+                score.others.append(f"{finding['kind']}: {finding['summary']}")
+        if job.cases() == judged:
+            break
+        judged = job.cases()
+    score.is_named = False
+
+
+def search_fix(job: Job, runs: int) -> str:
+    result = job.fuzz("--runs", runs)[1]
+    summaries = [f"{each['kind']}: {each['summary']}" for each in result["findings"] + result["inconclusive"]]
+    return "; ".join(summaries) or "clean"
+
+
+def run_on_gloo(job: Job) -> str:
+    """What the job shows as it stands, under PyTorch's own check of each collective."""
+    marks = [(time.monotonic(), 0)]
+
+    def is_idle() -> bool:
+        if time.monotonic() > marks[-1][0] + IDLE_SECONDS:
+            marks.append((time.monotonic(), cpu_ticks_below()))
+        return len(marks) > 2 and abs(marks[-1][1] - marks[-2][1]) < IDLE_TICKS
+
+    torchrun = [job.python, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
+    variables = NO_TRACKERS | {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "GLOO_SOCKET_IFNAME": "lo"}
+    command = [*torchrun, "--nproc-per-node", job.hang["ranks"], job.script]
+    usage = measure(command, job.folder, variables, until=is_idle)
+    if "Detected mismatch between collectives" in usage.output:
+        return "names a mismatch"
+    return "passes" if usage.status == 0 else "hangs" if is_idle() else "fails"
+
+
+def score_of(hang: Hang, search_only: bool) -> Score:
+    score = Score()
+    if not search_only:
+        with job_on(hang, hang["faulty"]) as job:
+            score.gloo = run_on_gloo(job)
+    with job_on(hang, hang["faulty"]) as job:
+        search(job, score)
+    if hang["fixed"] and not search_only:
+        with job_on(hang, hang["fixed"]) as job:
+            score.fix = search_fix(job, max(MIN_RUNS_OF_A_FIX, 2 * (score.run or 0)))
+    return score
+
+
+def row(hang: Hang, score: Score) -> str:
+    faulty, fixed = hang["faulty"][0], hang["fixed"][0].partition("==")[2] if hang["fixed"] else "open"
+    found = f"run {score.run}, {score.cpu_seconds:.0f} s" if score.run else "**no**"
+    cells = [
+        f"[{hang['name']}]({hang['report']})",
+        faulty.replace("==", " "),
+        found,
+        ("yes" if score.is_named else "no") if score.run else "",
+        f"{fixed}: {score.fix}" if score.fix else fixed,
+        score.gloo,
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    listing = tomllib.loads((FOLDER / "hangs.toml").read_text())
+    names = [hang["name"] for hang in listing["hang"]]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default all")
+    parser.add_argument("--search-only", action="store_true", help="skip real Gloo and the fixed releases")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(names):
+        parser.error(f"hangs.toml has no {', '.join(sorted(unknown))}")
+    hangs = [hang for hang in listing["hang"] if hang["name"] in (options.names or names)]
+    for releases in (hang[version] for hang in hangs for version in ("faulty", "fixed") if hang[version]):
+        python_with("--no-deps", *releases)
+
+    print("| Hang | Release | Found | Library's line | Fixed in | Gloo with DETAIL |\n|---|---|---|---|---|---|")
+    scores = {}
+    with ProcessPoolExecutor() as pool:
+        scoring = partial(score_of, search_only=options.search_only)
+        for hang, score in zip(hangs, pool.map(scoring, hangs), strict=True):
+            scores[hang["name"]] = score
+            print(row(hang, score), flush=True)
+    print()
+    for name, score in scores.items():
+        for other in score.others:
+            print(f"{name} also gave {other}")
+    held_out = [score for name, score in scores.items() if name in listing["held_out"]]
+    for title, some in (("All", list(scores.values())), ("Held out", held_out)):
+        found, named = sum(score.run is not None for score in some), sum(score.is_named for score in some)
+        print(f"{title}: {found} of {len(some)} found, {named} with the library's line")
+
+
+if __name__ == "__main__":
+    main()
