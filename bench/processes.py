@@ -46,13 +46,14 @@ def _proportional_bytes(process: int) -> int:
     return 0
 
 
-def cpu_ticks_below() -> int:
-    """What the living processes below this one have used."""
+def cpu_seconds_so_far() -> float:
+    """Of the command that is being measured."""
     ticks = 0
     for process in _family_of(os.getpid()) - {os.getpid()}:
         with contextlib.suppress(OSError):
-            ticks += sum(map(int, Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[11:13]))
-    return ticks
+            fields = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+            ticks += sum(map(int, fields[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def _children_seconds() -> float:

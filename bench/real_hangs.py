@@ -1,6 +1,7 @@
-"""Scores hangfuzz on the reported hangs of hangs/hangs.toml, each on the releases that have it and that fix it."""
+"""Scores hangfuzz on the reported hangs of hangs/hangs.toml, on the faulty releases and the fixed ones."""
 
 import argparse
+import itertools
 import json
 import re
 import shutil
@@ -8,7 +9,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import tomllib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -17,7 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from processes import PROGRAM, Usage, cpu_ticks_below, measure
+import tomllib
+from processes import PROGRAM, Usage, cpu_seconds_so_far, measure
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
 from environments import NO_TRACKERS, python_with
@@ -25,7 +26,7 @@ from environments import NO_TRACKERS, python_with
 FOLDER = Path(__file__).resolve().parent / "hangs"
 CPU_SECONDS = 180
 MIN_RUNS_OF_A_FIX = 20
-IDLE_SECONDS, IDLE_TICKS = 8, 25
+IDLE_SECONDS, IDLE_CPU_SECONDS = 8, 0.25
 
 Hang = dict[str, Any]
 
@@ -88,8 +89,14 @@ def mentions(report: str, spans: Sequence[str]) -> bool:
 def search(job: Job, score: Score) -> None:
     """The search is interrupted at each new case, and resumed unless that shows this hang."""
     judged: set[Path] = set()
+    looks = itertools.count()
+
+    def is_over() -> bool:
+        is_spent = next(looks) % 20 == 0 and score.cpu_seconds + cpu_seconds_so_far() > CPU_SECONDS
+        return is_spent or job.cases() != judged
+
     while score.cpu_seconds < CPU_SECONDS:
-        usage, result = job.fuzz("--time", CPU_SECONDS, "--resume", until=lambda: bool(job.cases() - judged))
+        usage, result = job.fuzz("--time", 20 * CPU_SECONDS, "--resume", until=is_over)
         score.cpu_seconds += usage.cpu_seconds
         for finding in result["findings"] + result["inconclusive"]:
             if finding.get("case") and job.folder / finding["case"] not in judged:
@@ -112,12 +119,12 @@ def search_fix(job: Job, runs: int) -> str:
 
 def run_on_gloo(job: Job) -> str:
     """What the job shows as it stands, under PyTorch's own check of each collective."""
-    marks = [(time.monotonic(), 0)]
+    marks = [(time.monotonic(), 0.0)]
 
     def is_idle() -> bool:
         if time.monotonic() > marks[-1][0] + IDLE_SECONDS:
-            marks.append((time.monotonic(), cpu_ticks_below()))
-        return len(marks) > 2 and abs(marks[-1][1] - marks[-2][1]) < IDLE_TICKS
+            marks.append((time.monotonic(), cpu_seconds_so_far()))
+        return len(marks) > 2 and abs(marks[-1][1] - marks[-2][1]) < IDLE_CPU_SECONDS
 
     torchrun = [job.python, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
     variables = NO_TRACKERS | {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "GLOO_SOCKET_IFNAME": "lo"}
@@ -168,7 +175,9 @@ def main() -> None:
     for releases in (hang[version] for hang in hangs for version in ("faulty", "fixed") if hang[version]):
         python_with("--no-deps", *releases)
 
-    print("| Hang | Release | Found | Library's line | Fixed in | Gloo with DETAIL |\n|---|---|---|---|---|---|")
+    print(
+        "| Hang | Release | Found | Library's line | Fixed in | Gloo with DETAIL |\n|---|---|---|---|---|---|"
+    )
     scores = {}
     with ProcessPoolExecutor() as pool:
         scoring = partial(score_of, search_only=options.search_only)
