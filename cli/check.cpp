@@ -34,7 +34,7 @@ std::optional<std::string> check_loop(const Loop& loop, const CheckOptions& opti
   // A test program has no command line of ours: the case is for one that links the loop with hangfuzz::main.
   result.program = "YOUR-PROGRAM";
   for (Finding& finding : result.findings) reports::advise(finding);
-  return reports::to_text(result);
+  return reports::to_text(result, {.coverage = true});
 }
 
 }  // namespace

@@ -14,6 +14,8 @@
 namespace hangfuzz::reports {
 namespace {
 
+constexpr const char* coverage_offer = "--coverage shows what was varied, and where";
+
 void write_coverage(Terminal& out, const Coverage& coverage) {
   constexpr std::size_t max_points = 30;
   const auto remarks = remarks_on(coverage);
@@ -64,6 +66,50 @@ void write_never_run(Terminal& out, std::span<const WatchedLine> lines) {
   out.line();
 }
 
+void write_never_run_briefly(Terminal& out, const Result& result) {
+  constexpr std::size_t max_named = 3;
+  const std::vector<WatchedLine>& lines = result.coverage.never_run;
+  if (lines.empty()) return;
+  std::vector<std::string> named;
+  for (const auto& [site, holds] : first(lines, max_named))
+    named.push_back(fmt::format("{} ({})", to_string(site), holds));
+  std::string text = fmt::format("{} that never ran: {}", counted(lines.size(), "line"), join(named, ", "));
+  if (lines.size() > max_named) {
+    text += fmt::format(" and {} more, which {} lists", with_commas(lines.size() - max_named),
+                        result.command == "fuzz" ? "--coverage" : "--json");
+  }
+  out.paragraph({"not checked: ", Ink::warning}, {text});
+}
+
+// Stands in for the tables, so it must give every reason to doubt a clean result that they would.
+void write_coverage_briefly(Terminal& out, const Result& result) {
+  const Coverage& coverage = result.coverage;
+  if (result.verdict() == Verdict::ok) write_never_run_briefly(out, result);
+  if (result.command != "fuzz") return;
+  if (result.findings.empty()) {
+    if (!untried_of(result).empty()) {
+      out.paragraph({"not checked: ", Ink::warning},
+                    {"the variations listed as untried below; raise --runs or --time"});
+    }
+    const auto kinds = [](const std::vector<std::string>& names, const char* why) {
+      return names.empty() ? "" : fmt::format("{} ({})", join(names, ", "), why);
+    };
+    const std::string unvaried =
+        join({kinds(coverage.disabled_kinds, "switched off"),
+              kinds(coverage.unreached_kinds, "no run reached a place to vary them")},
+             "; ");
+    if (!unvaried.empty()) out.paragraph({"not varied: ", Ink::frame}, {unvaried});
+  }
+  const std::string sizes =
+      coverage.world_sizes.empty() ? "" : "searched at -n " + to_string(RankSet::of(coverage.world_sizes));
+  out.paragraph({"note: ", Ink::frame}, {join({sizes, coverage_offer}, "; ")});
+}
+
+void write_coverage_tables(Terminal& out, const Result& result) {
+  if (result.command == "fuzz") write_coverage(out, result.coverage);
+  if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
+}
+
 void write_handled(Terminal& out, std::span<const HandledError> errors) {
   if (errors.empty()) return;
   out.line({{"Errors that stopped the job after a variation, and are no finding", Ink::warning}});
@@ -80,6 +126,22 @@ void write_warnings(Terminal& out, const Result& result) {
     out.paragraph({"warning: ", Ink::warning}, {describe(warning)});
 }
 
+void write_cuts(Terminal& out, const Result& result) {
+  for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
+}
+
+// What a suite says of an entry that passed, beyond its row. Often nothing.
+std::string caveats_of_pass(const Result& result, const TextStyle& style) {
+  const bool clean = result.verdict() == Verdict::ok;
+  Terminal out{style.color};
+  write_handled(out, result.handled.errors);
+  if (style.coverage) write_coverage_tables(out, result);
+  write_warnings(out, result);
+  if (clean) write_cuts(out, result);
+  if (clean && !style.coverage) write_never_run_briefly(out, result);
+  return out.take();
+}
+
 Ink ink_of(Verdict verdict) {
   if (verdict == Verdict::ok) return Ink::good;
   return verdict == Verdict::inconclusive ? Ink::warning : Ink::error;
@@ -94,12 +156,12 @@ std::string to_text(const Result& result, const TextStyle& style) {
   }
   Terminal out{style.color};
   write_handled(out, result.handled.errors);
-  if (result.command == "fuzz") write_coverage(out, result.coverage);
-  if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
+  if (style.coverage) write_coverage_tables(out, result);
   write_warnings(out, result);
-  for (const std::string& what : result.cut) out.paragraph({"cut: ", Ink::warning}, {what});
+  write_cuts(out, result);
   for (const std::string& note : result.notes) out.paragraph({"note: ", Ink::frame}, {note});
   if (result.shard.count > 1) out.paragraph({"note: ", Ink::frame}, {caveat_of(result.shard)});
+  if (!style.coverage) write_coverage_briefly(out, result);
   out.line({{name_of(result.verdict()), ink_of(result.verdict())}, {": " + conclusion_of(result)}});
   return text + out.take();
 }
@@ -125,16 +187,15 @@ std::string to_text(std::span<const Report> reports, const TextStyle& style) {
   for (const Report& entry : reports) {
     if (!entry.passed()) {
       text += '\n' + to_text(entry.result, style);
-    } else if (!entry.result.handled.errors.empty() || !entry.result.warnings.empty()) {
+    } else if (const std::string caveats = caveats_of_pass(entry.result, style); !caveats.empty()) {
       out.line();
       out.line({{"In " + describe(entry.result.job), Ink::strong}});
-      write_handled(out, entry.result.handled.errors);
-      write_warnings(out, entry.result);
-      text += out.take();
+      text += out.take() + caveats;
     }
   }
   Terminal totals{style.color};
   totals.line();
+  if (!style.coverage) totals.paragraph({"note: ", Ink::frame}, {coverage_offer});
   totals.line(
       {{conclusion_of(reports), std::ranges::all_of(reports, &Report::passed) ? Ink::good : Ink::error}});
   return text + totals.take();

@@ -1,8 +1,10 @@
-// One finding as a compiler would report it. Lists are capped, so it fits a screen at any rank count.
+// One finding as a compiler would report it: the line to change and its help, then the context. Lists are
+// capped, so it fits a screen at any rank count.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
@@ -23,7 +25,7 @@ constexpr std::size_t max_detail_lines = 30;
 class FindingWriter {
  public:
   FindingWriter(const Finding& finding, const TextStyle& style)
-      : finding_(finding), frames_(style.frames), out_(style.color) {}
+      : finding_(finding), frames_(style.frames), fix_first_(style.fix_first), out_(style.color) {}
 
   std::string write(const Result& result) {
     const bool judged = finding_.kind != Verdict::inconclusive;
@@ -31,10 +33,10 @@ class FindingWriter {
                       : Span{"inconclusive", Ink::warning},
                {": " + finding_.summary, Ink::strong}});
     out_.line({{"  in " + setting_of(result, finding_), Ink::faint}});
-    write_tests();
+    write_lead();
     write_choices();
     write_calls();
-    write_excerpts();
+    if (!fix_first_ || !finding_.decided.empty()) write_excerpts(first_sides(finding_));
     write_detail();
     write_endings();
     write_advice(replay_command(result, finding_));
@@ -51,13 +53,33 @@ class FindingWriter {
     if (total > shown) out_.line({{"  and " + counted(total - shown, noun), Ink::faint}});
   }
 
+  void write_lead() {
+    if (!finding_.decided.empty()) return write_tests();
+    if (!fix_first_) return;
+    if (write_excerpts(first_sides(finding_))) {
+      // The headline names later calls than these.
+      if (!finding_.slip.empty())
+        out_.paragraph({"  "}, {"The ranks slip out of step here, and the bug only shows at a later call."});
+    } else if (!first_sides(finding_).empty()) {
+      write_first_sides();  // With no source to quote, the table gives the lines.
+      led_with_table_ = true;
+    } else {
+      write_excerpts(finding_.stuck);
+    }
+    write_hint();
+  }
+
+  void write_hint() {
+    if (has_further_hint(finding_)) out_.paragraph({"  help: ", Ink::good}, {finding_.hint});
+  }
+
   void write_tests() {
     const std::vector<DecidingTest> tests = tests_of(finding_);
-    if (tests.empty()) return;
     heading(title_of_test);
     write_test(tests.front());
     out_.paragraph({"  "}, {control_run});
     out_.paragraph({"  help: ", Ink::good}, {how_to_agree(tests.front().front())});
+    if (fix_first_) write_hint();
     if (tests.size() == 1) return;
     heading(title_of_earlier_test);
     write_test(tests[1]);
@@ -65,6 +87,7 @@ class FindingWriter {
 
   void write_test(DecidingTest test) {
     const Site& site = test.front().site;
+    if (fix_first_) quoted_tests_.emplace(site.file, site.line);
     const std::string margin(std::to_string(site.line).size() + 2, ' ');
     const Span gutter{margin + " | ", Ink::frame};
     out_.line({{margin + "--> ", Ink::frame}, {place_of(site)}});
@@ -150,13 +173,16 @@ class FindingWriter {
       }
       out_.table(rows);
     }
-    if (!finding_.slip.empty()) {
-      heading(title_of_slip);
-      write_sides(finding_.slip);
-    }
-    if (finding_.cause.empty()) return;
+    if (!led_with_table_) write_first_sides();
+    if (finding_.slip.empty() || finding_.cause.empty()) return;
     heading(title_of_cause(finding_));
     write_sides(finding_.cause);
+  }
+
+  void write_first_sides() {
+    if (first_sides(finding_).empty()) return;
+    heading(finding_.slip.empty() ? title_of_cause(finding_) : title_of_slip);
+    write_sides(first_sides(finding_));
   }
 
   struct QuotedLine {
@@ -166,9 +192,10 @@ class FindingWriter {
   using QuotedFile = std::map<std::uint32_t, QuotedLine>;
 
   // Each side's line, under the branch or loop that leads to it: that is usually the line to change.
-  void write_excerpts() {
+  // False if there is nothing to quote.
+  bool write_excerpts(const std::vector<RankCall>& sides) {
     std::vector<std::pair<Site, QuotedFile>> files;
-    for (const RankCall& side : first(first_sides(finding_), max_sides)) {
+    for (const RankCall& side : first(sides, max_sides)) {
       const Site& site = side.call.site;
       const std::string text = sources_.line(site);
       const bool explained =
@@ -179,12 +206,15 @@ class FindingWriter {
       if (file == files.end()) file = files.insert(file, {site, {}});
       file->second[site.line].text = text;
       file->second[site.line].sides.push_back(&side);
-      const auto enclosing = sources_.enclosing(site);
-      if (!enclosing.empty()) file->second[enclosing.front().number].text = enclosing.front().text;
-      if (const auto guard = Pattern{finding_}.guard_of(side)) file->second[guard->number].text = guard->text;
+      const auto quote = [&](const SourceLine& line) {
+        if (!quoted_tests_.contains({site.file, line.number})) file->second[line.number].text = line.text;
+      };
+      if (const auto enclosing = sources_.enclosing(site); !enclosing.empty()) quote(enclosing.front());
+      if (const auto guard = Pattern{finding_}.guard_of(side)) quote(*guard);
     }
     if (!files.empty()) out_.line();
     for (const auto& [site, lines] : files) write_excerpt(site, lines);
+    return !files.empty();
   }
 
   void write_excerpt(const Site& site, const QuotedFile& lines) {
@@ -254,7 +284,7 @@ class FindingWriter {
   }
 
   void write_advice(const std::string& replay) {
-    const bool has_help = has_further_hint(finding_);
+    const bool has_help = !fix_first_ && has_further_hint(finding_);
     if (!finding_.notes.empty() || has_help || !replay.empty()) out_.line();
     for (const std::string& note : finding_.notes) out_.paragraph({"note: ", Ink::frame}, {note});
     if (has_help) out_.paragraph({"help: ", Ink::good}, {finding_.hint});
@@ -263,6 +293,9 @@ class FindingWriter {
 
   const Finding& finding_;
   bool frames_;
+  bool fix_first_;
+  bool led_with_table_ = false;
+  std::set<std::pair<std::string_view, std::uint32_t>> quoted_tests_;  // By file and line.
   Terminal out_;
   Sources sources_;
 };

@@ -81,6 +81,13 @@ TEST(Decisions, KeepAFixThatIsBetterThanAgreeing) {
   const std::string text = to_text(split_at(two_tests(), origin::ddp_buffers));
   EXPECT_TRUE(has(text, "help: make the ranks agree"));
   EXPECT_TRUE(has(text, "help: to run the model on only some ranks"));
+  EXPECT_LT(text.rfind("help:"), text.find("Where the ranks first parted"));
+}
+
+TEST(Decisions, AreNotQuotedAgainAboveTheCalls) {
+  const std::string text = to_text(split_at(two_tests()));
+  EXPECT_EQ(text.find("if improved:"), text.rfind("if improved:")) << text;
+  EXPECT_TRUE(has(text, "dist.all_reduce(loss)"));
 }
 
 TEST(Decisions, ShowALibrarysLineWithTheUsers) {
@@ -146,14 +153,14 @@ TEST(Turns, AreCountedByTestAndShownByLine) {
                      turn("branch.test:aa:2:up::best.py", 2, 0),
                      turn("branch.test:bb:0:up:0,1:best.py", 3, 0),
                      turn("branch.test:cc:0:up:*:best.py", 4, 1), turn("branch.counter:dd:5000", 5, 1)}}};
-  const std::string text = to_text(result);
+  const std::string text = to_text(result, {.coverage = true});
   EXPECT_TRUE(has(text, "2 tests can differ by rank: 1 was turned"));
   EXPECT_TRUE(has(text, "2 tests can change later in a run, on all ranks together: each was turned"));
   EXPECT_TRUE(has(text, "9            3  best.py:2"));
   EXPECT_TRUE(has(text, "untried: 2 turns of tests at best.py:2 and best.py:3\n"));
   EXPECT_FALSE(has(text + to_html(std::vector{report_of(result)}), ":up:"));
   result.coverage.points[3].varied = 1;
-  EXPECT_TRUE(has(to_text(result), "2 tests can differ by rank: each was turned"));
+  EXPECT_TRUE(has(to_text(result, {.coverage = true}), "2 tests can differ by rank: each was turned"));
 }
 
 }  // namespace

@@ -34,14 +34,6 @@ TEST(Text, ReadsLikeACompilersDiagnostic) {
   EXPECT_EQ(to_text(result), R"(error[mismatch]: rank 0 calls broadcast where ranks 1-3 call barrier
   in test, 4 ranks, NCCL
 
-Last calls that the ranks agreed on
-  #1  all_reduce f32[1024]  train.py:3  DDP all-reduces gradients in backward
-
-First disagreement
-      rank 0                        |  ranks 1-3
-  #2  broadcast f32[8] from rank 0  |  barrier
-      train.py:6                    |  train.py:7
-
    --> train.py:6
   2 | for epoch in range(3):
   4 |     if rank == 0:
@@ -51,17 +43,104 @@ First disagreement
     |                 DDP broadcasts buffers in forward, even without gradients
   7 |     dist.barrier()
     |     ^^^ ranks 1-3: barrier
+  help: to evaluate on only some ranks, call the inner module (model.module) and not the DDP wrapper
+
+Last calls that the ranks agreed on
+  #1  all_reduce f32[1024]  train.py:3  DDP all-reduces gradients in backward
+
+First disagreement
+      rank 0                        |  ranks 1-3
+  #2  broadcast f32[8] from rank 0  |  barrier
+      train.py:6                    |  train.py:7
 
 Where the ranks end up, if these calls never finish
   ranks 0-3  barrier  train.py:7
 
 note: on GPUs, NCCL does not check this and its behaviour is undefined: the job may freeze, crash or
       use wrong data, and some ranks may run on, so stack traces can point at later lines
-help: to evaluate on only some ranks, call the inner module (model.module) and not the DDP wrapper
 replay: hangfuzz replay 'my cases/1.json'
 
 mismatch: 1 finding in 1 run of test (9 calls)
 )");
+}
+
+TEST(Text, LeadsWithTheSlipWhereThereIsOne) {
+  Result result = result_of(Backend::nccl, 2, evaluate_on_rank_zero);
+  result.findings.at(0).slip = {{RankSet{0}, {.op = Op::all_reduce, .site = {"train.py", 3}}}};
+  const std::string text = to_text(result);
+  EXPECT_TRUE(has(text, "NCCL\n\n   --> train.py:3\n"));
+  EXPECT_TRUE(has(text, "only shows at a later call.\n  help: "));
+  EXPECT_TRUE(has(text, "Where they slip out of step"));
+  EXPECT_TRUE(has(text, "First disagreement"));
+}
+
+TEST(Text, LeadsWithTheStuckCallIfThereIsNoCause) {
+  Result result = result_of(Backend::nccl, 2, evaluate_on_rank_zero);
+  result.findings.at(0).cause.clear();
+  EXPECT_TRUE(has(to_text(result), "NCCL\n\n   --> train.py:7\n"));
+}
+
+TEST(Text, LeadsWithTheCallsIfTheSourceIsMissing) {
+  Result result = result_of(Backend::nccl, 2, evaluate_on_rank_zero);
+  for (RankCall& side : result.findings.at(0).cause) side.call.site = {"gone.py", 1};
+  const std::string text = to_text(result);
+  EXPECT_TRUE(has(text, "NCCL\n\nFirst disagreement\n"));
+  EXPECT_TRUE(has(text, "gone.py:1\n  help: "));
+  EXPECT_EQ(text.find("First disagreement"), text.rfind("First disagreement"));
+}
+
+TEST(Text, KeepsItsOrderAndItsTablesInJunit) {
+  Result result = result_of(Backend::nccl, 2, evaluate_on_rank_zero);
+  result.command = "fuzz";
+  result.coverage.world_sizes = {2};
+  const std::string junit = to_junit(std::vector{report_of(result)});
+  EXPECT_TRUE(has(junit, "saved case\n\nLast calls"));
+  EXPECT_TRUE(has(junit, "model(batch)"));
+  EXPECT_TRUE(has(junit, "later lines\nhelp: "));
+  EXPECT_TRUE(has(junit, "What the search covered"));
+}
+
+Result clean_search() {
+  Result result{.command = "fuzz",
+                .job = {.target = "train.py"},
+                .runs = 9,
+                .calls = 90,
+                .warnings = {{.summary = "a risk", .key = "k"}},
+                .coverage = {.points = {{.point = "amp.overflow", .kind = "amp", .reached = 9, .varied = 3},
+                                        {.point = "loss.nan", .kind = "nan", .reached = 9}},
+                             .unreached_kinds = {"stream", "io"},
+                             .disabled_kinds = {"nfs"},
+                             .world_sizes = {2, 3}},
+                .cut = {"the job was stopped after 3 steps"}};
+  for (const std::uint32_t line : {7U, 6U, 5U, 4U})
+    result.coverage.never_run.push_back({{"train.py", line}, "a save"});
+  return result;
+}
+
+TEST(Text, GivesEachDoubtAboutACleanResultInBrief) {
+  EXPECT_EQ(to_text(clean_search()),
+            R"(warning: a risk. To accept this, add "k" to tool.hangfuzz.accept in pyproject.toml
+cut: the job was stopped after 3 steps
+not checked: 4 lines that never ran: train.py:7 (a save), train.py:6 (a save), train.py:5 (a save)
+             and 1 more, which --coverage lists
+not checked: the variations listed as untried below; raise --runs or --time
+not varied: nfs (switched off); stream, io (no run reached a place to vary them)
+note: searched at -n 2-3; --coverage shows what was varied, and where
+ok: nothing found in 9 runs of train.py (90 calls); untried: nan
+)");
+}
+
+TEST(Text, GivesTheTablesOfACleanResultOnRequest) {
+  const std::string text = to_text(clean_search(), {.coverage = true});
+  EXPECT_TRUE(has(text, "amp.overflow"));
+  EXPECT_TRUE(has(text, "train.py:4  a save  if rank == 0:"));
+  EXPECT_FALSE(has(text, "--coverage"));
+}
+
+TEST(Text, GivesWhatAPassingEntryOfASuiteLeftOut) {
+  const std::vector<Report> suite{{.result = clean_search(), .expected = Verdict::ok}};
+  EXPECT_TRUE(has(to_text(suite), "cut: the job was stopped"));
+  EXPECT_TRUE(has(to_text(suite), "4 lines that never ran"));
 }
 
 TEST(Text, FitsAScreenWhenEveryRankDoesSomethingElse) {
@@ -90,13 +169,14 @@ TEST(Text, NamesTheSwitchForAnAssumption) {
 }
 
 TEST(Text, GivesTheCoverageAndTheReasonOfAnInconclusiveRun) {
-  const std::string text = to_text(Result{
+  const Result result{
       .command = "fuzz",
       .job = {.target = "train.py"},
       .runs = 1200,
       .inconclusive = {{.kind = Verdict::inconclusive, .summary = "symmetric memory is not simulated"}},
       .coverage = {.points = {{.point = "amp.overflow", .kind = "amp", .reached = 1200, .varied = 37}},
-                   .unreached_kinds = {"stream"}}});
+                   .unreached_kinds = {"stream"}}};
+  const std::string text = to_text(result, {.coverage = true});
   EXPECT_TRUE(has(text, "inconclusive: symmetric memory is not simulated"));
   EXPECT_TRUE(has(text, "amp.overflow  amp          1,200           37"));
   EXPECT_TRUE(has(text, "never reached: stream"));
