@@ -1,6 +1,6 @@
 hangfuzz_folder(cli
-  arguments.cpp cluster.cpp commands.cpp completion.cpp doctor.cpp fitting.cpp output.cpp progress.cpp project.cpp
-  real_command.cpp recorded.cpp scripts.cpp target.cpp toml_file.cpp
+  arguments.cpp cluster.cpp commands.cpp completion.cpp doctor.cpp fitting.cpp help.cpp output.cpp progress.cpp
+  project.cpp real_command.cpp recorded.cpp scripts.cpp target.cpp toml_file.cpp
   USES trace loop sim fuzz real dumps reports script LINKS CLI11::CLI11 fmt::fmt)
 # Only its headers, so that the program needs no library of it at run time.
 target_include_directories(hangfuzz_cli SYSTEM PRIVATE

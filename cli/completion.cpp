@@ -48,7 +48,7 @@ std::string in_shell_quotes(std::string_view text) {
 
 // A shell's menu has room for one line, and zsh ends it at a bracket.
 std::string menu_text(std::string about) {
-  about.erase(std::min({about.find(":\n"), about.find('\n'), about.size()}));
+  about.erase(std::min(about.find('\n'), about.size()));
   std::erase_if(about, [](char letter) { return letter == '[' || letter == ']'; });
   return about;
 }

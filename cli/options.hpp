@@ -61,6 +61,7 @@ struct Options {
 
   reports::Outputs outputs{};
   bool frames = false;
+  bool coverage = false;
   bool strict = false;
   bool ignore_clocks = false;
 };

@@ -40,7 +40,8 @@ void print(std::string_view text) {
 }
 
 int deliver(std::span<const reports::Report> all, const Options& options) {
-  const reports::TextStyle style{.color = reports::wants_color(STDOUT_FILENO), .frames = options.frames};
+  const reports::TextStyle style{
+      .color = reports::wants_color(STDOUT_FILENO), .frames = options.frames, .coverage = options.coverage};
   const std::string annotations = options.outputs.github ? reports::to_github(all) : "";
   const std::string unprinted = try_to_print(reports::to_text(all, style) + annotations);
   const std::string unwritten = reports::write_outputs(options.outputs, all);

@@ -50,13 +50,13 @@ int report_command(const Options& options) {
 }
 
 int merge_command(const Options& options) {
-  if (options.operands.empty()) throw BadInput{"'merge' takes the RESULT files of a campaign's shards"};
+  if (options.operands.empty()) throw BadInput{"'merge' takes the RESULT files of a search's shards"};
   std::vector<std::vector<reports::Report>> files;
   for (const std::string& path : options.operands) {
     files.push_back(reports::read_reports(path));
     if (!std::ranges::equal(files.back(), files.front(), is_same_entry))
       throw BadInput{
-          fmt::format("{} and {} are not of one campaign or suite: their targets or options differ",
+          fmt::format("{} and {} are not shards of one search or suite: their targets or options differ",
                       options.operands.front(), path)};
   }
   std::vector<reports::Report> merged;

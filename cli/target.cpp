@@ -220,8 +220,9 @@ fuzz::Target make_target(const Options& options, const Subject& subject) {
 Subject make_subject(const Options& options, const std::vector<std::string>& words,
                      script::Settings settings) {
   if (words.empty()) {
-    throw BadInput{fmt::format(
-        "'{}' needs a TARGET: a loop's name, a script, -m and a module, or a launch line", options.command)};
+    throw BadInput{
+        fmt::format("'{}' needs a TARGET: a script, -m and a module, a launch line, or a C++ loop's name",
+                    options.command)};
   }
   Job job{.target = words.front(),
           .arguments = {words.begin() + 1, words.end()},

@@ -35,7 +35,7 @@ constexpr std::array kinds{
     VariationKind{"nfs", "a new file shows late on the other nodes (only if named)", false, false, lasting},
     VariationKind{"random", "the state of generators that a script does not seed", false},
     VariationKind{"hash", "Python's hash seed, and the order of sets", false, true, lasting},
-    VariationKind{"user", "the loop's own variation points", true, true, lasting},
+    VariationKind{"user", "what your own code passes to vary()", true, true, lasting},
     VariationKind{"slow", "a rank that is late", false},
     VariationKind{"schedule", "the order in which ranks run", false},
     VariationKind{"nccl", "what NCCL often does but does not promise: buffering, concurrent kernels", false},

@@ -43,6 +43,19 @@ def test_what_is_untried_is_on_the_line_of_the_verdict(hangfuzz, tmp_path, comma
     assert {"amp", "amp.overflow"} <= set(document.get("results", [document])[0]["coverage"]["untried"])
 
 
+@pytest.mark.parametrize("command", ["fuzz", "suite", "report", "merge"])
+def test_the_coverage_table_is_offered_and_printed_only_on_request(hangfuzz, command):
+    search = ["--runs", "300", "amp-skipped-step-fixed"]
+    for shard in "01":
+        hangfuzz("fuzz", "--shard", f"{shard}/2", "--json", f"{shard}.json", *search)
+    words = {"report": ["0.json"], "merge": ["0.json", "1.json"]}.get(command, search)
+    brief, full = hangfuzz(command, *words), hangfuzz(command, "--coverage", *words)
+    assert (brief.returncode, full.returncode) == (0, 0)
+    assert "--coverage" in brief.stdout and "runs varied" not in brief.stdout
+    assert len(brief.stdout.splitlines()) < 10
+    assert "runs varied" in full.stdout
+
+
 @pytest.mark.parametrize(
     "flag", ["--json", "--html", "--junit", "--sarif", "--perfetto", "--dumps", "--cases"]
 )

@@ -94,7 +94,7 @@ def test_tests_that_cannot_split_the_ranks_stay_clean(cli):
         "if own() > 10: print('only a message')",
         "if rank == 0: print('a role')",
     )
-    ending = fuzz(cli, 24, "--vary", "branch")
+    ending = fuzz(cli, 24, "--vary", "branch", "--coverage")
     ending.assert_ok()
     assert len(turns_in(ending)) >= 5
     assert "can differ by rank: each was turned" in ending.out

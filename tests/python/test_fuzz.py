@@ -297,7 +297,7 @@ def test_one_line_of_pytest_fuzzes_a_function(cli):
         capture_output=True,
         text=True,
     )
-    assert "test_job.py:7" not in done.stdout.partition("hangfuzz replay")[0].partition("'stops'")[2]
+    assert "test_job.py:7" not in done.stdout.partition("hangfuzz replay")[0].partition("error[")[2]
     assert re.search(r"(?s)'stops'.*test_job.py:5.*hangfuzz replay.*in 2 runs.*1 failed", done.stdout), (
         done.stdout
     )
