@@ -6,7 +6,8 @@ OLDEST_TORCH := 2.7.1
 # Makes its targets at the same time, which keeps the cores busy while one of them waits.
 TOGETHER = $(MAKE) --no-print-directory --jobs
 
-.PHONY: build demo core-packages test-packages build-ahead setup build-sanitized test lint test-all test-cpp
+.PHONY: build demo demo-python core-packages test-packages build-ahead setup build-sanitized
+.PHONY: test lint test-all test-cpp
 .PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench clean
 .PHONY: gpu-bundle gpu-check gpu-check-scripts gpu-check-loops
 
@@ -18,6 +19,17 @@ build: core-packages
 demo: build
 	$(HANGFUZZ) fuzz dataloader-reload; test $$? = 1
 	$(HANGFUZZ) fuzz dataloader-reload-fixed
+
+demo-python: build .venv/.torch
+	$(HANGFUZZ) fuzz --runs 20 examples/pytorch/train.py; test $$? = 1
+	$(HANGFUZZ) fuzz --runs 20 examples/pytorch/train_fixed.py
+
+# After the build, which would otherwise find this torch and compile the modules for real ranks too.
+.venv/.torch: | build
+	scripts/install-packages wheel
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install torch
+	touch $@
 
 core-packages:
 	scripts/install-packages core
