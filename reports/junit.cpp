@@ -60,10 +60,9 @@ std::string to_junit(std::span<const Report> reports) {
     }
     const bool judged = result.verdict() != Verdict::inconclusive;
     ++(judged ? failures : errors);
-    cases +=
-        fmt::format(">\n      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n    </testcase>\n",
-                    judged ? "failure" : "error", name_of(result.verdict()), attribute(message_of(report)),
-                    escape_markup(to_text(result, {.coverage = true, .fix_first = false})));
+    cases += fmt::format(">\n      <{0} type=\"{1}\" message=\"{2}\">{3}</{0}>\n    </testcase>\n",
+                         judged ? "failure" : "error", name_of(result.verdict()),
+                         attribute(message_of(report)), escape_markup(to_text(result, {.coverage = true})));
   }
   return fmt::format(R"(<?xml version="1.0" encoding="UTF-8"?>
 <testsuites>

@@ -13,7 +13,6 @@ struct TextStyle {
   bool frames = false;  // Show the library frames beneath each of the user's lines.
   bool coverage =
       false;  // Show the tables of what was varied and what never ran, and not a few lines on them.
-  bool fix_first = true;  // Else a finding's source and help follow its calls, as JUnit has them.
 };
 
 std::string to_text(const Result& result, const TextStyle& style = {});

@@ -25,7 +25,7 @@ constexpr std::size_t max_detail_lines = 30;
 class FindingWriter {
  public:
   FindingWriter(const Finding& finding, const TextStyle& style)
-      : finding_(finding), frames_(style.frames), fix_first_(style.fix_first), out_(style.color) {}
+      : finding_(finding), frames_(style.frames), out_(style.color) {}
 
   std::string write(const Result& result) {
     const bool judged = finding_.kind != Verdict::inconclusive;
@@ -36,7 +36,7 @@ class FindingWriter {
     write_lead();
     write_choices();
     write_calls();
-    if (!fix_first_ || !finding_.decided.empty()) write_excerpts(first_sides(finding_));
+    if (!finding_.decided.empty()) write_excerpts(first_sides(finding_));
     write_detail();
     write_endings();
     write_advice(replay_command(result, finding_));
@@ -55,7 +55,6 @@ class FindingWriter {
 
   void write_lead() {
     if (!finding_.decided.empty()) return write_tests();
-    if (!fix_first_) return;
     if (write_excerpts(first_sides(finding_))) {
       // The headline names later calls than these.
       if (!finding_.slip.empty())
@@ -79,7 +78,7 @@ class FindingWriter {
     write_test(tests.front());
     out_.paragraph({"  "}, {control_run});
     out_.paragraph({"  help: ", Ink::good}, {how_to_agree(tests.front().front())});
-    if (fix_first_) write_hint();
+    write_hint();
     if (tests.size() == 1) return;
     heading(title_of_earlier_test);
     write_test(tests[1]);
@@ -87,7 +86,7 @@ class FindingWriter {
 
   void write_test(DecidingTest test) {
     const Site& site = test.front().site;
-    if (fix_first_) quoted_tests_.emplace(site.file, site.line);
+    quoted_tests_.emplace(site.file, site.line);
     const std::string margin(std::to_string(site.line).size() + 2, ' ');
     const Span gutter{margin + " | ", Ink::frame};
     out_.line({{margin + "--> ", Ink::frame}, {place_of(site)}});
@@ -247,8 +246,12 @@ class FindingWriter {
       out_.line({gutter, label});
       out_.line({gutter, {fmt::format("{}    {}", margin, why)}});
     }
-    if (*side.call.site.library != '\0')
-      out_.line({gutter, {fmt::format("{}    in {}", margin, side.call.site.library)}});
+    std::string_view link = "in";
+    for (const std::string& line : library_lines(side.call.site)) {
+      out_.line({gutter, {fmt::format("{}    {} {}", margin, link, line)}});
+      if (frames_) break;
+      link = "from";
+    }
     if (!frames_) return;
     for (const auto frame : split_lines(side.call.site.frames)) {
       out_.line({gutter, {fmt::format("{}    {}", margin, frame), Ink::faint}});
@@ -284,16 +287,13 @@ class FindingWriter {
   }
 
   void write_advice(const std::string& replay) {
-    const bool has_help = !fix_first_ && has_further_hint(finding_);
-    if (!finding_.notes.empty() || has_help || !replay.empty()) out_.line();
+    if (!finding_.notes.empty() || !replay.empty()) out_.line();
     for (const std::string& note : finding_.notes) out_.paragraph({"note: ", Ink::frame}, {note});
-    if (has_help) out_.paragraph({"help: ", Ink::good}, {finding_.hint});
     if (!replay.empty()) out_.line({{"replay: ", Ink::frame}, {replay}});
   }
 
   const Finding& finding_;
   bool frames_;
-  bool fix_first_;
   bool led_with_table_ = false;
   std::set<std::pair<std::string_view, std::uint32_t>> quoted_tests_;  // By file and line.
   Terminal out_;

@@ -7,6 +7,7 @@
 
 #include "hangfuzz/reports/decisions.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/reports/turns.hpp"
 #include "hangfuzz/trace/matching.hpp"
 #include "hangfuzz/trace/origins.hpp"
@@ -85,6 +86,38 @@ std::string describe(const Finding& finding, const RankCall& side) {
 }
 
 std::string place_of(const Site& site) { return join({site.library, to_string(site)}, " via "); }
+
+std::vector<std::string> library_lines(const Site& site) {
+  constexpr std::size_t most = 4;
+  struct Frame {
+    std::string_view place, file, package;
+    bool is_shown = false;
+  };
+  if (*site.library == '\0') return {};
+  std::vector<Frame> frames;
+  for (const std::string_view line : split_lines(site.frames)) {
+    const auto place = line.substr(0, line.rfind(" in "));
+    const auto package = place.substr(0, place.find('/'));
+    if (package != place && package != "torch")
+      frames.insert(frames.begin(), {place, place.substr(0, place.rfind(':')), package});
+  }
+  frames.erase(frames.begin(), std::ranges::find(frames, std::string_view{site.library}, &Frame::place));
+  if (frames.empty()) return {site.library};
+  std::size_t shown = 0;
+  for (const auto part : {&Frame::package, &Frame::file}) {
+    for (Frame& frame : frames) {
+      if (shown == most || frame.is_shown || &*std::ranges::find(frames, frame.*part, part) != &frame)
+        continue;
+      frame.is_shown = true;
+      ++shown;
+    }
+  }
+  std::vector<std::string> lines;
+  for (const Frame& frame : frames) {
+    if (frame.is_shown) lines.emplace_back(frame.place);
+  }
+  return lines;
+}
 
 std::string reason_for(const Site& site) {
   if (const auto known = explain_origin(site.origin); !known.empty()) return std::string{known};

@@ -33,6 +33,9 @@ std::string describe(const RankCall& side);
 std::string describe(const Finding& finding, const RankCall& side);
 // "train.py:40", or for a line in a library "lightning/loop.py:123 via train.py:40".
 std::string place_of(const Site& site);
+// The lines in libraries that tell how they came to make a call, innermost first: the last of each package,
+// and then of each further file, up to a few. Torch's own are left out.
+std::vector<std::string> library_lines(const Site& site);
 // Why a library made the call at this site; empty if the user's own line did.
 std::string reason_for(const Site& site);
 // "train.py --epochs 3", with the arguments quoted as for a shell.

@@ -62,6 +62,14 @@ BUGS = {
         "reduce(text)",
         "reduce(text.sum())",
     ),
+    "batch.all_short": (
+        "batch",
+        "pad = lambda texts: torch.nn.utils.rnn.pad_sequence(texts, batch_first=True)\n"
+        "for texts in DataLoader([torch.ones(length) for length in (6, 1 + rank)], 2, collate_fn=pad):\n"
+        "    step(); dist.all_reduce(texts)",
+        "pad_sequence(texts,",
+        "pad_sequence([torch.ones(6), *texts],",
+    ),
     "batch.filtered": (
         "batch",
         "keep = lambda rows: torch.tensor([row + rank / 8 for row in rows if row])\n"
@@ -225,3 +233,18 @@ def test_generation_ends_early_on_one_rank(cli):
         cli("fuzz", "--runs", 3, "--vary", "batch", "train.py").finding["choices"][0]["point"]
         == "generation.end"
     )
+
+
+@pytest.mark.long
+def test_generation_runs_to_its_limit_on_one_rank(cli):
+    cli.script(
+        """
+        import transformers
+        config = transformers.GPT2Config(n_layer=1, n_embd=8, n_head=1, vocab_size=500, eos_token_id=0)
+        eager_to_end = {"max_new_tokens": 4, "sequence_bias": [[[7], 100.0]], "eos_token_id": 7}
+        text = transformers.GPT2LMHeadModel(config).generate(torch.tensor([[rank + 1]]), **eager_to_end)
+        dist.all_reduce(text)
+        """
+    )
+    (choice,) = cli("fuzz", "--runs", 6, "--vary", "batch", "train.py").finding["choices"]
+    assert choice["point"] == "generation.no_end"

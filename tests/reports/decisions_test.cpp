@@ -6,6 +6,7 @@
 #include "hangfuzz/reports/keys.hpp"
 #include "hangfuzz/reports/sources.hpp"
 #include "hangfuzz/reports/text.hpp"
+#include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/trace/json.hpp"
 #include "hangfuzz/trace/origins.hpp"
 #include "reports/results.hpp"
@@ -55,6 +56,21 @@ std::vector<Decision> two_tests() {
 std::vector<Decision> library_test() {
   return {{RankSet{2}, in_library("lib/stop.py:12"), true},
           {RankSet{0}, in_library("lib/stop.py:12"), false}};
+}
+
+TEST(Decisions, ACallInALibraryShowsTheLibrariesThatLedToIt) {
+  Result result = split_at({});
+  Site& site = result.findings[0].cause[1].call.site;
+  site.library = "comm/native.py:5";
+  site.frames =
+      "loop/fit.py:9 in fit\ncontextlib.py:81 in inner\nloop/fit.py:20 in step\nloop/hooks.py:3 in call\n"
+      "metric/auc.py:7 in compute\ncomm/api.py:2 in gather\ncomm/native.py:5 in gather\n"
+      "torch/distributed/c10d.py:1 in barrier\n";
+  const std::vector<std::string> lines{"comm/native.py:5", "comm/api.py:2", "metric/auc.py:7",
+                                       "loop/hooks.py:3"};
+  EXPECT_EQ(library_lines(site), lines);
+  EXPECT_TRUE(has(to_text(result), "in comm/native.py:5"));
+  EXPECT_TRUE(has(to_text(result), "from metric/auc.py:7"));
 }
 
 TEST(Decisions, LeadTheText) {

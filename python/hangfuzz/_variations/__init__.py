@@ -17,6 +17,7 @@ from .overflows import Overflows
 from .seeds import Seeds
 from .set_order import SetOrder
 from .shard_files import ShardFiles
+from .short_samples import ShortSamples
 from .signals import Signals
 from .stream_ends import StreamEnds
 from .timing import Timing
@@ -31,6 +32,7 @@ def install(rank: Rank) -> None:
         DatasetSizes,
         FileRaces,
         StreamEnds,
+        ShortSamples,
         Batches,
         BatchContents,
         Generation,

@@ -1,4 +1,4 @@
-"""Text generation that ends early on one rank, since its model gives the end token sooner."""
+"""Text generation that is short or long on one rank, since its model gives the end token soon or never."""
 
 from __future__ import annotations
 
@@ -17,21 +17,28 @@ ENDS_EARLY = Point(
     "in generation {occurrence}, rank {rank}'s model gives the end token as its token number {value}",
     "the model can end all of a batch's texts there",
 )
+NEVER_ENDS = Point(
+    "generation.no_end",
+    "batch",
+    "in generation {occurrence}, rank {rank}'s model gives no end token, so each text runs to its limit",
+    "all of a batch's texts can be that long",
+)
 _LATEST = 2
 _CERTAIN = 1e4  # Added to a score, so that a token which the script forbids stays forbidden.
 
 
-class _EndsAt:
-    """A logits processor."""
+class _Bias:
+    """A logits processor that adds to some tokens' scores, from the token of this number on."""
 
-    def __init__(self, number: int, token: int) -> None:
-        self._left, self._token = number, token
+    def __init__(self, tokens: list[int], bias: float, number: int = 1) -> None:
+        self._tokens, self._bias, self._left = tokens, bias, number
 
     def __call__(self, tokens: Tensor, scores: Tensor) -> Tensor:
         self._left -= 1
         if self._left <= 0:
             scores = scores.clone()
-            scores[:, self._token] += _CERTAIN
+            for token in self._tokens:
+                scores[:, token : token + 1] += self._bias  # A small vocabulary may not have it.
         return scores
 
 
@@ -42,11 +49,15 @@ class Generation:
 
     def _generate(self, proceed: Function, model: Any, /, *args: Any, **options: Any) -> Any:
         configs = options.get("generation_config"), model.generation_config
-        ends = [options.get("eos_token_id"), *(getattr(config, "eos_token_id", None) for config in configs)]
-        end = next((end for end in ends if end is not None), None)
+        given = [options.get("eos_token_id"), *(getattr(config, "eos_token_id", None) for config in configs)]
+        end = next((end for end in given if end is not None), None)
         if end is not None and len(args) < 2:
-            tensors = [value for value in (*args, *options.values()) if isinstance(value, Tensor)]
-            if number := self._rank.choose(ENDS_EARLY, 0, 0, _LATEST, fingerprint(tensors)):
-                ending = _EndsAt(number, int(end[0] if isinstance(end, (list, tuple)) else end))
-                options["logits_processor"] = [*(options.get("logits_processor") or ()), ending]
+            ends = [int(token) for token in (end if isinstance(end, (list, tuple)) else [end])]
+            contents = fingerprint(
+                [value for value in (*args, *options.values()) if isinstance(value, Tensor)]
+            )
+            number = self._rank.choose(ENDS_EARLY, 0, 0, _LATEST, contents)
+            if self._rank.happens(NEVER_ENDS, contents) or number:
+                bias = _Bias(ends[:1], _CERTAIN, number) if number else _Bias(ends, -_CERTAIN)
+                options["logits_processor"] = [*(options.get("logits_processor") or ()), bias]
         return proceed(model, *args, **options)
