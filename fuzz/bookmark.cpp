@@ -27,7 +27,7 @@ BookmarkFile::BookmarkFile(const Target& target) {
 std::optional<Bookmark> BookmarkFile::load() const {
   if (std::error_code ignored; !std::filesystem::exists(path_, ignored)) return std::nullopt;
   Bookmark bookmark;
-  read_document(path_, "a campaign's progress", [&](const Json& json) {
+  read_document(path_, "a search's progress", [&](const Json& json) {
     check_format(json, bookmark_format);
     json.at("so_far").get_to(bookmark.so_far);
     json.at("plain_hash").get_to(bookmark.plain_hash);

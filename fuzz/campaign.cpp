@@ -172,7 +172,7 @@ class Campaign {
       bookmark = bookmark_.load();
       if (!bookmark) {
         result_.notes.emplace_back(
-            "there was nothing to resume: no campaign with this target and these options was interrupted");
+            "there was nothing to resume: no search with this target and these options was interrupted");
       }
     } catch (const BadInput& error) {
       // A machine that loses power can leave such a file, and the job that is requeued must still run.

@@ -17,7 +17,7 @@ void check_one_campaign(const ShardResult& first, const ShardResult& other) {
   const auto require = [&](bool same, std::string_view what) {
     if (same) return;
     throw BadInput{
-        fmt::format("{} and {} are not of one campaign: their {} differ", first.name, other.name, what)};
+        fmt::format("{} and {} are not of one search: their {} differ", first.name, other.name, what)};
   };
   const Result& left = first.result;
   const Result& right = other.result;
@@ -27,7 +27,7 @@ void check_one_campaign(const ShardResult& first, const ShardResult& other) {
   require(left.seed == right.seed, "seeds");
   if ((left.shard.count == 1) != (right.shard.count == 1)) {
     throw BadInput{fmt::format(
-        "{} is not a shard, but a whole campaign or merged already; give only the shards' own files",
+        "{} is not a shard, but a whole search or merged already; give only the shards' own files",
         left.shard.count == 1 ? first.name : other.name)};
   }
   require(left.shard.count == right.shard.count, "numbers of shards");
@@ -47,7 +47,7 @@ std::map<std::uint64_t, const ShardResult*> by_index(std::span<const ShardResult
     if (known.result.trace_hash != shard.result.trace_hash) {
       const Shard& both = shard.result.shard;
       throw BadInput{fmt::format("{} and {} are both {}, and made different runs", known.name, shard.name,
-                                 both.count == 1 ? "whole campaigns" : fmt::format("shard {}", both.index))};
+                                 both.count == 1 ? "whole searches" : fmt::format("shard {}", both.index))};
     }
   }
   return ordered;
@@ -117,7 +117,7 @@ Result merge_shards(std::span<const ShardResult> shards, const std::filesystem::
          .backend = merged.job.backend,
          .summary = fmt::format("shard{} {} of {} {} missing", one ? "" : "s", to_string(missing),
                                 first.shard.count, one ? "is" : "are"),
-         .hint = fmt::format("run the campaign with --shard {}/{}, and merge again", missing.first(),
+         .hint = fmt::format("run the search with --shard {}/{}, and merge again", missing.first(),
                              first.shard.count)});
   }
   return merged;

@@ -196,7 +196,7 @@ std::string only_in(Shard shard) {
 std::string caveat_of(Shard shard) {
   if (shard.count == 1) return {};
   return fmt::format(
-      "this is shard {} of {} of a campaign; `merge` joins the shards' --json files, and --shard 0/1 runs it "
+      "this is shard {} of {} of a search; `merge` joins the shards' --json files, and --shard 0/1 runs it "
       "whole",
       shard.index, shard.count);
 }

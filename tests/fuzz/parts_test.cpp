@@ -115,7 +115,7 @@ TEST(Merge, RefusesAShardOfAnotherCampaign) {
   auto shards = shards_of(target_of(sound), 2);
   ++shards[1].result.seed;
   EXPECT_THAT([&] { fuzz::merge_shards(shards, {}); },
-              ThrowsMessage<BadInput>(HasSubstr("0.json and 1.json are not of one campaign: their seeds")));
+              ThrowsMessage<BadInput>(HasSubstr("0.json and 1.json are not of one search: their seeds")));
 }
 
 fuzz::Target interrupted_target(const TemporaryFolder& folder) {

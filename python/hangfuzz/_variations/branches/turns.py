@@ -119,7 +119,7 @@ def _point(turn: Turn, test: Test, real: Number, changed: Number) -> Point:
     who = {"": "rank {rank}", "*": "every rank"}.get(turn.ranks, f"ranks {turn.ranks}")
     name = (test.left, test.right)[turn.side]
     story = (
-        f"this test is turned on {who}: it reads `{name}` as {changed:.6g}, not {real:.6g}, "
-        f"for {{value}} of its visits from visit {turn.visit} on"
+        f"on {who}, this test reads `{name}` as {changed:.6g}, not {real:.6g}, "
+        f"in {{value}} of its checks, from check {turn.visit} on"
     )
     return Point(turn.point, "branch", story, f"`{name}` can come to that", shared=bool(turn.ranks))
