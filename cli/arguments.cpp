@@ -120,10 +120,19 @@ void add_cutting_options(CLI::App& command, Options& options) {
   begin_group(command, command.get_name() == "run"
                            ? "Large or long scripts"
                            : "Large or long scripts (a search picks these by itself if it needs to)");
-  add_count(command, "--steps", options.steps, "Stop a script after this many optimizer steps");
-  add_count(command, "--short-epochs", options.short_epochs, "Keep about this many batches of each epoch");
+  add_count(
+      command, "--steps", options.steps,
+      "Stop a script after this many optimizer steps\n"
+      "Without an optimizer, backward passes count. The evaluation or save after the last step still runs");
+  add_count(
+      command, "--short-epochs", options.short_epochs,
+      "Keep about this many batches of each epoch\n"
+      "For a DataLoader, your IterableDataset, or your generator that reads a file or repacks its input. "
+      "len(loader) agrees, and the last batch is the epoch's own");
   add_count(command, "--short-loops", options.short_loops,
-            "Keep this many iterations of each long loop that runs the model");
+            "Keep this many iterations of each long loop that runs the model\n"
+            "For your loops over a range: the first ones, the last, and up to four that a test such as "
+            "i == 100 picks out");
   add_count(command, "--short-batches", options.short_batches,
             "Load only this many samples of each batch, and repeat them\nFor samples of 64 KiB or more");
   command.add_flag("--shrink-model", options.shrink_model,
@@ -268,11 +277,15 @@ void add_real_ranks(CLI::App& app, CLI::App& replay, Options& options) {
     for (CLI::Option* option :
          {add_seconds(
               *command, "--timeout", options.timeout,
-              fmt::format("How long a distributed call may wait\nDefault: {}600 under NCCL, 1800 under Gloo",
+              fmt::format("How long a distributed call may wait\nDefault: {}600 under NCCL, 1800 under Gloo. "
+                          "It also caps a group's own timeout",
                           command == &replay ? "30 for a script; for a C++ loop, " : "")),
           add_number(*command, "--time-scale", options.time_scale, 1e-6, 1e3,
                      "Make a C++ loop's elapse() sleep N real seconds for each of its own"),
-          command->add_flag("--share-gpus", options.share_gpus, "Let several ranks use one GPU")}) {
+          command->add_flag("--share-gpus", options.share_gpus,
+                            "Let several ranks use one GPU\n"
+                            "For checks only: the data goes through sockets. A script that starts its own "
+                            "ranks must pick a GPU that exists")}) {
       if (command == &replay) option->needs(on_real_ranks);
     }
   }

@@ -1,4 +1,8 @@
 // Fits a script's search to its budget and to memory, where the user's options leave that open.
+//
+// A plain run is allowed 10 s of counted work, or a sixth of --time if that is more and there is no --runs,
+// and twice that once it is shortened. A large job gets --shrink-model, or --shape-only if it then fails on a
+// size. A long one gets the --short options, and --steps if it is still too long or fails with those.
 #pragma once
 
 #include <functional>

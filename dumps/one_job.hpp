@@ -1,4 +1,7 @@
 // Whether dumps belong together.
+//
+// Dumps are of different jobs if their world sizes differ, two for one rank share no call, or one ends more
+// than 10 seconds before another begins.
 #pragma once
 
 #include <vector>

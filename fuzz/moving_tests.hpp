@@ -1,4 +1,8 @@
 // Turns for the tests whose operands follow the data, the clock or the host.
+//
+// A turn changes what the comparison reads, and not the `if`, so a vote carries the changed outcome. It lasts
+// for one visit, or up to eight so that a patience can run out. Of an array, the extreme element is turned.
+// The time between readings on two adjacent lines is never turned, since no work lies between them.
 #pragma once
 
 #include <array>

@@ -1,4 +1,7 @@
 // The plans that a campaign tries before, and between, its random ones.
+//
+// First come up to three of the user's own tests that can go another way on one rank, then one variation of
+// every kind that a plain run reached, then the other boundary plans.
 #pragma once
 
 #include <cstddef>

@@ -1,3 +1,5 @@
+// A random plan has a few faults from a random subset of the kinds, two in the same step, or one on every
+// rank. A script's faults stay within 16 steps of each other and of a boundary.
 #pragma once
 
 #include <cstdint>

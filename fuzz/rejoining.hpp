@@ -1,4 +1,8 @@
 // Ends a varied run of a script once it does again what the plain run did.
+//
+// A run has rejoined when, for two steps after its last choice, each rank has made the same calls, taken the
+// same `if` and `except` blocks, and holds the same counters, replicas and files. Runs that vary a lasting
+// kind, or `time` in a job that reads the clock, never end early, so a long job gets fewer of them.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,5 @@
+// A failure that comes again with no cut is a crash. A finding that comes again with whole inner loops
+// stands. One that does not is inconclusive, unless a variation led to it and the dropped turns make no call.
 #pragma once
 
 #include "hangfuzz/fuzz/worker.hpp"

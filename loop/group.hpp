@@ -11,6 +11,7 @@
 namespace hangfuzz {
 
 // Public: a call that may still be running.
+// Until it has been waited for, reading its output or writing its input is a crash.
 class Work {
  public:
   Work() = default;
@@ -69,6 +70,7 @@ class Operations {
   Returned send(const Buffer& buffer, int peer, int tag = 0, Site site = {}) const;
   Returned recv(const Buffer& buffer, int peer, int tag = 0, Site site = {}) const;
   // batch_isend_irecv: the transfers progress together, so their order cannot deadlock.
+  // It may hold a rank's send to itself with its recv, under Gloo too.
   Returned batch(const std::vector<P2POp>& transfers, Site site = {}) const;
   Returned barrier(Site site = {}) const;
 

@@ -35,6 +35,8 @@ struct KernelBuffers {
 };
 
 // Public: all that one rank of a job can do. A loop is a function of it.
+// Each call records its line. Give a helper a last parameter `Site site = {}` and pass it on, and reports
+// name the helper's caller. A stuck rank is unwound by an exception that is not a std::exception.
 class Rank {
  public:
   Rank(detail::Driver& driver, const Parameters& parameters);
@@ -74,6 +76,8 @@ class Rank {
               Site site = {}) const;
 
   // Buffers are on the current device unless another is given.
+  // One is freed in the order of the stream that made it, so keep it until that stream has waited for the
+  // others that use it.
   [[nodiscard]] Buffer zeros(std::int64_t count, DType dtype = DType::f32, std::optional<Device> device = {},
                              Site site = {}) const;
   // Filling a new buffer blocks the host, as torch.tensor(values, device=...) does.
@@ -83,6 +87,8 @@ class Rank {
   [[nodiscard]] Buffer shape_only(std::int64_t count, DType dtype = DType::f32,
                                   std::optional<Device> device = {}, Site site = {}) const;
   // Memory that something else owns, such as a tensor. `owner` is held for as long as the memory is needed.
+  // With nullptr, keep it yourself until you have synchronised. `data` is GPU memory if has_gpus(), and else
+  // host memory; `device` is where it is in the real job.
   [[nodiscard]] Buffer view(void* data, std::int64_t count, DType dtype, Device device,
                             std::shared_ptr<void> owner) const;
 

@@ -1,4 +1,8 @@
 // The one process that sees all ranks: the launcher, or else a child of rank 0, which survives it.
+// It holds the job's store, and reports a rank's death or an asynchronous NCCL error at once. Calls that
+// disagreed but finished are reported at the end, if they are still in the record: a rank's last 2,048,
+// falling to 64 in a large job. A finished Gloo rank keeps its connections, so its peers wait for it and do
+// not raise.
 #pragma once
 
 #include <filesystem>

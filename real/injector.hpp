@@ -1,3 +1,4 @@
+// On a real rank a pause is a sleep of 1 s, and another order of the ranks is a head start for the last.
 #pragma once
 
 #include <algorithm>

@@ -56,6 +56,8 @@ class Restarts {
 
 // Whether a restarted job that has failed only refuses to start over its own output, and is right to. If not,
 // its resume is broken. `evidence` is what refusal_evidence in restart.py gives.
+// A refusal is a deliberate stop before the first backward pass, or a FileExistsError, in a job that has read
+// no file that it wrote. If the job had run to its end, its own code may stop after reading one.
 bool is_refusal(const sandbox::Supervisor& files, const Attempt& attempt, Message& evidence);
 
 }  // namespace hangfuzz::script

@@ -1,4 +1,7 @@
 // Copies of ranks from their set-up and from the ends of steps, at which later runs start.
+//
+// Snapshots change neither the findings nor the trace hash. Each finding is confirmed by a run without them;
+// if that ends otherwise, they are switched off, with a note.
 #pragma once
 
 #include <sys/types.h>

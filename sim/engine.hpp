@@ -1,3 +1,6 @@
+// A call is paired when its host makes it, and put on a stream. It completes when every member's call is at
+// the front of its stream. When no rank can run, the engine lets senders finish early, then releases ranks
+// that were held back at a race, then moves the clock. If none applies, the run is over.
 #pragma once
 
 #include <cstdint>

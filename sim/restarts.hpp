@@ -25,6 +25,7 @@ class Restarts {
   // Call it when no rank can move.
   void offer_to_rerun();
   // Whether an error now may be that of a job which will not start over its own output, and is right.
+  // That is so if it had run to its end, or has read none of its files.
   [[nodiscard]] bool may_be_refusing() const;
 
  private:

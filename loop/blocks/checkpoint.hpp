@@ -1,4 +1,6 @@
 // Public: the calls of torch.distributed.checkpoint. Every member must take part in a save or a load.
+//
+// They are object gathers, a scatter and a broadcast.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,6 @@
 // Public: data sets, samplers and loaders. They carry no data, only how much of it each rank gets.
+//
+// A Dataset's size varies by up to a quarter and one (the kind `data`), and a Stream's length by `stream`.
 #pragma once
 
 #include <cstddef>

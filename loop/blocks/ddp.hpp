@@ -1,4 +1,9 @@
 // Public: the calls of PyTorch's DistributedDataParallel.
+//
+// The constructor all-gathers and broadcasts the shapes, and broadcasts the state. Forward makes two
+// broadcasts, once, to rebuild the buckets, and broadcasts the buffers if the last forward had gradients and
+// was outside no_sync. Backward all-reduces each bucket, and once more with find_unused_parameters. It
+// averages in the collective, where PyTorch divides and then sums.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,8 @@
 // Public: evaluation, and the two usual ways of averaging a number over a run.
+//
+// Evaluation varies the kind `eval`, and Meter the kind `reload`. Give a Meter and local_result only values
+// that really are a rank's own. A pass takes at most a tenth longer. Metric::compute makes a barrier and an
+// all-gather for each of its two states.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,7 @@
 // Public: the calls of PyTorch's fully_shard (FSDP2). They carry shapes and no values.
+//
+// Forward all-gathers each unit. Backward all-gathers one unit ahead, reduce-scatters each unit, and with
+// `replicas` all-reduces it. The Model is not changed, so run every forward through the wrapper.
 #pragma once
 
 #include <cstddef>

@@ -1,4 +1,6 @@
 // Public: training on uneven inputs, as torch.distributed.algorithms.Join does it.
+//
+// Each iteration makes one more all-reduce.
 #pragma once
 
 #include <cstdint>

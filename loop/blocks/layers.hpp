@@ -1,4 +1,7 @@
 // Public: the common layers of a Model.
+//
+// SyncBatchNorm all-gathers in forward, and all-reduces in backward. MaskedLoss varies the kind `nan`, and
+// Attention the kind `oom`.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,7 @@
 // Public: one stage of a pipeline, with the sends and recvs of ScheduleGPipe or Schedule1F1B.
+//
+// Transfers are batched where PyTorch batches them. Stages take their shapes from the batch, so the first
+// step makes one all-reduce where PyTorch also exchanges shapes.
 #pragma once
 
 #include <cstdint>

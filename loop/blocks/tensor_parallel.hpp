@@ -1,5 +1,7 @@
 // Public: a linear layer split over a group, as ColwiseParallel and RowwiseParallel split it. They come in
 // pairs, and all members must run batches of one size.
+//
+// Making one scatters and broadcasts its weights. They carry shapes and no values.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,6 @@
 // Public: the calls of PyTorch's ZeroRedundancyOptimizer.
+//
+// A step makes one broadcast for each parameter, and consolidate_state_dict two for each member.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,10 @@
 // Public: c10d's ProcessGroup and Store on a rank, for code that is written against them. Link
 // hangfuzz::torch.
+//
+// Unlike c10d's own backends, Work::getFuture waits for the call, so a Reducer does not overlap with the
+// backward pass. Only the group's timeout applies, and Work::wait(timeout) does not give up. These are
+// inconclusive: recvAnysource, sparse tensors, PREMUL_SUM, coalesced all-gathers and reduce-scatters, lists
+// of unequal tensors except in alltoall, and the store's compareSet, append, deleteKey and getNumKeys.
 #pragma once
 
 #include <torch/csrc/distributed/c10d/ProcessGroup.hpp>

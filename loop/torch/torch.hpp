@@ -1,4 +1,13 @@
 // Public: LibTorch's tensors, modules and optimizers in a loop. Link hangfuzz::torch.
+//
+// The search varies a module at its first trained layer: `nan` and `value` in a pass with gradients, `eval`
+// in one without, and `oom`, a c10::OutOfMemoryError, in any. Ranks that give that layer the same batch get
+// the same variation. data.hpp adds `data` and `stream`, and hangfuzz::GradScaler adds `amp`.
+//
+// Operators are watched only in the simulator and in `replay --real`. Their lines come from the stack, so
+// your code is compiled with -g1 unless it is a Debug or RelWithDebInfo build. On real NCCL, calls are
+// ordered against LibTorch's current stream. With find_unused_parameters, a parameter that no rank used gets
+// a gradient of zeros, where PyTorch leaves none.
 #pragma once
 
 #include <torch/nn/module.h>

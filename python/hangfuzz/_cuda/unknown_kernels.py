@@ -1,6 +1,8 @@
 """Answers for any operator that has a kernel only for GPUs, if its results' shapes can be known.
 
 The values are made up from the inputs' values, so that ranks get equal ones where real ones would be equal.
+
+They lie between 0.25 and 0.75, or are NaN if an input is NaN or positive infinity. Integers are zero.
 """
 
 from __future__ import annotations

@@ -2,6 +2,8 @@
 
 As in sim/open_accesses.hpp, the order rests on the rank's waits alone, and not on whether the call happens to
 be over here.
+
+Under Gloo too, a wait for a later call of the group counts as an order, and for a send, any later call's.
 """
 
 from __future__ import annotations

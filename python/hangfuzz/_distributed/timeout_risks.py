@@ -1,4 +1,7 @@
-"""Warnings about work that may outlast a timeout. No run can know how long real work takes."""
+"""Warnings about work that may outlast a timeout. No run can know how long real work takes.
+
+Long work is reading a loader to its end, or running the model three times or more. A plain save is not.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""The variables by which a launcher tells a process its place in the job."""
+"""The variables by which a launcher tells a process its place in the job.
+
+Those of a launcher that started hangfuzz itself are removed, except SLURM_TMPDIR, SLURM_SUBMIT_DIR and any
+other Slurm setting that the script cannot start without.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""Imports libraries in the warm parent, except those that each rank must import for itself."""
+"""Imports libraries in the warm parent, except those that each rank must import for itself.
+
+Those read RANK, change the working folder, remove a file, or leave a file open or a thread running.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """Gives a Transformers config few, narrow layers.
 
 What it cannot be sure of it leaves alone, since shape-only tensors make a model of any size fit.
+
+It keeps two layers, or one of each kind and each that a setting names. Widths are divided by one power of
+two, down to 8 features a head, unless the user's code spells out the model's width.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Where values leave torch's operators: lists, arrays, pickles and checkpoints."""
+"""Where values leave torch's operators: lists, arrays, pickles and checkpoints.
+
+`torch.save` and distributed checkpoints write a small file that restores the digests.
+"""
 
 from __future__ import annotations
 

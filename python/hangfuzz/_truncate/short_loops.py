@@ -2,6 +2,9 @@
 
 Only a loop whose turns run the model is cut, and never one inside the model. If its turns make no optimizer
 step, it is an inner loop, such as one that accumulates or evaluates.
+
+An inner loop is cut only if it is equally long on all ranks, its last two turns made the same calls, and none
+was a send or a receive.
 """
 
 from __future__ import annotations

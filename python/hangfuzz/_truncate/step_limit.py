@@ -1,4 +1,8 @@
-"""--steps: ends a rank as it begins the step after the last, so that what follows the last still runs."""
+"""--steps: ends a rank as it begins the step after the last, so that what follows the last still runs.
+
+A rank that waits for a stopped one is a hang only if it makes that collective in every step, and the other
+left it out of one. For any other wait the stopped ranks make one more step, so that a mismatch can show.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,10 @@
 """Runs first in each Python process of a launch line, and stops the one that is a rank.
 
 Launchers are left to run. They see simulated GPUs.
+
+A process that starts with LOCAL_RANK and WORLD_SIZE set is a rank. Any other goes on until it joins a group,
+spawns ranks or begins to train. Then it is the job, and the line runs a second time up to its start, so that
+the files are as it found them.
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Makes a replay lose the race between two groups that meet under one name."""
+"""Makes a replay lose the race between two groups that meet under one name.
+
+A subgroup's first member gets a head start of up to a second, or they would connect by luck in some runs.
+"""
 
 from __future__ import annotations
 
