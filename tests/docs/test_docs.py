@@ -16,9 +16,11 @@ from command_lines import check_commands, command_names, help_of
 from manual import PAGES, blocks, prose
 
 WORKFLOWS = sorted([*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/**/*.yml")])
+TUTORIAL = ROOT / "docs/tutorial.md"
 # Status 1 is a finding. Any other failure ends the block.
 STOP_ON_ERROR = """trap '[[ $? == 1 && $BASH_COMMAND =~ \\ ({})\\  ]] ||
     {{ echo "failed: $BASH_COMMAND" >&2; exit 9; }}' ERR\n"""
+VARIES = re.compile(r"\d+\.\d+|#\d+|\w+\.json|\(\d+ calls.*")
 # These build or install. tests/install and scripts/test-bare-debian run them.
 NEEDS_CHECKOUT = re.compile(
     r"^(make |pip |cmake |(scripts|bench|\.venv|build[\w-]*)/)(.*\\\n)*.*\n", re.MULTILINE
@@ -27,7 +29,8 @@ NEEDS_CHECKOUT = re.compile(
 
 def can_run(block):
     has_needs = any(mark.startswith("needs=") for mark in block.marks)
-    return not has_needs and NEEDS_CHECKOUT.sub("", block.text).strip()
+    is_a_step = block.page == TUTORIAL  # Its blocks are run together.
+    return not has_needs and not is_a_step and NEEDS_CHECKOUT.sub("", block.text).strip()
 
 
 def is_slow(block):
@@ -67,6 +70,21 @@ def with_readers_files(code):
     return re.sub(r"\bCASE\b|\.hangfuzz/cases/\w+\.json", case, code) + "\n:"
 
 
+def run_shell(code):
+    code = STOP_ON_ERROR.format("|".join(command_names())) + code
+    done = subprocess.run(["bash", "-c", code], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def assert_prints_what_is_shown(block, output):
+    """A `text` block right after commands is their output, apart from `...` and what depends on the torch."""
+    after = block.line + block.text.count("\n") + 3
+    for shown in (each for each in blocks("text") if (each.page, each.line) == (block.page, after)):
+        for line in shown.text.splitlines():
+            assert line == "..." or VARIES.sub("", line) in VARIES.sub("", output), output
+
+
 def steps_of(node):
     if isinstance(node, dict) and isinstance(node.get("run"), str):
         yield node["run"]
@@ -90,10 +108,29 @@ def test_commands_parse(block):
 
 @each_block("sh", run=True)
 def test_commands_run(block):
-    code = with_readers_files(NEEDS_CHECKOUT.sub("", block.text))
-    code = STOP_ON_ERROR.format("|".join(command_names())) + code
-    done = subprocess.run(["bash", "-c", code], stdin=subprocess.DEVNULL, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    output = run_shell(with_readers_files(NEEDS_CHECKOUT.sub("", block.text)))
+    assert_prints_what_is_shown(block, output)
+
+
+def test_the_readmes_script_is_the_example():
+    assert blocks("python")[0].text == (ROOT / "examples/pytorch/train.py").read_text()
+
+
+def test_the_tutorial_works_from_start_to_end():
+    Path("checkout").mkdir()
+    Path("checkout/examples").symlink_to(ROOT / "examples")
+    os.chdir("checkout")
+    for block in (each for each in blocks("sh", "toml") if each.page == TUTORIAL):
+        if block.language == "toml":
+            Path("pyproject.toml").write_text(block.text)
+            continue
+        saved = next(Path().glob(".hangfuzz/cases/*.json"), "")
+        code = re.sub(r"\.hangfuzz/cases/\w+\.json", str(saved), NEEDS_CHECKOUT.sub("", block.text))
+        *output, folder = run_shell(code + "pwd").splitlines()
+        assert_prints_what_is_shown(block, "\n".join(output))
+        os.chdir(folder)
+    assert Path("report.html").exists()
+    assert 'failures="0"' in Path("hangfuzz.xml").read_text()
 
 
 @each_block("cpp", run=True)

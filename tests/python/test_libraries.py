@@ -12,15 +12,15 @@ from pathlib import Path
 import pytest
 
 SCRIPTS = Path(__file__).parent / "libraries"
-# Of torch's own suite. docs/libraries.md gives the reasons.
+# Of torch's own suite.
 KNOWN_FAILURES = {
-    "test_barrier_timeout_full_group",
-    "test_ddp_logging_data_cpu",
-    "test_ddp_profiling_torch_profiler",
-    "test_monitored_barrier_allreduce_hang",
-    "test_monitored_barrier_allreduce_hang_wait_all_ranks",
-    "test_monitored_barrier_gloo_rank_0_timeout",
-    "test_nccl_high_priority_stream",
+    "test_barrier_timeout_full_group",  # Gloo: it catches a timeout, which here is a finding.
+    "test_ddp_logging_data_cpu",  # Gloo: it compares a log entry's text.
+    "test_ddp_profiling_torch_profiler",  # NCCL: simulated collectives leave no profiler events.
+    "test_monitored_barrier_allreduce_hang",  # NCCL: it aborts a group.
+    "test_monitored_barrier_allreduce_hang_wait_all_ranks",  # The same.
+    "test_monitored_barrier_gloo_rank_0_timeout",  # Gloo: it compares an error's text.
+    "test_nccl_high_priority_stream",  # It constructs ProcessGroupNCCL itself.
 }
 
 

@@ -40,7 +40,7 @@ def python():
 
 @pytest.fixture
 def job(cli, stack):
-    """Runs a command line on two ranks. With -s, it prints the CPU time for docs/libraries.md."""
+    """Runs a command line on two ranks. With -s, it prints the CPU time for docs/validation.md."""
     python = python_with(*PACKAGES[stack].split())
     cli.environment.update(NO_TRACKERS, HANGFUZZ_PYTHON=python)
     shutil.copytree(SCRIPTS, cli.folder, dirs_exist_ok=True)

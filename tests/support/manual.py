@@ -1,4 +1,9 @@
-"""The fenced blocks of README.md and docs/. docs/installing.md explains their marks."""
+"""The fenced blocks of README.md and docs/.
+
+A mark follows the language: `sh long` is run only by `make test-long`, and `sh needs=gpu`, or any other need,
+is checked and not run. C++ without an #include is compiled as a loop's body, after the declarations in a
+`<!-- given: ... -->` on the line before.
+"""
 
 import re
 import textwrap
