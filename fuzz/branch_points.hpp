@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <sstream>
 #include <string>
 #include <string_view>
@@ -24,6 +25,32 @@ inline std::string turn(std::string_view key, std::uint64_t visit, std::size_t s
   return fmt::format("branch.test:{}:{}:{}{}:{}:{}", key, visit, side == 0 ? 'l' : 'r', change, holders,
                      file);
 }
+
+// What a choice at such a point turns.
+struct Turn {
+  std::string key{};
+  std::uint64_t visit = 0;
+  std::size_t side = 0;
+  std::set<int> ranks{};  // Empty for all.
+  std::string file{};
+
+  static std::optional<Turn> of(const Choice& choice) {
+    std::istringstream fields{choice.point};
+    Turn turn;
+    std::string prefix;
+    std::string change;
+    std::string holders;
+    char colon = 0;
+    std::getline(std::getline(fields, prefix, ':'), turn.key, ':') >> turn.visit >> colon;
+    std::getline(std::getline(std::getline(fields, change, ':'), holders, ':'), turn.file);
+    if (prefix != "branch.test") return std::nullopt;
+    turn.side = change.starts_with('r') ? 1 : 0;
+    std::istringstream listed{holders};
+    for (int rank = 0; listed >> rank; listed.ignore()) turn.ranks.insert(rank);
+    if (holders.empty()) turn.ranks.insert(choice.rank);
+    return turn;
+  }
+};
 
 // Where the counter is `real`, all its tests read it as `later`.
 struct Jump {

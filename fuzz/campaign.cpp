@@ -122,7 +122,7 @@ class Campaign {
                            [&](int size) { return size >= saved.plan.world_size; });
       if (fitting.empty() || saved.plan.choices.empty() || saved.kind == Verdict::inconclusive) continue;
       saved.plan.world_size = std::ranges::min(fitting);
-      const Report report = first_worker().run(saved.plan);
+      const Report report = first_worker().replay(saved.plan);
       const auto is_off = [&](const AppliedChoice& applied) {
         // A turn does not say what its test follows. If that is not silenced, the search makes it again.
         const auto& silenced = settings_.silenced_kinds;

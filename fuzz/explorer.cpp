@@ -8,6 +8,7 @@
 #include "hangfuzz/fuzz/deciding_test.hpp"
 #include "hangfuzz/fuzz/exhaustive.hpp"
 #include "hangfuzz/fuzz/extent.hpp"
+#include "hangfuzz/fuzz/outdated_turns.hpp"
 #include "hangfuzz/fuzz/random_plans.hpp"
 #include "hangfuzz/fuzz/reordering.hpp"
 #include "hangfuzz/trace/hash.hpp"
@@ -234,6 +235,14 @@ Space Explorer::space_of(Plan plan, std::vector<sim::PointVisits> points) const 
            prepared_for_.avoided_points.contains(point.name);
   });
   return {std::move(plan), std::move(points)};
+}
+
+Plan Explorer::up_to_date(const Plan& stored) {
+  if (!target_->loop.external || !target_->settings.may_run_again) return stored;
+  Plan plan = without_outdated_turns(stored, [this](const Plan& other) { return run(other, 0, false); });
+  if (plan.choices.size() != stored.choices.size())
+    listener_->on_note("a saved case no longer applies: the value that it changed on one rank is now shared");
+  return plan;
 }
 
 std::vector<Decision> Explorer::explain(const Finding& finding) {

@@ -50,6 +50,8 @@ class Explorer {
   std::uint64_t exhaust(const Block& block, int faults);
   // Takes what another worker has told its listener.
   void adopt(PlainRuns runs);
+  // What still applies of a plan that was stored. See outdated_turns.hpp.
+  Plan up_to_date(const Plan& stored);
   // See deciding_test.hpp.
   std::vector<Decision> explain(const Finding& finding);
 

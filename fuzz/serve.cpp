@@ -97,7 +97,8 @@ void serve(const Target& target, Journal& journal, Channel& channel) {
         messenger.send({{"explained", finding}});
         continue;
       }
-      const Plan plan{request["world_size"].get<int>(), request["choices"].get<std::vector<Choice>>()};
+      Plan plan{request["world_size"].get<int>(), request["choices"].get<std::vector<Choice>>()};
+      if (request["is_stored"].get<bool>()) plan = explorer->up_to_date(plan);
       const bool record = request["record"].get<bool>();
       const sim::Outcome outcome = explorer->run(plan, request["number"].get<std::uint64_t>(), record);
       flush_output();

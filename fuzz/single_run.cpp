@@ -13,7 +13,7 @@ Result run_once(const Target& target, const Plan& plan) {
   Result result{.command = "run", .job = target.job, .seed = target.settings.seed};
   Totals totals;
   auto worker = std::make_unique<Worker>(target, totals);
-  Report report = worker->run(plan, 1, true);
+  Report report = worker->replay(plan, 1, true);
   totals.write_to(result);
   result.coverage.world_sizes = {plan.world_size};
   result.trace = report.trace;

@@ -207,11 +207,15 @@ void Worker::retire() {
   child_.reset();
 }
 
-Report Worker::run(const Plan& plan, std::uint64_t number, bool record, Seconds limit) {
+Report Worker::ask_for_run(const Plan& plan, std::uint64_t number, bool record, Seconds limit,
+                           bool is_stored) {
   const auto started = Clock::now();
-  send(to_text(
-      {{"world_size", plan.world_size}, {"choices", plan.choices}, {"number", number}, {"record", record}},
-      -1));
+  send(to_text({{"world_size", plan.world_size},
+                {"choices", plan.choices},
+                {"number", number},
+                {"record", record},
+                {"is_stored", is_stored}},
+               -1));
   std::vector<Report> none;
   while (!interrupted() && Seconds{Clock::now() - started} < limit) {
     Child* const child = child_.get();

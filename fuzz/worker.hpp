@@ -49,7 +49,14 @@ class Worker {
 
   // As Explorer::run. After an interrupt, or past the time limit, the finding is an inconclusive one that
   // says so.
-  Report run(const Plan& plan, std::uint64_t number = 0, bool record = false, Seconds limit = Seconds::max());
+  Report run(const Plan& plan, std::uint64_t number = 0, bool record = false,
+             Seconds limit = Seconds::max()) {
+    return ask_for_run(plan, number, record, limit, false);
+  }
+  // The same for a plan that may be older than the script. See Explorer::up_to_date.
+  Report replay(const Plan& plan, std::uint64_t number = 0, bool record = false) {
+    return ask_for_run(plan, number, record, Seconds::max(), true);
+  }
 
   // Fills Finding::decided, where a script's test sent the ranks different ways.
   void name_deciding_test(Finding& finding);
@@ -74,6 +81,7 @@ class Worker {
   using Clock = std::chrono::steady_clock;
   struct Reply;
 
+  Report ask_for_run(const Plan& plan, std::uint64_t number, bool record, Seconds limit, bool is_stored);
   void send(const std::string& request);
   std::optional<Reply> receive(std::vector<Report>& findings);
   std::optional<Report> check_health(const Plan* plan);

@@ -146,6 +146,18 @@ def test_a_librarys_test_is_shown_with_the_users_line(cli):
     assert f"installed_job.py:{line}" in ending.out
 
 
+def test_a_saved_turn_does_not_outlive_a_fix_that_shares_the_value(cli):
+    test = "\nif score > 50: dist.barrier()"
+    write_loop(cli, "score = torch.rand(())" + test)
+    case = fuzz(cli, 3, "--vary", "branch,value").finding["case"]
+    write_loop(cli, "score = torch.rand(()); hop(score.clone())" + test)
+    assert cli("replay", case).status == 1
+    write_loop(cli, "score = torch.rand(()); hop(score)" + test)
+    for ending in cli("replay", case), fuzz(cli, 1):
+        ending.assert_ok()
+        assert any("no longer applies" in note for note in ending.result["notes"])
+
+
 def test_a_case_that_reaches_a_goal_still_replays(cli):
     write_loop(cli, "accuracy = 0.3 + rank / 10\nif accuracy > 0.9: break")
     saved = json.loads((Path(__file__).parents[1] / "trace/formats/case-1.json").read_text())
