@@ -149,7 +149,7 @@ def test_a_librarys_test_is_shown_with_the_users_line(cli):
 def test_a_saved_turn_does_not_outlive_a_fix_that_shares_the_value(cli):
     test = "\nif score > 50: dist.barrier()"
     write_loop(cli, "score = torch.rand(())" + test)
-    case = fuzz(cli, 3, "--vary", "branch,value").finding["case"]
+    case = fuzz(cli, 3, "--vary", "branch").finding["case"]
     write_loop(cli, "score = torch.rand(()); hop(score.clone())" + test)
     assert cli("replay", case).status == 1
     write_loop(cli, "score = torch.rand(()); hop(score)" + test)
