@@ -165,6 +165,14 @@ def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli):
     cli("run", "train.py").assert_ok()
 
 
+def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):
+    cli.write("site-packages/picky/__init__.py", "import sys, picky.part\nsys.is_prepared")
+    cli.write("site-packages/picky/part.py", "VALUE = 1")
+    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
+    cli.script("sys.is_prepared = True\nimport picky\nassert picky.part.VALUE")
+    cli("run", "train.py").assert_ok()
+
+
 def is_alive(process):
     try:
         return Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

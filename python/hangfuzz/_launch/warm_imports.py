@@ -1,6 +1,7 @@
 """Imports libraries in the warm parent, except those that each rank must import for itself.
 
-Those read RANK, change the working folder, remove a file, or leave a file open or a thread running.
+Those read RANK, change the working folder, remove a file, leave a file open or a thread running, or fail
+halfway.
 """
 
 from __future__ import annotations
@@ -83,13 +84,18 @@ class _ProcessState:
             os.close(descriptor)
 
 
-def _import(module: str, names: list[str]) -> None:
+def _import(module: str, names: list[str]) -> bool:
+    """False if it failed and left parts behind, which a second try would not attach to their package."""
+    known = set(sys.modules)
     try:
         importlib.__import__(module, fromlist=names)
         for name in names:
             getattr(sys.modules[module], name, None)  # Some libraries load their parts only now.
     except (Exception, SystemExit):
-        pass  # A rank meets the same error, and reports it with the user's line.
+        # A rank reports the same error with the user's line, unless the script has prepared the way.
+        packages = (name.rpartition(".")[0] for name in sys.modules.keys() - known)
+        return all(package in sys.modules for package in packages if package)
+    return True
 
 
 def _loading_module() -> str:
@@ -164,8 +170,9 @@ class WarmImports:
                 if package in self._cold or (module in sys.modules and not names):
                     continue
                 handlers.clear()
-                _import(module, names)
-                is_cold = any(map(_must_be_cold, readers)) or before.has_changed()
+                is_cold = (
+                    not _import(module, names) or any(map(_must_be_cold, readers)) or before.has_changed()
+                )
                 if is_cold or (files := self._sandbox.keep_imports(unless_in=before.folder)) == "refused":
                     before.start_again(
                         self._sandbox, self._first_environment | {_COLD: " ".join({*self._cold, package})}
