@@ -166,6 +166,7 @@ def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli):
 
 
 def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):
+    (cli.folder / "site-packages").mkdir()
     cli.write("site-packages/picky/__init__.py", "import sys, picky.part\nsys.is_prepared")
     cli.write("site-packages/picky/part.py", "VALUE = 1")
     cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
