@@ -117,8 +117,8 @@ def search_fix(job: Job, runs: int) -> str:
     return "; ".join(summaries) or "clean"
 
 
-def run_on_gloo(job: Job) -> str:
-    """What the job shows as it stands, under PyTorch's own check of each collective."""
+def run_on_gloo(job: Job, debug: str) -> str:
+    """What the job shows as it stands. With DETAIL, PyTorch itself checks each collective."""
     marks = [(time.monotonic(), 0.0)]
 
     def is_idle() -> bool:
@@ -127,19 +127,27 @@ def run_on_gloo(job: Job) -> str:
         return len(marks) > 2 and abs(marks[-1][1] - marks[-2][1]) < IDLE_CPU_SECONDS
 
     torchrun = [job.python, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-    variables = NO_TRACKERS | {"TORCH_DISTRIBUTED_DEBUG": "DETAIL", "GLOO_SOCKET_IFNAME": "lo"}
+    variables = NO_TRACKERS | {"TORCH_DISTRIBUTED_DEBUG": debug, "GLOO_SOCKET_IFNAME": "lo"}
     command = [*torchrun, "--nproc-per-node", job.hang["ranks"], job.script]
     usage = measure(command, job.folder, variables, until=is_idle)
     if "Detected mismatch between collectives" in usage.output:
         return "names a mismatch"
+    if "SIGSEGV" in usage.output:
+        return "segfaults"
     return "passes" if usage.status == 0 else "hangs" if is_idle() else "fails"
 
 
+def outcome_on_gloo(hang: Hang) -> str:
+    with job_on(hang, hang["faulty"]) as job:
+        outcome = run_on_gloo(job, "DETAIL")
+    if outcome != "segfaults":
+        return outcome
+    with job_on(hang, hang["faulty"]) as job:  # Some releases of torch crash under DETAIL in any DDP job.
+        return f"segfaults; {run_on_gloo(job, 'OFF')} without"
+
+
 def score_of(hang: Hang, search_only: bool) -> Score:
-    score = Score()
-    if not search_only:
-        with job_on(hang, hang["faulty"]) as job:
-            score.gloo = run_on_gloo(job)
+    score = Score(gloo="" if search_only else outcome_on_gloo(hang))
     with job_on(hang, hang["faulty"]) as job:
         search(job, score)
     if hang["fixed"] and not search_only:
