@@ -23,7 +23,7 @@ FIRED_ELSEWHERE = re.compile(
     r"|torch.utils._triton:.*|deepspeed.*"  # test_stacks.py has DeepSpeed.
     r"|(httpx2?|urllib3.connection|wandb|mlflow):.*"  # test_outside.py has their servers.
     # Only some releases of torch use these.
-    r"|torch._C:Script.*|.*:split_group|.*_finalize_backward_manual"
+    r"|torch._C:Script.*|.*:split_group|.*_finalize_backward_manual|torch.mtia:.*|.*_flight_recorder"
 )
 
 

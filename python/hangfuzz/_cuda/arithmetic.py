@@ -37,6 +37,12 @@ class inner_operators:
         _C._pop_torch_dispatch_stack(None)
 
 
+def allow_modes(scope: ExitStack) -> None:
+    """Undoes `_DisableTorchDispatch` for the scope."""
+    for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
+        scope.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
+
+
 @contextmanager
 def alone() -> Iterator[None]:
     """Operators are computed, but no other mode sees them."""
@@ -44,8 +50,7 @@ def alone() -> Iterator[None]:
         for _ in range(_C._len_torch_dispatch_stack()):
             scope.callback(_C._push_on_torch_dispatch_stack, _C._pop_torch_dispatch_stack(None))
         if host.replaces_arithmetic:
-            for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
-                scope.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
+            allow_modes(scope)
             scope.enter_context(inner_operators())
         else:
             scope.enter_context(_C._DisableTorchDispatch())

@@ -21,7 +21,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._base.events import Function
 from .._hooks import threads
-from . import pending, placement
+from . import arithmetic, pending, placement
 from .host import Runner, UseWatcher, capturing, host
 from .placement import MIXED, NO_TENSORS, UNKNOWN, call
 
@@ -193,8 +193,7 @@ class active(ExitStack):
     def __enter__(self) -> active:
         if host.shows_gpus:
             _show_functions(self)
-            for key in (_C.DispatchKey.Python, _C.DispatchKey.PythonTLSSnapshot):
-                self.enter_context(_C._SetExcludeDispatchKeyGuard(key, False))
+            arithmetic.allow_modes(self)
         return self
 
 

@@ -11,7 +11,7 @@ import math
 import struct
 import zlib
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import torch
@@ -75,7 +75,8 @@ def _run_on_shapes(op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         return outputs[-1]
 
     try:
-        with _C._SetExcludeDispatchKeyGuard(_C.DispatchKey.Python, False):
+        with ExitStack() as scope:
+            arithmetic.allow_modes(scope)
             fake_args, fake_kwargs = tree_map_only(Tensor, fake, (args, kwargs))
             with fake_mode:
                 shapes = op(*fake_args, **fake_kwargs)
