@@ -146,7 +146,7 @@ def test_file_times_follow_the_virtual_clock(cli):
         if rank == 0:
             log = open("log", "w", buffering=1)
             open("first", "w").write("x")
-            assert time.time() + 1e-5 >= os.path.getmtime("first")  # The ranks' clocks differ by microseconds.
+            assert time.time() + 1e-5 >= os.path.getmtime("first")  # The ranks' clocks differ a little.
             for name in "cab":
                 torch.save(1, name)
             assert sorted("abc", key=os.path.getmtime) == sorted("abc", key=os.path.getctime) == list("cab")
