@@ -94,7 +94,7 @@ def test_tests_that_cannot_split_the_ranks_stay_clean(cli):
         "if own() > 10: print('only a message')",
         "if rank == 0: print('a role')",
     )
-    ending = fuzz(cli, 24, "--vary", "branch")
+    ending = fuzz(cli, 24, "--vary", "branch", "--coverage")
     ending.assert_ok()
     assert len(turns_in(ending)) >= 5
     assert "can differ by rank: each was turned" in ending.out
@@ -144,6 +144,18 @@ def test_a_librarys_test_is_shown_with_the_users_line(cli):
     ending = fuzz(cli, 3, "--vary", "branch")
     assert (deciding_lines(ending), deciding_lines(ending, "library_site")) == ({1}, {line})
     assert f"installed_job.py:{line}" in ending.out
+
+
+def test_a_saved_turn_does_not_outlive_a_fix_that_shares_the_value(cli):
+    test = "\nif score > 50: dist.barrier()"
+    write_loop(cli, "score = torch.rand(())" + test)
+    case = fuzz(cli, 3, "--vary", "branch").finding["case"]
+    write_loop(cli, "score = torch.rand(()); hop(score.clone())" + test)
+    assert cli("replay", case).status == 1
+    write_loop(cli, "score = torch.rand(()); hop(score)" + test)
+    for ending in cli("replay", case), fuzz(cli, 1):
+        ending.assert_ok()
+        assert any("no longer applies" in note for note in ending.result["notes"])
 
 
 def test_a_case_that_reaches_a_goal_still_replays(cli):
