@@ -1,6 +1,8 @@
 """Train an agent with GRPO under ZeRO stage 3. One token of the tiny vocabulary is a whole tool call."""
 
 import deepspeed
+import torch
+from accelerate import DistributedType, PartialState
 from datasets import Dataset
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, set_seed
@@ -9,6 +11,9 @@ from trl.chat_template_utils import qwen2_5_chat_template
 
 # Only CPU inference uses this extension; do not compile it at start-up.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+if not torch.cuda.is_available():
+    # Under DeepSpeed on a CPU, Accelerate picks no backend, and takes each rank for the only one.
+    PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
 
 CALL = '<tool_call>{"name": "look_up", "arguments": {}}</tool_call>'
 ZERO_3 = {

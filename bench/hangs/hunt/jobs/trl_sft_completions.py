@@ -3,6 +3,8 @@
 import random
 
 import deepspeed
+import torch
+from accelerate import DistributedType, PartialState
 from datasets import Dataset
 from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import GenerationConfig, LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast, set_seed
@@ -10,6 +12,9 @@ from trl import LogCompletionsCallback, SFTConfig, SFTTrainer
 
 # Only CPU inference uses this extension; do not compile it at start-up.
 deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+if not torch.cuda.is_available():
+    # Under DeepSpeed on a CPU, Accelerate picks no backend, and takes each rank for the only one.
+    PartialState._prepare_backend = lambda *_: ("gloo", DistributedType.MULTI_CPU)
 
 WORDS = 8
 ZERO_3 = {
