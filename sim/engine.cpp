@@ -63,6 +63,7 @@ void Engine::reset(const Plan& plan, const RunOptions& run_options, bool is_rest
   store_waiters.clear();
   replicas.clear();
   cut_ranks = 0;
+  a_rank_handled_a_fault = false;
   may_go_on.clear();
   went_past_cut = suspects_short_epochs = false;
   short_loops = ShortLoops::none;

@@ -89,6 +89,7 @@ struct Engine {
   std::vector<std::string> notes;
   std::vector<Warning> warnings;
   std::size_t cut_ranks = 0;
+  bool a_rank_handled_a_fault = false;
   std::vector<int> may_go_on;  // Those of the cut ranks that can make one more step.
   bool went_past_cut = false;
   bool suspects_short_epochs = false;

@@ -73,7 +73,10 @@ void SimulatedRank::crash(std::string error, const Site& site, RankError::About 
   error_ = std::move(error);
   if (site.known()) exit_site_ = site;
   const bool has_reason = engine_->chooser.applied_a_fault() || engine_->restarts.may_be_refusing();
-  handled_a_fault_ = about == RankError::About::expected || (about == RankError::About::other && has_reason);
+  // Once a rank has ended so, the launcher ends the job, and a wait for that rank that fails is no news.
+  handled_a_fault_ = about == RankError::About::expected ||
+                     (about == RankError::About::other ? has_reason : engine_->a_rank_handled_a_fault);
+  engine_->a_rank_handled_a_fault |= handled_a_fault_;
 }
 
 void SimulatedRank::set_exit(const Site& site, std::string detail) {

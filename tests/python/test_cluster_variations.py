@@ -42,6 +42,14 @@ BUGS = {
         "else 0\n",
         "else 0; dist.all_reduce(first := torch.tensor(first), dist.ReduceOp.MIN)\n",
     ),
+    "signal.arrives:SIGTERM": (
+        "signal",
+        "import signal, threading\nstop = torch.zeros(1)\n"
+        "signal.signal(signal.SIGTERM, lambda *_: threading.Timer(1.5, stop.fill_, [1]).start())\n"
+        "for _ in range(6):\n    step(); agreed = stop.clone()\n    if agreed: break\ndist.barrier()",
+        "stop.clone()",
+        "stop.clone(); dist.all_reduce(agreed)",
+    ),
     "hash.order": (
         "hash",
         "for layer in set([torch.nn.Linear(1, 1), torch.nn.Linear(2, 2)]):\n"
@@ -126,6 +134,16 @@ def test_data_sets_of_one_length_each_keep_it(cli):
         "        step(); dist.all_reduce(text)"
     )
     cli("fuzz", "--runs", 6, "--vary", "batch", "train.py").assert_ok()
+
+
+def test_a_wait_for_a_rank_that_an_injected_error_has_ended_is_no_finding(cli):
+    cli.script(
+        "try: open(f'out{rank}', 'w').close()\nexcept OSError: raise SystemError('no room')\n"
+        "dist.monitored_barrier()"
+    )
+    ending = cli("fuzz", "--runs", 4, "--vary", "io", "train.py")
+    ending.assert_ok()
+    assert "no room" in ending.out
 
 
 def test_a_suppressed_error_skips_the_rest_of_its_block(cli):

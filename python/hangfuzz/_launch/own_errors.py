@@ -6,6 +6,7 @@ It goes by what our innermost frame was doing when the error arose.
 from __future__ import annotations
 
 import ast
+import ctypes
 import dis
 import functools
 import linecache
@@ -50,7 +51,10 @@ def _is_ours(frame: FrameType) -> bool:
 def _is_own(error: Exception, entries: list[TracebackType]) -> bool:
     if isinstance(error, OwnError) or _is_missing_from_stand_in(error):
         return True
-    if isinstance(error, RecursionError):  # It strikes in whichever frame comes last.
+    # It strikes in whichever frame comes last, and ctypes keeps only its name.
+    if isinstance(error, RecursionError) or (
+        isinstance(error, ctypes.ArgumentError) and "RecursionError" in str(error)
+    ):
         return all(_is_ours(entry.tb_frame) for entry in entries[-_RECURSION_FRAMES:])
     is_innermost = True
     for index, entry in reversed(list(enumerate(entries))):

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import signal
+import threading
+import time
 from typing import Any
 
 import torch.distributed as dist
@@ -11,6 +13,7 @@ import torch.distributed as dist
 from .. import _cuda
 from .._base.events import Function
 from .._base.ownership import is_jobs, is_users
+from .._hooks import threads
 from .._hooks.processes import SET_SIGNAL_HANDLER
 from .._hooks.registry import calling_frame
 from .._rank import Point, Rank, named_for
@@ -32,6 +35,9 @@ class Signals:
         self._handled: dict[signal.Signals, bool] = {}  # Whether by the user's own code.
         self._on_its_way: signal.Signals | None = None
         self._was_sent = self._handler_raised = False
+        self._timers: list[
+            tuple[float, threading.Timer]
+        ] = []  # That a handler started, with when each is due.
         SET_SIGNAL_HANDLER.subscribe(self._set_handler)
         rank.steps.before_step.subscribe(self._before_step)
         rank.ending.subscribe(self._finish)
@@ -45,15 +51,29 @@ class Signals:
             self._handled[number] = self._handled.get(number) or any(is_users[file] for file in files)
         return previous
 
-    def _deliver(self, number: signal.Signals) -> None:
+    def _start_thread(self, proceed: Function, thread: threading.Thread) -> None:
+        """A timer's thread would wait in real time, and so outlast the run."""
+        if isinstance(thread, threading.Timer):
+            self._timers.append((time.monotonic() + thread.interval, thread))
+        else:
+            proceed(thread)
+
+    def _handle(self, handler: Function, /, *args: Any, **kwargs: Any) -> None:
         try:
-            with _cuda.active():  # This is inside torch's `backward`.
-                signal.raise_signal(number)
+            with _cuda.active(), threads.START.subscribed(self._start_thread):  # Inside torch's `backward`.
+                handler(*args, **kwargs)
         except BaseException:
             self._handler_raised = True
             raise
 
+    def _deliver(self, number: signal.Signals) -> None:
+        self._handle(signal.raise_signal, number)
+
     def _before_step(self) -> None:
+        for due, timer in self._timers:
+            if not timer.finished.is_set() and time.monotonic() >= due:
+                timer.finished.set()
+                self._handle(timer.function, *timer.args, **timer.kwargs)
         if self._on_its_way is not None:
             number, self._on_its_way = self._on_its_way, None
             self._deliver(number)
