@@ -110,13 +110,27 @@ void write_coverage_tables(Terminal& out, const Result& result) {
   if (result.verdict() == Verdict::ok) write_never_run(out, result.coverage.never_run);
 }
 
-void write_handled(Terminal& out, std::span<const HandledError> errors) {
+// Its start has the user's lines, and its end the error.
+void write_traceback(Terminal& out, std::string_view traceback, bool is_whole) {
+  constexpr std::size_t at_each_end = 6;
+  const auto lines = split_lines(traceback);
+  const std::size_t left_out = is_whole ? 0 : lines.size() - std::min(lines.size(), 2 * at_each_end);
+  for (std::size_t index = 0; index < lines.size(); ++index) {
+    if (left_out > 0 && index == at_each_end) {
+      out.line({{"  " + counted(left_out, "line") + " left out; --frames shows all", Ink::faint}});
+      index += left_out;
+    }
+    out.line({{"  | ", Ink::frame}, {lines[index]}});
+  }
+}
+
+void write_handled(Terminal& out, std::span<const HandledError> errors, const TextStyle& style) {
   if (errors.empty()) return;
   out.line({{"Errors that stopped the job after a variation, and are no finding", Ink::warning}});
   for (const HandledError& error : errors) {
     out.line({{"  " + join({error.summary, to_string(error.site)}, ", at "), Ink::strong}});
     for (const AppliedChoice& applied : error.choices) out.paragraph({"  when "}, {describe(applied)});
-    for (const auto line : split_lines(error.traceback)) out.line({{"  | ", Ink::frame}, {line}});
+    write_traceback(out, error.traceback, style.frames);
     out.line();
   }
 }
@@ -134,7 +148,7 @@ void write_cuts(Terminal& out, const Result& result) {
 std::string caveats_of_pass(const Result& result, const TextStyle& style) {
   const bool clean = result.verdict() == Verdict::ok;
   Terminal out{style.color};
-  write_handled(out, result.handled.errors);
+  write_handled(out, result.handled.errors, style);
   if (style.coverage) write_coverage_tables(out, result);
   write_warnings(out, result);
   if (clean) write_cuts(out, result);
@@ -155,7 +169,7 @@ std::string to_text(const Result& result, const TextStyle& style) {
     for (const Finding& finding : *findings) text += to_text(result, finding, style) + '\n';
   }
   Terminal out{style.color};
-  write_handled(out, result.handled.errors);
+  write_handled(out, result.handled.errors, style);
   if (style.coverage) write_coverage_tables(out, result);
   write_warnings(out, result);
   write_cuts(out, result);

@@ -217,6 +217,16 @@ TEST(Escape, QuotesAWordForTheShell) {
   EXPECT_EQ(shell_quote("a\n'b"), R"($'a\012\047b')");
 }
 
+TEST(Text, ALongTracebackOfAnErrorThatIsNoFindingLosesItsMiddle) {
+  Result result{.command = "fuzz", .runs = 1};
+  std::string& traceback = result.handled.errors.emplace_back().traceback;
+  for (int line = 10; line < 40; ++line) traceback += "frame " + std::to_string(line) + '\n';
+  const std::string text = to_text(result);
+  EXPECT_TRUE(has(text, "frame 15\n  18 lines left out; --frames shows all\n  | frame 34"));
+  EXPECT_TRUE(has(text, "frame 39"));
+  EXPECT_TRUE(has(to_text(result, {.frames = true}), "frame 25"));
+}
+
 TEST(Sources, QuotesOnlyFilesThatAreNamedLikeSource) {
   Sources sources;
   EXPECT_EQ(sources.line({HANGFUZZ_SOURCE_DIR "/tests/reports/results.hpp", 1}), "#pragma once");
