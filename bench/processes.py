@@ -26,6 +26,7 @@ class Usage:
     seconds: float
     cpu_seconds: float
     peak_bytes: int  # Of the summed proportional set size (PSS), if it was asked for.
+    was_stopped: bool
 
 
 def _family_of(root: int) -> set[int]:
@@ -90,4 +91,4 @@ def measure(
             while True:
                 os.wait()
         log.seek(0)
-        return Usage(process.returncode, log.read(), seconds, _children_seconds() - earlier, peak)
+        return Usage(process.returncode, log.read(), seconds, _children_seconds() - earlier, peak, is_stopped)

@@ -26,6 +26,7 @@ from environments import NO_TRACKERS, python_with
 FOLDER = Path(__file__).resolve().parent / "hangs"
 CPU_SECONDS = 180
 MIN_RUNS_OF_A_FIX = 20
+PARTS_WITH_LINES = ("decided", "slip", "cause", "stuck")
 IDLE_SECONDS, IDLE_CPU_SECONDS = 8, 0.25
 
 Hang = dict[str, Any]
@@ -36,6 +37,8 @@ class Score:
     run: int | None = None  # The first that showed this hang.
     cpu_seconds: float = 0
     is_named: bool = False
+    finding: str = ""  # Its summary, and the variations that it needs.
+    case: str = ""  # Its text.
     fix: str = ""
     gloo: str = ""
     others: list[str] = field(default_factory=list)  # Findings that are not this hang, and inconclusive runs.
@@ -50,23 +53,26 @@ class Job:
 
     def hangfuzz(self, *words: object, **options: Any) -> tuple[Usage, dict[str, Any]]:
         command = [PROGRAM, words[0], "--json", "result.json", *words[1:]]
+        (self.folder / "result.json").unlink(missing_ok=True)
         usage = measure(command, self.folder, NO_TRACKERS | {"HANGFUZZ_PYTHON": self.python}, **options)
         if usage.status == 2:
             raise RuntimeError(f"{self.script}: {usage.output}")
         return usage, json.loads((self.folder / "result.json").read_text())
 
     def fuzz(self, *budget: object, **options: Any) -> tuple[Usage, dict[str, Any]]:
-        return self.hangfuzz("fuzz", "-n", self.hang["ranks"], "--jobs", 1, *budget, self.script, **options)
+        words = ["-n", self.hang["ranks"], "--jobs", 1, "--whole", *budget, self.script]
+        return self.hangfuzz("fuzz", *words, **options)
 
     def cases(self) -> set[Path]:
         return set(self.folder.glob(".hangfuzz/cases/*.json"))
 
     def judge(self, case: str) -> tuple[bool, bool]:
         """Whether a case shows this hang, and whether its plain report names the library's line."""
-        with_frames = self.hangfuzz("replay", "--frames", case)[0].output
+        findings = self.hangfuzz("replay", case)[1]["findings"]
+        places = json.dumps([finding.get(part) for finding in findings for part in PARTS_WITH_LINES])
         report = [PROGRAM, "report", "result.json"]
         plain = subprocess.run(report, cwd=self.folder, capture_output=True, text=True).stdout
-        is_this = mentions(with_frames, self.hang["lines"] + self.hang.get("job_lines", []))
+        is_this = mentions(places, self.hang["lines"] + self.hang.get("job_lines", []))
         return is_this, is_this and mentions(plain, self.hang["lines"])
 
 
@@ -102,7 +108,9 @@ def search(job: Job, score: Score) -> None:
             if finding.get("case") and job.folder / finding["case"] not in judged:
                 is_this, score.is_named = job.judge(finding["case"])
                 if is_this and finding["kind"] != "inconclusive" and score.cpu_seconds <= CPU_SECONDS:
-                    score.run = finding["first_run"]
+                    score.run, score.case = finding["first_run"], (job.folder / finding["case"]).read_text()
+                    stories = (choice["story"] for choice in finding["choices"])
+                    score.finding = "; when ".join([finding["summary"], *stories])
                     return
                 score.others.append(f"{finding['kind']}: {finding['summary']}")
         if job.cases() == judged:
@@ -111,10 +119,17 @@ def search(job: Job, score: Score) -> None:
     score.is_named = False
 
 
-def search_fix(job: Job, runs: int) -> str:
-    result = job.fuzz("--runs", runs)[1]
-    summaries = [f"{each['kind']}: {each['summary']}" for each in result["findings"] + result["inconclusive"]]
-    return "; ".join(summaries) or "clean"
+def search_fix(job: Job, score: Score) -> None:
+    """The faulty release's case is replayed first, so that the fix meets the trigger."""
+    results = []
+    if score.case:
+        (job.folder / "case.json").write_text(score.case)
+        results.append(job.hangfuzz("replay", "case.json")[1])
+    results.append(job.fuzz("--runs", max(MIN_RUNS_OF_A_FIX, 2 * (score.run or 0)))[1])
+    findings = [each for result in results for each in result["findings"] + result["inconclusive"]]
+    score.fix = "; ".join({f"{each['kind']}: {each['summary']}" for each in findings}) or "clean"
+    if score.case and (errors := results[0].get("handled", {}).get("errors")):
+        score.others.append(f"an error on the fixed release: {errors[0]['summary']}")
 
 
 def run_on_gloo(job: Job, debug: str) -> str:
@@ -134,7 +149,7 @@ def run_on_gloo(job: Job, debug: str) -> str:
         return "names a mismatch"
     if "SIGSEGV" in usage.output:
         return "segfaults"
-    return "passes" if usage.status == 0 else "hangs" if is_idle() else "fails"
+    return "hangs" if usage.was_stopped else "passes" if usage.status == 0 else "fails"
 
 
 def outcome_on_gloo(hang: Hang) -> str:
@@ -152,7 +167,7 @@ def score_of(hang: Hang, search_only: bool) -> Score:
         search(job, score)
     if hang["fixed"] and not search_only:
         with job_on(hang, hang["fixed"]) as job:
-            score.fix = search_fix(job, max(MIN_RUNS_OF_A_FIX, 2 * (score.run or 0)))
+            search_fix(job, score)
     return score
 
 
@@ -194,6 +209,7 @@ def main() -> None:
             print(row(hang, score), flush=True)
     print()
     for name, score in scores.items():
+        print(f"{name}: {score.finding or 'not found'}")
         for other in score.others:
             print(f"{name} also gave {other}")
     held_out = [score for name, score in scores.items() if name in listing["held_out"]]

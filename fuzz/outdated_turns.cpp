@@ -7,18 +7,41 @@
 namespace hangfuzz::fuzz {
 namespace {
 
-bool is_shared_with_others(const branch::Turn& turn, const TestLog& log) {
+using Values = std::vector<std::pair<double, std::uint64_t>>;
+
+// The operand at each visit, if a turned rank and another have the same throughout.
+std::optional<Values> shared_values(const branch::Turn& turn, const TestLog& log) {
   const auto test = log.tests.find(turn.key);
-  if (test == log.tests.end()) return false;
-  std::vector<std::pair<double, std::uint64_t>> turned;
-  std::vector<std::pair<double, std::uint64_t>> others;
+  if (test == log.tests.end()) return std::nullopt;
+  std::vector<Values> turned;
+  std::vector<Values> others;
   for (const auto& [rank, visits] : test->second.visits) {
-    const auto visit = std::ranges::find(visits, turn.visit, &TestVisit::number);
-    if (visit == visits.end() || !visit->operands) continue;
-    (turn.ranks.contains(rank) ? turned : others)
-        .emplace_back(visit->operands->at(turn.side).number, turn.side == 0 ? visit->origin : 0);
+    Values& values = (turn.ranks.contains(rank) ? turned : others).emplace_back();
+    for (const TestVisit& visit : visits) {
+      if (visit.operands)
+        values.emplace_back(visit.operands->at(turn.side).number, turn.side == 0 ? visit.origin : 0);
+    }
   }
-  return std::ranges::find_first_of(turned, others) != turned.end();
+  const auto shared = std::ranges::find_first_of(turned, others);
+  return shared == turned.end() ? std::nullopt : std::optional{*shared};
+}
+
+// Counts may be equal by chance, so the value must also move, and do so on both ranks alike.
+bool is_outdated(const branch::Turn& turn, const Plan& rest, const RunPlan& run) {
+  const auto shared_in = [&](const char* survey) {
+    Plan logging = rest;
+    // The last of these keeps the script's output from being shown twice.
+    logging.choices.insert(
+        logging.choices.end(),
+        {branch::mode("survey", survey), branch::mode("watch", turn.file), branch::mode("explain")});
+    return shared_values(turn, run(logging).tests);
+  };
+  const std::optional<Values> base = turn.ranks.empty() ? std::nullopt : shared_in("base");
+  if (!base) return false;
+  for (const char* survey : {"data", "clock and host"}) {
+    if (const auto other = shared_in(survey); other != base) return other.has_value();
+  }
+  return false;
 }
 
 }  // namespace
@@ -28,16 +51,7 @@ Plan without_outdated_turns(Plan plan, const RunPlan& run) {
     const auto turn = branch::Turn::of(plan.choices[index]);
     Plan rest = plan;
     rest.choices.erase(rest.choices.begin() + static_cast<std::ptrdiff_t>(index));
-    const auto is_shared_in = [&](const char* survey) {
-      Plan logging = rest;
-      // The last of these keeps the script's output from being shown twice.
-      logging.choices.insert(
-          logging.choices.end(),
-          {branch::mode("survey", survey), branch::mode("watch", turn->file), branch::mode("explain")});
-      return is_shared_with_others(*turn, run(logging).tests);
-    };
-    // Counts may be equal by chance, but hardly with other data too.
-    if (turn && !turn->ranks.empty() && is_shared_in("base") && is_shared_in("data")) {
+    if (turn && is_outdated(*turn, rest, run)) {
       plan = std::move(rest);
     } else {
       ++index;

@@ -150,7 +150,7 @@ def test_a_saved_turn_does_not_outlive_a_fix_that_shares_the_value(cli):
     test = "\nif score > 50: dist.barrier()"
     write_loop(cli, "score = torch.rand(())" + test)
     case = fuzz(cli, 3, "--vary", "branch").finding["case"]
-    write_loop(cli, "score = torch.rand(()); hop(score.clone())" + test)
+    write_loop(cli, "score = torch.rand(()) * 0" + test)  # Equal, but not by a call.
     assert cli("replay", case).status == 1
     write_loop(cli, "score = torch.rand(()); hop(score)" + test)
     for ending in cli("replay", case), fuzz(cli, 1):

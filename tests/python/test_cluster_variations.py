@@ -266,3 +266,19 @@ def test_generation_runs_to_its_limit_on_one_rank(cli):
     )
     (choice,) = cli("fuzz", "--runs", 6, "--vary", "batch", "train.py").finding["choices"]
     assert choice["point"] == "generation.no_end"
+
+
+def test_a_collate_function_is_called_once_for_a_batch_and_may_empty_its_samples(cli):
+    cli.script(
+        """
+        def collate(samples):
+            longest = torch.tensor(max(len(sample["text"].pop("ids")) for sample in samples))
+            dist.all_reduce(longest, dist.ReduceOp.MAX)
+            return longest
+        data = [{"text": {"ids": [1] * length}} for length in (6, 1 + rank)]
+        list(torch.utils.data.DataLoader(data, 2, collate_fn=collate))
+        """
+    )
+    ending = cli("fuzz", "--runs", 3, "--vary", "batch", "train.py")
+    ending.assert_ok()
+    assert "handled" not in ending.result and "untried" not in ending.out

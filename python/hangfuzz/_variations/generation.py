@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._base.events import Function
@@ -52,12 +53,12 @@ class Generation:
         given = [options.get("eos_token_id"), *(getattr(config, "eos_token_id", None) for config in configs)]
         end = next((end for end in given if end is not None), None)
         if end is not None and len(args) < 2:
-            ends = [int(token) for token in (end if isinstance(end, (list, tuple)) else [end])]
             contents = fingerprint(
                 [value for value in (*args, *options.values()) if isinstance(value, Tensor)]
             )
             number = self._rank.choose(ENDS_EARLY, 0, 0, _LATEST, contents)
             if self._rank.happens(NEVER_ENDS, contents) or number:
+                ends = torch.as_tensor(end).flatten().tolist()
                 bias = _Bias(ends[:1], _CERTAIN, number) if number else _Bias(ends, -_CERTAIN)
                 options["logits_processor"] = [*(options.get("logits_processor") or ()), bias]
         return proceed(model, *args, **options)

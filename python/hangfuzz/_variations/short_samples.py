@@ -6,9 +6,12 @@ The job's own collate function makes it, so a batch that is padded to a fixed le
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+import functools
+import sys
+from collections import UserDict
 from typing import Any
 
+from torch import Tensor
 from torch.utils.data import default_collate
 
 from .._base.events import Function
@@ -25,35 +28,17 @@ ALL_SHORT = Point(
 
 
 def _length_of(sample: Any) -> int:
-    if isinstance(sample, Mapping):
-        return sum(map(_length_of, sample.values()))
-    if isinstance(sample, (list, tuple)):
-        is_flat = isinstance(sample, list) and sample and isinstance(sample[0], (int, float))
+    """It runs none of the job's code, which may load what it is asked for."""
+    if isinstance(sample, (dict, UserDict)):
+        return sum(map(_length_of, dict.values(sample if isinstance(sample, dict) else sample.data)))
+    if type(sample) in (list, tuple):
+        is_flat = type(sample) is list and sample and isinstance(sample[0], (int, float))
         return len(sample) if is_flat else sum(map(_length_of, sample))
     if isinstance(sample, (str, bytes)):
         return len(sample)
-    shape = getattr(sample, "shape", None)
-    return sum(shape) if isinstance(shape, tuple) else 0
-
-
-class _Collation:
-    """Stands in for a collate function during one fetch, to see the samples."""
-
-    def __init__(self, collate: Function) -> None:
-        self.collate = collate
-        self.lengths: list[int] = []
-        self.shortest: object = None
-
-    def __call__(self, samples: Any) -> Any:
-        if type(samples) is list and samples:
-            self.lengths = [_length_of(sample) for sample in samples]
-            # A collate function may take fields out of its samples.
-            self.shortest = _copy(samples[self.lengths.index(min(self.lengths))])
-        return self.collate(samples)
-
-
-def _copy(sample: object) -> object:
-    return copy.copy(sample) if isinstance(sample, (dict, list)) else sample
+    if isinstance(sample, Tensor):
+        return sample.numel()
+    return sample.size if type(sample) is getattr(sys.modules.get("numpy"), "ndarray", None) else 0
 
 
 class ShortSamples:
@@ -65,12 +50,17 @@ class ShortSamples:
         fetcher: Any = getattr(iterator, "_dataset_fetcher", None)  # With workers, the samples are elsewhere.
         if fetcher is None or not fetcher.auto_collation or fetcher.collate_fn is default_collate:
             return proceed(iterator, fetch)
-        fetcher.collate_fn = seen = _Collation(fetcher.collate_fn)
+        collate = fetcher.collate_fn
+        fetcher.collate_fn = functools.partial(self._collate, collate, iterator)
         try:
-            batch = proceed(iterator, fetch)
+            return proceed(iterator, fetch)
         finally:
-            fetcher.collate_fn = seen.collate
-        if 0 < min(seen.lengths, default=0) < max(seen.lengths):  # An empty one stands for none.
-            if self._rank.happens(self._shuffles.apart(ALL_SHORT), lambda: str(hash(tuple(seen.lengths)))):
-                return seen.collate([_copy(seen.shortest) for _ in seen.lengths])
-        return batch
+            fetcher.collate_fn = collate
+
+    def _collate(self, collate: Function, iterator: Any, samples: Any) -> Any:
+        lengths = [_length_of(sample) for sample in samples] if type(samples) is list else []
+        if 0 < min(lengths, default=0) < max(lengths):  # An empty sample stands for none.
+            if self._rank.happens(self._shuffles.apart(ALL_SHORT, iterator), lambda: str(hash((*lengths,)))):
+                # Copies, since a collate function may take fields out of its samples.
+                samples = [copy.deepcopy(samples[lengths.index(min(lengths))]) for _ in samples]
+        return collate(samples)

@@ -93,12 +93,16 @@ class Shuffles:
             self._current.add(batch)
         return batch
 
-    def apart(self, point: Point) -> Point:
-        """In a shuffled pass, a point of that data set's own, which can be taken back alone."""
-        if self._current is None:
+    def apart(self, point: Point, fetching: Any = None) -> Point:
+        """In a shuffled pass, a point of that data set's own, which can be taken back alone.
+
+        `fetching` is the loader's iterator, for a point that comes before its batch is made.
+        """
+        current = self._current if fetching is None else fetching._hangfuzz_shuffled
+        if current is None:
             return point
-        own = dataclasses.replace(point, name=f"{point.name}:{self._current.name}")
-        self._current.is_evaluated |= point.kind == "eval"
-        self._current.points.add(own)
-        self._current.retract()
+        own = dataclasses.replace(point, name=f"{point.name}:{current.name}")
+        current.is_evaluated |= point.kind == "eval"
+        current.points.add(own)
+        current.retract()
         return own

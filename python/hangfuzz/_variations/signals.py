@@ -21,6 +21,7 @@ from .._rank import Point, Rank, named_for
 # What schedulers and launchers send before they pre-empt a job.
 _WARNINGS = (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 _NO_RANK = -1
+_SECONDS_FOR_A_TIMER = 1.0
 
 
 @functools.cache
@@ -29,15 +30,29 @@ def _point(number: signal.Signals, by_user: bool) -> Point:
     return Point(named_for(f"signal.arrives:{number.name}", by_user), "signal", story, shared=True)
 
 
+class _Alarm(threading.Event):
+    """A timer's event, whose wait can be ended without cancelling the timer."""
+
+    def __init__(self, due: float) -> None:
+        super().__init__()
+        self.due, self.woken = due, threading.Event()
+
+    def set(self) -> None:
+        super().set()
+        self.woken.set()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        self.woken.wait(timeout)
+        return self.is_set()
+
+
 class Signals:
     def __init__(self, rank: Rank) -> None:
         self._rank = rank
         self._handled: dict[signal.Signals, bool] = {}  # Whether by the user's own code.
         self._on_its_way: signal.Signals | None = None
         self._was_sent = self._handler_raised = False
-        self._timers: list[
-            tuple[float, threading.Timer]
-        ] = []  # That a handler started, with when each is due.
+        self._timers: list[tuple[_Alarm, threading.Timer]] = []  # That a handler has started.
         SET_SIGNAL_HANDLER.subscribe(self._set_handler)
         rank.steps.before_step.subscribe(self._before_step)
         rank.ending.subscribe(self._finish)
@@ -52,28 +67,25 @@ class Signals:
         return previous
 
     def _start_thread(self, proceed: Function, thread: threading.Thread) -> None:
-        """A timer's thread would wait in real time, and so outlast the run."""
+        """A timer waits in real time, and so would outlast the run."""
         if isinstance(thread, threading.Timer):
-            self._timers.append((time.monotonic() + thread.interval, thread))
-        else:
-            proceed(thread)
+            thread.finished = alarm = _Alarm(time.monotonic() + thread.interval)
+            self._timers.append((alarm, thread))
+        proceed(thread)
 
-    def _handle(self, handler: Function, /, *args: Any, **kwargs: Any) -> None:
+    def _deliver(self, number: signal.Signals) -> None:
         try:
             with _cuda.active(), threads.START.subscribed(self._start_thread):  # Inside torch's `backward`.
-                handler(*args, **kwargs)
+                signal.raise_signal(number)
         except BaseException:
             self._handler_raised = True
             raise
 
-    def _deliver(self, number: signal.Signals) -> None:
-        self._handle(signal.raise_signal, number)
-
     def _before_step(self) -> None:
-        for due, timer in self._timers:
-            if not timer.finished.is_set() and time.monotonic() >= due:
-                timer.finished.set()
-                self._handle(timer.function, *timer.args, **timer.kwargs)
+        for alarm, timer in self._timers:
+            if not alarm.woken.is_set() and time.monotonic() >= alarm.due:
+                alarm.woken.set()
+                timer.join(_SECONDS_FOR_A_TIMER)
         if self._on_its_way is not None:
             number, self._on_its_way = self._on_its_way, None
             self._deliver(number)
