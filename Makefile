@@ -8,7 +8,7 @@ TOGETHER = $(MAKE) --no-print-directory --jobs
 
 .PHONY: build demo demo-python core-packages test-packages build-ahead setup build-sanitized
 .PHONY: test lint test-all test-cpp
-.PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench clean
+.PHONY: test-sanitized test-python test-long test-slow test-clang test-oldest-torch dist bench real-hangs clean
 .PHONY: gpu-bundle gpu-check gpu-check-scripts gpu-check-loops
 
 # The C++ core alone: no PyTorch, no GPU.
@@ -104,6 +104,9 @@ bench: setup
 	scripts/install-packages bench
 	.venv/bin/python -m pip install --quiet -r examples/llama/requirements.txt
 	bench/run
+
+real-hangs: setup
+	.venv/bin/python bench/real_hangs.py
 
 # The bundle is made where there is a network. The check needs only that, a compiler, torch and a GPU.
 gpu-bundle: setup dist

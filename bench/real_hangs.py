@@ -72,7 +72,9 @@ class Job:
         places = json.dumps([finding.get(part) for finding in findings for part in PARTS_WITH_LINES])
         report = [PROGRAM, "report", "result.json"]
         plain = subprocess.run(report, cwd=self.folder, capture_output=True, text=True).stdout
-        is_this = mentions(places, self.hang["lines"] + self.hang.get("job_lines", []))
+        kinds = {choice["kind"] for finding in findings for choice in finding["choices"]}
+        has_trigger = "needs" not in self.hang or self.hang["needs"] in kinds
+        is_this = has_trigger and mentions(places, self.hang["lines"] + self.hang.get("job_lines", []))
         return is_this, is_this and mentions(plain, self.hang["lines"])
 
 
