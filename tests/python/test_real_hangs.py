@@ -18,6 +18,8 @@ def test_the_example_fails_on_the_faulty_release_alone(tmp_path, release, hangs)
     python = python_with("--no-deps", f"transformers=={release}", *BESIDE_TRANSFORMERS)
     example = ROOT / "examples/regression-test/test_best_model.py"
     variables = {"PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "python")}
+    # The environment below this one registers plugins that its older releases lack.
+    variables |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "hangfuzz.pytest_plugin"}
     done = subprocess.run(
         [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", example],
         cwd=tmp_path,
