@@ -89,14 +89,14 @@ TEST(Text, LeadsWithTheCallsIfTheSourceIsMissing) {
   EXPECT_EQ(text.find("First disagreement"), text.rfind("First disagreement"));
 }
 
-TEST(Text, KeepsItsOrderAndItsTablesInJunit) {
+TEST(Text, HasTheSourceTheHelpAndTheTablesInJunit) {
   Result result = result_of(Backend::nccl, 2, evaluate_on_rank_zero);
   result.command = "fuzz";
   result.coverage.world_sizes = {2};
   const std::string junit = to_junit(std::vector{report_of(result)});
-  EXPECT_TRUE(has(junit, "saved case\n\nLast calls"));
-  EXPECT_TRUE(has(junit, "model(batch)"));
-  EXPECT_TRUE(has(junit, "later lines\nhelp: "));
+  EXPECT_LT(junit.find("model(batch)"), junit.find("  help: "));
+  EXPECT_LT(junit.find("  help: "), junit.find("Last calls"));
+  EXPECT_TRUE(has(junit, "Last calls"));
   EXPECT_TRUE(has(junit, "What the search covered"));
 }
 
