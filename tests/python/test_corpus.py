@@ -85,7 +85,7 @@ def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
 
 
 # The long search below has them all.
-@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES[::2]))
+@pytest.mark.parametrize(("case", "backend"), on_one_backend(CASES[::4]))
 def test_the_fix_is_clean(cli, case, backend):
     case.write_fix(cli.folder)
     fuzz(cli, case, backend, min(case.runs, 8)).assert_ok()
