@@ -1,5 +1,7 @@
 """Makes calls that a back end may refuse, alike on all ranks. Rank 0 prints what became of each."""
 
+import time
+
 import torch
 import torch.distributed as dist
 
@@ -51,4 +53,6 @@ for name, call in CALLS.items():
         outcome = f"{type(error).__name__}: {str(error).splitlines()[0]}"
     if rank == 0:
         print(f"call {name}: {outcome}", flush=True)
+# In torch 2.7, the group's destructor deadlocks with a worker that still needs the GIL to free a tensor.
+time.sleep(0.5)
 dist.destroy_process_group()
