@@ -14,6 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from processes import PROGRAM
+
 ROOT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(ROOT / "tests/reports"))
 
@@ -33,14 +35,14 @@ def write_dumps(folder: Path, ranks: int, entries: int) -> None:
 
 
 def measure(command: list[str], must_say: str) -> tuple[float, float, float]:
-    """Seconds, CPU seconds, and the peak of memory in MiB."""
+    """Seconds, CPU seconds, and one process's exact peak of memory in MiB, which sampling would miss."""
     started = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
         assert process.stdout is not None
         output = process.stdout.read()
         _, _, usage = os.wait4(process.pid, 0)
     if must_say not in output:
-        sys.exit(f"{command[0]} did not find the fault:\n{output[-2000:]}")
+        sys.exit(f"{command[0]} did not find the mismatch:\n{output[-2000:]}")
     return time.monotonic() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
@@ -48,7 +50,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--ranks", type=int, default=1024)
     parser.add_argument("--entries", type=int, default=2000)
-    parser.add_argument("--program", default=str(ROOT / "build/bin/hangfuzz"))
+    parser.add_argument("--program", default=str(PROGRAM))
     options = parser.parse_args()
     last = options.ranks - 1
     with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from processes import PROGRAM
+
 ROOT = Path(__file__).resolve().parents[1]
 JOBS = ROOT / "bench/ddp_job.py", ROOT / "tests/python/libraries/with_trainer.py"
 TRIES = 3
@@ -28,7 +30,7 @@ def measure(job: Path) -> dict[str, float]:
         Path(folder, "timed.py").write_text(TIMED)
         options = ["--no-sandbox", "--jobs", "1", "--vary", "branch,slow", "--runs", "3"]
         environment = os.environ | {"HANGFUZZ_SNAPSHOTS": "0"}
-        command = [str(ROOT / "build/bin/hangfuzz"), "fuzz", *options, "timed.py"]
+        command = [str(PROGRAM), "fuzz", *options, "timed.py"]
         for _ in range(TRIES):
             subprocess.run(command, cwd=folder, env=environment, check=True, capture_output=True)
         for kind, seconds in map(str.split, Path(folder, "times").read_text().splitlines()):

@@ -1,4 +1,4 @@
-"""Scores hangfuzz on the reported hangs of hangs/hangs.toml, on the faulty releases and the fixed ones."""
+"""Scores hangfuzz on the reported hangs of hangs/hangs.toml, before and after their fixes."""
 
 import argparse
 import itertools

@@ -11,6 +11,8 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
+from processes import PROGRAM
+
 ROOT = Path(__file__).resolve().parents[1]
 JOB = ROOT / "tests/python/large/transformer.py"
 TINY = "--width 16 --words 16 --length 2".split()
@@ -33,7 +35,7 @@ def measure(options: list[str], sizes: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "job.py").write_text(JOB.read_text())
         Path(folder, "timed.py").write_text(TIMED)
-        command = [str(ROOT / "build/bin/hangfuzz"), "run", "--no-sandbox", "-n", "2", *options]
+        command = [str(PROGRAM), "run", "--no-sandbox", "-n", "2", *options]
         script = ["timed.py", "--steps", str(STEPS), *sizes]
         subprocess.run([*command, *script], cwd=folder, check=True, capture_output=True)
         times = list(map(float, Path(folder, "times").read_text().split()))

@@ -24,6 +24,7 @@
 #include "hangfuzz/fuzz/interrupt.hpp"
 #include "hangfuzz/reports/accept.hpp"
 #include "hangfuzz/reports/escape.hpp"
+#include "hangfuzz/reports/wording.hpp"
 #include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
@@ -55,7 +56,7 @@ std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
   const Subject subject = make_subject(options, asked.words, settings);
   fuzz::stop_on_interrupt();
   Verdict expected = Verdict::ok;
-  Result result = search_fitted(options, subject, [&](fuzz::Target target) {
+  const auto search = [&](fuzz::Target target) {
     if (options.command == "suite") expected = asked.expected.value_or(target.loop.options.expect);
     // A finding that is expected must come from the whole search, and is not worth a file.
     if (expected != Verdict::ok) {
@@ -64,6 +65,10 @@ std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
     }
     target.settings.on_progress = [&](const fuzz::Progress& done) { line.show(asked.words.front(), done); };
     return fuzz::run_campaign(target);
+  };
+  Result result = search_fitted(options, subject, search, [&](const std::string& news) {
+    line.erase();
+    std::cerr << printable(fmt::format("{}: {}", asked.words.front(), news)) << '\n';
   });
   complete_for_script(result, subject, project);
   return {std::move(result), expected};
@@ -174,9 +179,9 @@ int suite_command(const Options& options) {
 int replay_command(const Options& options) {
   if (options.operands.size() != 1) throw BadInput{"'replay' takes one CASE file"};
   const Case saved = fuzz::load_case(options.operands.front());
-  std::string command = reports::shell_quote(saved.job.target);
-  for (const std::string& argument : saved.job.arguments) command += " " + reports::shell_quote(argument);
-  std::cerr << printable(fmt::format("replaying {} on {} ranks", command, saved.plan.world_size)) << '\n';
+  std::cerr << printable(fmt::format("replaying {} on {}", reports::describe(saved.job),
+                                     reports::counted(saved.plan.world_size, "rank")))
+            << '\n';
 
   if (options.real) return replay_on_real_ranks(saved, options);
   const Subject subject = make_subject(options, saved.job);

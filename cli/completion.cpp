@@ -9,6 +9,7 @@
 
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/cli/syntax.hpp"
+#include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/trace/choice.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
@@ -39,13 +40,6 @@ Candidates candidates_for(std::string value) {
   return {Source::one_word, value};
 }
 
-// For all three shells. Only fish reads a backslash inside such quotes, and no text of ours ends in one.
-std::string in_shell_quotes(std::string_view text) {
-  std::string made = "'";
-  for (const char letter : text) made += letter == '\'' ? R"('\'')" : std::string(1, letter);
-  return made + "'";
-}
-
 // A shell's menu has room for one line, and zsh ends it at a bracket.
 std::string menu_text(std::string about) {
   about.erase(std::min(about.find('\n'), about.size()));
@@ -72,7 +66,7 @@ std::string bash_action(const std::string& value, const std::string& function) {
       return function + "_targets \"$1\"";
     case Source::one_word:
     case Source::word_list:
-      return fmt::format("{}_offer {}", function, in_shell_quotes(words));
+      return fmt::format("{}_offer {}", function, reports::shell_quote(words));
   }
   return {};
 }
@@ -147,7 +141,7 @@ std::string zsh_script(const Completed& completed) {
   std::string names;
   std::string cases;
   for (const CommandSyntax& command : completed.commands) {
-    names += "\n    " + in_shell_quotes(command.name + ":" + menu_text(command.about));
+    names += "\n    " + reports::shell_quote(command.name + ":" + menu_text(command.about));
     cases += fmt::format("    {}) _arguments", command.name);
     for (const OptionSyntax& option : command.options) {
       for (const std::string& name : option.names) {
@@ -155,7 +149,7 @@ std::string zsh_script(const Completed& completed) {
         std::string form = fmt::format("*{}{}[{}]", name, takes_value && name.starts_with("--") ? "=" : "",
                                        menu_text(option.about));
         if (takes_value) form += ":" + option.value + ":" + zsh_action(option.value, completed.function);
-        cases += " \\\n      " + in_shell_quotes(form);
+        cases += " \\\n      " + reports::shell_quote(form);
       }
     }
     if (!command.operand.empty()) {
@@ -223,7 +217,7 @@ end
                                    completed.function);
   for (const CommandSyntax& command : completed.commands) {
     script += fmt::format("complete -c {} -n __fish_use_subcommand -f -a {} -d {}\n", completed.program,
-                          command.name, in_shell_quotes(menu_text(command.about)));
+                          command.name, reports::shell_quote(menu_text(command.about)));
     const std::string start =
         fmt::format("complete -c {} -n '{}_in {}'", completed.program, completed.function, command.name);
     script += fmt::format("{} {}\n", start, fish_action(command.operand, completed.function));
@@ -232,7 +226,7 @@ end
       for (const std::string& name : option.names)
         script += name.starts_with("--") ? " -l " + name.substr(2) : " -s " + name.substr(1);
       if (!option.value.empty()) script += " -r " + fish_action(option.value, completed.function);
-      script += fmt::format(" -d {}\n", in_shell_quotes(menu_text(option.about)));
+      script += fmt::format(" -d {}\n", reports::shell_quote(menu_text(option.about)));
     }
   }
   return script;
@@ -251,9 +245,7 @@ int completion_command(const Options& options) {
   std::string function = "_" + program;
   std::ranges::replace_if(function, is_special, '_');
   print(shells.at(options.operands.front())(
-      {.program = std::ranges::any_of(program, is_special) ? in_shell_quotes(program) : program,
-       .function = function,
-       .commands = describe_commands()}));
+      {.program = reports::shell_quote(program), .function = function, .commands = describe_commands()}));
   return exit_ok;
 }
 

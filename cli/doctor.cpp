@@ -8,12 +8,12 @@
 #include <cstdlib>
 #include <filesystem>
 #include <iostream>
-#include <sstream>
 
 #include "hangfuzz/cli/output.hpp"
 #include "hangfuzz/real/module.hpp"
 #include "hangfuzz/reports/escape.hpp"
 #include "hangfuzz/script/installation.hpp"
+#include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/trace/errors.hpp"
 
 namespace hangfuzz::cli {
@@ -48,13 +48,8 @@ Part find_gpus() {
 }
 
 Part find_launcher(const std::string& name, const std::filesystem::path& also_in = {}) {
-  const char* path = std::getenv("PATH");
-  std::istringstream folders{fmt::format("{}:{}", path == nullptr ? "" : path, also_in.string())};
-  for (std::string folder; std::getline(folders, folder, ':');) {
-    const std::string file = std::filesystem::path{folder} / name;
-    if (!folder.empty() && access(file.c_str(), X_OK) == 0) return {name, true, file};
-  }
-  return {name, false, "not on the PATH"};
+  const auto file = script::find_program(name, also_in);
+  return {name, file.has_value(), file.value_or("not on the PATH")};
 }
 
 void show_part(const Part& part) {

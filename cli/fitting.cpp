@@ -45,6 +45,12 @@ std::vector<Size> sizes_within(const script::Launch& launch) {
   return sizes;
 }
 
+const char* trouble_of(const TooLarge& problem) {
+  if (problem.cause == "ranks") return "fails with so few ranks";
+  if (problem.cause == "shapes") return "fails with a narrower model";
+  return problem.cause == "length" ? "is too long for the budget" : "is too large";
+}
+
 class Fitting {
  public:
   Fitting(const Options& options, const Subject& subject) : options_(options), subject_(subject) {
@@ -108,28 +114,41 @@ class Fitting {
     return true;
   }
 
+  [[nodiscard]] std::string next_start() const {
+    const std::string options = size_options() + cut_options();
+    return options.empty() ? "starting again" : "starting again with" + options;
+  }
+
   void describe_in(Result& result) const {
-    std::string repeating;
-    if (const auto& launch = subject_.script.launch;
-        !sizes_.empty() && launch->ranks != sizes_[size_].ranks) {
-      const auto& [ranks, nodes] = sizes_[size_];
-      repeating = fmt::format(" -n {}{}", ranks, nodes == 1 ? "" : fmt::format(" --nnodes {}", nodes));
-      result.notes.push_back(fmt::format(
-          "the line asks for {} on {}, and was searched at the smallest size that works:{}",
-          reports::counted(launch->ranks, "rank"), reports::counted(launch->nodes, "node"), repeating));
+    if (const std::string size = size_options(); !size.empty()) {
+      const script::Launch& launch = *subject_.script.launch;
+      result.notes.push_back(
+          fmt::format("the line asks for {} on {}, and was searched at the smallest size that works:{}",
+                      reports::counted(launch.ranks, "rank"), reports::counted(launch.nodes, "node"), size));
     }
     result.notes.insert(result.notes.end(), notes_.begin(), notes_.end());
     if (added_.empty()) return;
-    for (const auto& [name, value] : added_)
-      repeating += name == "shrink-model" ? " --" + name : fmt::format(" --{} {}", name, value);
     result.cut.insert(
         result.cut.begin(),
-        fmt::format("the job was fitted to the budget and to memory, as by{}; --whole leaves it "
-                    "as it is",
-                    repeating));
+        fmt::format("the job was fitted to the budget and to memory, as by{}{}; --whole leaves it as it is",
+                    size_options(), cut_options()));
   }
 
  private:
+  // Empty at the line's own size.
+  [[nodiscard]] std::string size_options() const {
+    if (sizes_.empty() || subject_.script.launch->ranks == sizes_[size_].ranks) return {};
+    const auto& [ranks, nodes] = sizes_[size_];
+    return fmt::format(" -n {}{}", ranks, nodes == 1 ? "" : fmt::format(" --nnodes {}", nodes));
+  }
+
+  [[nodiscard]] std::string cut_options() const {
+    std::string options;
+    for (const auto& [name, value] : added_)
+      options += name == "shrink-model" ? " --" + name : fmt::format(" --{} {}", name, value);
+    return options;
+  }
+
   [[nodiscard]] double allowance() const {
     const double budget = options_.runs ? 0 : options_.seconds.value_or(0);
     return std::max(least_allowance, budget / allowances_in_a_budget) *
@@ -138,7 +157,8 @@ class Fitting {
 
   void shorten_to(int length) {
     length_ = length;
-    added_["short-epochs"] = added_["short-loops"] = added_["short-batches"] = std::to_string(length);
+    added_["short-epochs"] = added_["short-loops"] = std::to_string(length);
+    if (!subject_.job.parameters.contains("short-batches")) added_["short-batches"] = std::to_string(length);
   }
 
   const Options& options_;
@@ -156,16 +176,21 @@ class Fitting {
 }  // namespace
 
 Result search_fitted(const Options& options, const Subject& subject,
-                     const std::function<Result(fuzz::Target)>& search) {
+                     const std::function<Result(fuzz::Target)>& search,
+                     const std::function<void(const std::string&)>& announce) {
   if (!script::runs_python(subject.job)) return search(make_target(options, subject));
   for (Fitting fitting{options, subject};;) {
     try {
       Result result = search(fitting.target());
-      if (fitting.withdraw_shortening(result)) continue;
+      if (fitting.withdraw_shortening(result)) {
+        announce("the job fails when it is shortened; " + fitting.next_start());
+        continue;
+      }
       fitting.describe_in(result);
       return result;
     } catch (const TooLarge& problem) {
       if (!fitting.answer(problem)) throw;
+      announce(fmt::format("the job {}; {}", trouble_of(problem), fitting.next_start()));
     }
   }
 }

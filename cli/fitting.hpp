@@ -13,8 +13,9 @@
 namespace hangfuzz::cli {
 
 // Searches the job whole. Each time its plain run proves too large, searches a smaller one instead. The
-// result says what was done.
+// result says what was done, and `announce` is told before each new start.
 Result search_fitted(const Options& options, const Subject& subject,
-                     const std::function<Result(fuzz::Target)>& search);
+                     const std::function<Result(fuzz::Target)>& search,
+                     const std::function<void(const std::string&)>& announce);
 
 }  // namespace hangfuzz::cli

@@ -70,6 +70,7 @@ int merge_command(const Options& options) {
       // Every shard of a suite makes the whole search for a finding that is expected.
       if (file > 0 && !expects_none) continue;
       shards.push_back({options.operands[file], part.result});
+      shards.back().result.job = shards.front().result.job;  // At most their environments differ.
       report.seconds = std::max(report.seconds, part.seconds);
       for (std::size_t at = 0; at < std::min(part.timelines.size(), part.result.findings.size()); ++at)
         timelines.try_emplace(origin_of(part.result.findings[at]), part.timelines[at]);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <ctime>
 #include <iostream>
@@ -18,6 +19,24 @@
 
 namespace hangfuzz::cli {
 namespace {
+
+// The side of a finding whose data was varied, or else the one with the fewest ranks.
+std::optional<script::Breakpoint> culprit_of(const Finding& finding) {
+  std::vector<RankCall> sides;
+  std::ranges::copy_if(finding.cause, std::back_inserter(sides), [](const RankCall& side) {
+    return is_collective(side.call.op) || is_point_to_point(side.call.op) || side.call.op == Op::crash;
+  });
+  for (const AppliedChoice& applied : finding.choices) {
+    for (const RankCall& side : sides) {
+      const int rank = applied.choice.rank;
+      if (rank != no_rank && side.ranks.contains(rank)) return script::Breakpoint{rank, side.call};
+    }
+  }
+  if (sides.empty()) return std::nullopt;
+  const RankCall& fewest =
+      *std::ranges::min_element(sides, {}, [](const RankCall& side) { return side.ranks.size(); });
+  return script::Breakpoint{fewest.ranks.first(), fewest.call};
+}
 
 void announce_stop(int rank, const Site& site) {
   std::cerr << printable(fmt::format("running again, to stop rank {} at {}", rank, reports::place_of(site)))
@@ -37,7 +56,7 @@ void debug_finding(const Finding& finding, fuzz::Target target, const Plan& plan
   settings.patience = 0;
   Plan stopping = plan;
   if (finding.decided.empty()) {
-    settings.breakpoint = script::culprit_of(finding);
+    settings.breakpoint = culprit_of(finding);
     if (!settings.breakpoint)
       throw BadInput{"--pdb: no call or error of a rank's is the cause of this finding"};
     announce_stop(settings.breakpoint->rank, settings.breakpoint->call.site);

@@ -8,7 +8,7 @@
 
 namespace hangfuzz::dumps {
 
-// The faults of the job's own code that would leave the same dumps as hardware that stalls these paired
+// The bugs in the job's own code that would leave the same dumps as hardware that stalls these paired
 // calls.
 std::vector<std::string> doubts_about(const Assembly& assembly, const std::vector<Caller>& callers);
 

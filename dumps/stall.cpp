@@ -84,7 +84,7 @@ std::optional<Finding> find_stall(const Trace& trace, const StallClues& clues) {
       fmt::format("{} {} {} and it never finished{}", phrase(all), certain ? "agree on" : "made",
                   is_collective(call.op) ? name_of(call.op) : "a send and its recv",
                   certain ? ", so control flow is not the cause"
-                          : "; the record cannot tell whether the code is at fault");
+                          : "; the record cannot tell whether the code is the cause");
   std::string suspects = "no rank stands out in the record, so check all of them";
   for (const Lag& sign : signs_of_lag(*callers, clues.has_started)) {
     std::vector<Caller> lagging;

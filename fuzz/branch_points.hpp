@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "hangfuzz/trace/choice.hpp"
+#include "hangfuzz/trace/turn_points.hpp"
 
 namespace hangfuzz::fuzz::branch {
 
@@ -74,9 +75,7 @@ struct Jump {
   }
 };
 
-inline bool is_turn(const Choice& choice) {
-  return choice.point.starts_with("branch.test:") || choice.point.starts_with("branch.counter:");
-}
+inline bool is_turn(const Choice& choice) { return names_a_turn(choice.point); }
 
 // Tells the ranks how to run. No rank visits such a point, so it is never among a finding's choices.
 inline Choice mode(std::string_view name, std::string_view argument = "") {

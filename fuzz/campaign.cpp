@@ -254,12 +254,12 @@ class Campaign {
     if (!was_stopped && std::ranges::any_of(workers_, &Worker::has_tried_all)) {
       result_.notes.emplace_back(
           "the search stopped early, since it had tried each fault at each boundary; --runs or --time goes "
-          "on "
-          "with random plans");
+          "on with random plans");
     } else if (settings_.shard.index == 0 && totals_.runs < budget_.runs && !settings_.seconds &&
                elapsed() > budget_.seconds) {
       result_.notes.push_back(
-          fmt::format("the search stopped after {:g} s; --runs or --time sets the budget", budget_.seconds));
+          fmt::format("the search stopped once its {:g} s were spent; --runs or --time sets the budget",
+                      budget_.seconds));
     }
   }
 

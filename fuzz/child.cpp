@@ -3,10 +3,8 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,21 +12,18 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <ctime>
 #include <iostream>
 #include <system_error>
 #include <vector>
 
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::fuzz {
 namespace {
 
 [[noreturn]] void fail(const char* what) { throw std::system_error{errno, std::generic_category(), what}; }
 
-void prepare_child(pid_t parent, int errors) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (getppid() != parent) _exit(1);
+void prepare_child(int errors) {
   // Ctrl-C reaches the whole process group, and it is the parent's to act on.
   struct sigaction action{};
   action.sa_handler = [](int /*signal*/) {};
@@ -55,31 +50,6 @@ void flush_output() {
   static_cast<void>(std::fflush(nullptr));
 }
 
-void send_all(int socket, std::string_view bytes) {
-  for (std::string_view left = bytes; !left.empty();) {
-    const ssize_t sent = ::send(socket, left.data(), left.size(), MSG_NOSIGNAL);
-    if (sent < 0 && errno != EINTR) return;
-    left.remove_prefix(std::max<ssize_t>(sent, 0));
-  }
-}
-
-std::optional<std::string> Channel::receive(bool wait) {
-  for (;;) {
-    if (const auto end = pending_.find('\n', searched_); end != std::string::npos) {
-      std::string line = pending_.substr(0, end);
-      pending_.erase(0, end + 1);
-      searched_ = 0;
-      return line;
-    }
-    searched_ = pending_.size();
-    std::array<char, 1U << 16U> block;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-    const ssize_t got = recv(descriptor(), block.data(), block.size(), wait ? 0 : MSG_DONTWAIT);
-    if (got < 0 && errno == EINTR) continue;
-    if (got <= 0) return std::nullopt;
-    pending_.append(block.data(), got);
-  }
-}
-
 Child::Child(const std::function<void(Channel&)>& serve, bool show_output) {
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) fail("cannot start a worker");
@@ -90,13 +60,12 @@ Child::Child(const std::function<void(Channel&)>& serve, bool show_output) {
     if (fcntl(errors_.get(), F_SETFL, O_APPEND) != 0) fail("cannot start a worker");
   }
   flush_output();
-  const pid_t parent = getpid();
-  pid_ = fork();
+  pid_ = fork_tied();
   if (pid_ < 0) fail("cannot start a worker");
   if (pid_ > 0) return;
 
   channel_.reset();
-  prepare_child(parent, errors_.get());
+  prepare_child(errors_.get());
   // An exception must not carry the child on into its parent's code.
   [&]() noexcept { serve(theirs); }();
   flush_output();
@@ -113,8 +82,7 @@ Child::~Child() {
 }
 
 std::optional<int> Child::status() {
-  int status = 0;
-  if (!status_ && waitpid(pid_, &status, WNOHANG) != 0) status_ = status;
+  if (!status_) status_ = try_reap(pid_);
   return status_;
 }
 
@@ -124,12 +92,7 @@ void Child::kill() {
   status_ = reap(pid_);
 }
 
-double Child::cpu_seconds() const {
-  clockid_t clock{};
-  timespec used{};
-  if (clock_getcpuclockid(pid_, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
-  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) * 1e-9;
-}
+double Child::cpu_seconds() const { return cpu_seconds_of(pid_).value_or(0); }
 
 std::string Child::last_words() const {
   constexpr off_t kept = 4096;

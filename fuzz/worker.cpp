@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <sys/wait.h>
 
-#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "hangfuzz/fuzz/branch_points.hpp"
@@ -11,6 +10,7 @@
 #include "hangfuzz/fuzz/serve.hpp"
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/json.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::fuzz {
 
@@ -34,8 +34,7 @@ Report read_report(const Json& message) {
 
 std::string cause_of_death(int status, const Journal& journal) {
   if (journal.heartbeat.stack_overflow) return "it overflowed its stack";
-  if (WIFSIGNALED(status))
-    return fmt::format("signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
+  if (WIFSIGNALED(status)) return describe_signal(WTERMSIG(status));
   return fmt::format("it ended the process with status {}", WEXITSTATUS(status));
 }
 
@@ -45,11 +44,7 @@ std::vector<AppliedChoice> as_planned(const Plan& plan) {
   choices.reserve(plan.choices.size());
   for (const Choice& choice : plan.choices) {
     if (choice.point.starts_with("branch.") && !branch::is_turn(choice)) continue;
-    const std::string where = choice.rank == no_rank ? "every rank" : fmt::format("rank {}", choice.rank);
-    choices.push_back({.choice = choice,
-                       .story = fmt::format("'{}' is {} on {} at visit {}", choice.point,
-                                            to_string(choice.value), where, choice.occurrence),
-                       .real = choice.value});
+    choices.push_back({.choice = choice, .story = tell(choice), .real = choice.value});
   }
   return choices;
 }

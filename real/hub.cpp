@@ -61,7 +61,7 @@ class Hub {
     return !over() && shows_disagreement(reports());
   }
 
-  // Once a rank has finished or has waited long, it looks now and then for a certain fault.
+  // Once a rank has finished or has waited long, it looks now and then for a certain hang.
   void watch_running() {
     board_->serve(Clock::time_point::max(),
                   [&] { return over() || any(&Seat::finished) || board_->take_long_wait(); });

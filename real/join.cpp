@@ -1,6 +1,5 @@
 // A rank that torchrun, mpirun or srun has started.
 #include <fmt/core.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,6 +13,7 @@
 #include "hangfuzz/real/rank_process.hpp"
 #include "hangfuzz/real/watchdog.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -43,10 +43,7 @@ Dismissal watch_and_report(Switchboard& board, const HubSettings& settings,
                          const std::function<int(Result)>& report) noexcept {
   // A launcher signals rank 0's whole process group. The hub hears of it from the ranks, and ends with them.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) static_cast<void>(std::signal(signal, SIG_IGN));
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  raise_file_limit();
   Switchboard board{launch.world_size, launch.job, std::move(listener)};
   const Dismissal dismissal = watch_and_report(board, settings, report);
   static_cast<void>(std::fflush(nullptr));

@@ -22,7 +22,7 @@ CallIndex Recorder::begin(const detail::Request& request, Progress progress, dou
 }
 
 // They are as long as the group is large, so few are kept: the latest, and those of the oldest pending calls,
-// where a job that is stuck has its fault.
+// where a job that is stuck has its cause.
 void Recorder::keep_splits(CallIndex index, const detail::Request& request) {
   constexpr std::size_t most = 32;
   auto& kept = report_.splits;

@@ -1,10 +1,10 @@
 // The launcher of our own.
 #include <fmt/core.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdio>
 #include <cstdlib>
 #include <system_error>
@@ -15,7 +15,7 @@
 #include "hangfuzz/real/signals.hpp"
 #include "hangfuzz/real/verdict.hpp"
 #include "hangfuzz/trace/errors.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -40,12 +40,9 @@ class Children {
 
   void start(const std::function<int()>& main) {
     static_cast<void>(std::fflush(nullptr));
-    const pid_t parent = getpid();
-    const pid_t id = fork();
+    const pid_t id = fork_tied();
     if (id < 0) throw Unsupported{"cannot start a rank: " + std::generic_category().message(errno)};
     if (id > 0) return children_.push_back({id});
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) _exit(1);
     static_cast<void>(std::setvbuf(stdout, nullptr, _IOLBF, 0));
     // The child must never unwind into its parent's code. It leaves by exit(), for the loop's own globals.
     [&]() noexcept { std::exit(main()); }();
@@ -54,8 +51,8 @@ class Children {
   // How the rank's process ended: "" if it did so cleanly. Empty if it is still there at the deadline.
   std::optional<std::string> await_end(int rank, Clock::time_point deadline) {
     Child& child = children_.at(rank);
-    for (int status = 0; !child.status; usleep(1000)) {
-      if (waitpid(child.id, &status, WNOHANG) != 0) child.status = status;
+    for (; !child.status; usleep(1000)) {
+      child.status = try_reap(child.id);
       if (child.status) break;
       if (Clock::now() >= deadline || SignalTrap::request() != 0) return std::nullopt;
     }

@@ -5,7 +5,6 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -16,6 +15,7 @@
 #include <vector>
 
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/sockets.hpp"
 
 namespace hangfuzz::real {
 namespace {
@@ -34,13 +34,10 @@ void set_option(const Descriptor& socket, int level, int name, const T& value) {
   setsockopt(socket.get(), level, name, &value, sizeof value);
 }
 
-// An abstract name: it leaves no file behind.
 Address local_address(const std::string& name) {
-  Address address;
-  auto* local = reinterpret_cast<sockaddr_un*>(&address.storage);
-  local->sun_family = AF_UNIX;
-  const std::size_t length = name.copy(&local->sun_path[1], sizeof local->sun_path - 1);
-  address.size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + length);
+  const AbstractAddress local{name};
+  Address address{.size = local.size()};
+  std::memcpy(&address.storage, local.get(), local.size());
   return address;
 }
 

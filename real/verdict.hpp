@@ -11,7 +11,7 @@ namespace hangfuzz::real {
 // One trace, in which the ranks' groups have common numbers.
 Trace merge(const std::vector<RankReport>& reports);
 
-// Whether the records show a fault that no more waiting can cure, even if they were not taken at one time.
+// Whether the records show a problem that no more waiting can cure, even if they were not taken at one time.
 bool shows_disagreement(const std::vector<RankReport>& reports);
 
 // Throws BadInput if a rank did.

@@ -4,7 +4,7 @@
 
 namespace hangfuzz::reports {
 
-// Adds the usual fix, and what the fault looks like on real hardware. Both come from the pattern in the
+// Adds the usual fix, and what the bug looks like on real hardware. Both come from the pattern in the
 // finding, so set its choices and its trace first. A hint that is already there stays; a second call adds
 // nothing.
 void advise(Finding& finding);

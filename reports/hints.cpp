@@ -1,5 +1,5 @@
 // One function for each pattern, asked in order from the surest evidence to the weakest. Where the evidence
-// fits two faults, the hint gives the condition for each.
+// fits two causes, the hint gives the condition for each.
 #include "hangfuzz/reports/hints.hpp"
 
 #include <fmt/core.h>
@@ -38,12 +38,14 @@ bool reports_a_wrong_gpu(const Finding& finding) {
                 [&](const char* words) { return contains(finding.summary, words); });
 }
 
-std::string missing_data(const Pattern& pattern) {
+std::string fails_by_itself(const Pattern& pattern) {
   const Finding& finding = pattern.finding;
   const bool on_all =
       !finding.cause.empty() && std::cmp_equal(finding.cause.front().ranks.size(), finding.world_size);
-  if (!on_all || !finding.choices.empty() || !contains(finding.summary, "FileNotFoundError")) return {};
-  return "if that is the job's data, put it in place first; a small sample is enough";
+  if (!on_all || !finding.choices.empty()) return {};
+  if (contains(finding.summary, "FileNotFoundError"))
+    return "if that is the job's data, put it in place first; a small sample is enough";
+  return "every rank fails here with nothing varied, so mend this first: what comes after it was not checked";
 }
 
 std::string wrong_device(const Pattern& pattern) {
@@ -93,7 +95,7 @@ std::string skipped_step(const Pattern& pattern) {
          "(ahead of scaler.step() or any test for inf), so that all ranks skip together";
 }
 
-// Beside another variation, the restart may only be what reaches the faulty code.
+// Beside another variation, the restart may only be what reaches the bug.
 std::string uneven_resume(const Pattern& pattern) {
   const auto& choices = pattern.finding.choices;
   if (choices.empty() || !all_of(choices, [](auto& choice) { return choice.kind == "restart"; })) return {};
@@ -395,7 +397,7 @@ std::string first_of(const Pattern& pattern, std::initializer_list<Rule> rules) 
 std::string hint_for(const Finding& finding) {
   const Pattern pattern{finding};
   if (finding.kind == Verdict::crash)
-    return first_of(pattern, {wrong_device, unused_parameters, missing_data, deciding_test});
+    return first_of(pattern, {wrong_device, unused_parameters, fails_by_itself, deciding_test});
   if (finding.kind == Verdict::divergence)
     return first_of(pattern, {uneven_resume, skipped_step, hash_order, local_value, unseeded_generator,
                               unaveraged_gradients, deciding_test});

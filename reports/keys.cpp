@@ -16,7 +16,7 @@ std::uint64_t hash_of_lines(const Finding& finding) {
   std::set<std::string> sides;
   for (const RankCall& side : finding.cause) {
     const Site& site = side.call.site;
-    // The place of an exit is the script's last line, which has nothing to do with the fault.
+    // The place of an exit is the script's last line, which has nothing to do with the bug.
     const bool is_exit = side.call.op == Op::exit && finding.kind != Verdict::divergence;
     std::string line = is_exit ? "" : sources.line(site);
     std::erase_if(line, [](char letter) { return letter == ' ' || letter == '\t'; });

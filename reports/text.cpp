@@ -88,8 +88,13 @@ void write_coverage_briefly(Terminal& out, const Result& result) {
   if (result.command != "fuzz") return;
   if (result.findings.empty()) {
     if (!untried_of(result).empty()) {
-      out.paragraph({"not checked: ", Ink::warning},
-                    {"the variations listed as untried below; raise --runs or --time"});
+      const bool has_many_ranks = !coverage.world_sizes.empty() && std::ranges::min(coverage.world_sizes) > 4;
+      out.paragraph(
+          {"not checked: ", Ink::warning},
+          {fmt::format("{}; raise --runs or --time{}",
+                       result.runs == 1 ? "any variation, since the budget went to the plain run"
+                                        : "the variations listed as untried below",
+                       has_many_ranks ? ", or lower -n, since most bugs need only two ranks" : "")});
     }
     const auto kinds = [](const std::vector<std::string>& names, const char* why) {
       return names.empty() ? "" : fmt::format("{} ({})", join(names, ", "), why);

@@ -8,13 +8,13 @@
 #include <tuple>
 
 #include "hangfuzz/reports/wording.hpp"
+#include "hangfuzz/trace/turn_points.hpp"
 
 namespace hangfuzz::reports {
 namespace {
 
-// The first is followed by KEY:VISIT:CHANGE:HOLDERS:FILE. HOLDERS is "*" if all ranks hold the same operands.
-constexpr std::string_view test_prefix = "branch.test:";
-constexpr std::string_view counter_prefix = "branch.counter:";
+// A test's prefix is followed by KEY:VISIT:CHANGE:HOLDERS:FILE. HOLDERS is "*" if all ranks' operands are
+// equal.
 constexpr int key_field = 1;
 constexpr int holders_field = 4;
 
@@ -40,9 +40,7 @@ std::string remark_on(const TurnedByTest& tests, std::string_view what) {
 
 }  // namespace
 
-bool is_turn(const PointCoverage& point) {
-  return point.point.starts_with(test_prefix) || point.point.starts_with(counter_prefix);
-}
+bool is_turn(const PointCoverage& point) { return names_a_turn(point.point); }
 
 std::vector<PointCoverage> fold_turns(std::span<const PointCoverage> points) {
   std::vector<PointCoverage> rows;
@@ -74,7 +72,7 @@ std::vector<std::string> remarks_on_turns(std::span<const PointCoverage> points)
   TurnedByTest late;
   for (const PointCoverage& point : points) {
     if (!is_turn(point) || point.fixed) continue;
-    const bool counter = point.point.starts_with(counter_prefix);
+    const bool counter = point.point.starts_with(turned_counter_prefix);
     TurnedByTest& tests = counter || field_of(point.point, holders_field) == "*" ? late : local;
     tests[counter ? place_of(point.site) : field_of(point.point, key_field)] |= point.varied != 0;
   }

@@ -160,10 +160,7 @@ std::string headline_of(const Job& job) {
 }
 
 std::string describe(const AppliedChoice& applied) {
-  if (!applied.story.empty()) return applied.story;
-  const Choice& choice = applied.choice;
-  return fmt::format("'{}' is {} on {} at visit {}", choice.point, to_string(choice.value),
-                     choice.rank == no_rank ? "every rank" : phrase(RankSet{choice.rank}), choice.occurrence);
+  return applied.story.empty() ? tell(applied.choice) : applied.story;
 }
 
 std::string describe(const Wait& wait) {

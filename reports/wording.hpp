@@ -38,8 +38,8 @@ std::string place_of(const Site& site);
 std::vector<std::string> library_lines(const Site& site);
 // Why a library made the call at this site; empty if the user's own line did.
 std::string reason_for(const Site& site);
-// "train.py --epochs 3", with the arguments quoted as for a shell.
 std::string describe(const Warning& warning);
+// "train.py --epochs 3", with the arguments quoted as for a shell.
 std::string describe(const Job& job);
 // The same, but of a launch line only its program and its script.
 std::string headline_of(const Job& job);

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "hangfuzz/sandbox/syscalls.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::sandbox {
 namespace {

@@ -29,21 +29,8 @@ Descriptor knock_at(const std::string& door) {
 }
 
 void hand_over(const Descriptor& connection, const Descriptor& listener) {
-  char open_network = '0';
-  iovec data{&open_network, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr message{};
-  message.msg_iov = &data;
-  message.msg_iovlen = 1;
-  message.msg_control = control.data();
-  message.msg_controllen = control.size();
-  cmsghdr* header = CMSG_FIRSTHDR(&message);
-  header->cmsg_len = CMSG_LEN(sizeof(int));
-  header->cmsg_level = SOL_SOCKET;
-  header->cmsg_type = SCM_RIGHTS;
-  const int fd = listener.get();
-  std::memcpy(CMSG_DATA(header), &fd, sizeof fd);
-  checked(sendmsg(connection.get(), &message, handover_flags));
+  constexpr std::string_view open_network = "0";
+  checked(send_with_descriptors(connection.get(), open_network, std::array{listener.get()}, handover_flags));
 }
 
 }  // namespace

@@ -12,6 +12,17 @@ std::shared_ptr<Activity> Activity::create() {
   return {new (memory) Activity{}, [](Activity* mapped) { munmap(mapped, sizeof(Activity)); }};
 }
 
+bool may_read_back(const std::set<std::string>& sought, const std::string& path) {
+  // A folder that was moved into place holds what is below it.
+  if (const auto next = sought.lower_bound(path + '/'); next != sought.end() && is_below(*next, path))
+    return true;
+  for (std::string above = path; above.starts_with('/'); above = parent_of(above)) {
+    if (sought.contains(above)) return true;
+    if (above == "/" || above == "/dev" || above == "/proc") break;
+  }
+  return false;
+}
+
 History::History(Activity& activity) : activity_{&activity} {
   activity.calls = activity.writes = activity.checkpoints = activity.own_reads = 0;
   activity.changed_files = activity.was_refused = false;
@@ -20,17 +31,12 @@ History::History(Activity& activity) : activity_{&activity} {
 void History::note_look(const std::string& path) {
   // A data set may look for each of its files.
   constexpr std::size_t max_kept = 100'000;
-  if (sought_.size() < max_kept) sought_.insert(path);
+  if (sought_.size() < max_kept && path != "/") sought_.insert(path);
 }
 
 void History::note_write(const std::string& path) {
   ++activity_->writes;
-  // A folder that was moved into place holds what is below it.
-  const auto next = sought_.lower_bound(path + '/');
-  bool was_sought = next != sought_.end() && is_below(*next, path);
-  for (std::string above = path; above.size() > 1 && !was_sought; above = parent_of(above))
-    was_sought = sought_.contains(above);
-  if (was_sought) ++activity_->checkpoints;
+  if (may_read_back(sought_, path)) ++activity_->checkpoints;
 }
 
 }  // namespace hangfuzz::sandbox

@@ -8,6 +8,9 @@
 
 namespace hangfuzz::sandbox {
 
+// Whether a job that has looked for these paths may read back what is written at `path`.
+[[nodiscard]] bool may_read_back(const std::set<std::string>& sought, const std::string& path);
+
 // What the current run has done so far, in memory that a forked Guest reads without asking.
 struct Activity {
   static std::shared_ptr<Activity> create();

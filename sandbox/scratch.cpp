@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::sandbox {
 namespace {

@@ -1,4 +1,4 @@
-// Not a fault: the smallest loop there is, for benchmarks.
+// Not a bug: the smallest loop there is, for benchmarks.
 #include <hangfuzz/hangfuzz.hpp>
 
 namespace hangfuzz::scenarios::all_reduce_loop {

@@ -1,4 +1,4 @@
-// The parts of a training loop that are the same in many scenarios, and at fault in none.
+// The parts of a training loop that are the same in many scenarios, and the cause in none.
 #pragma once
 
 #include <hangfuzz/hangfuzz.hpp>

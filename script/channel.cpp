@@ -15,6 +15,7 @@
 
 #include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
+#include "hangfuzz/trace/sockets.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -26,6 +27,11 @@ using Length = std::uint32_t;
 Descriptor::Descriptor(int number, std::string_view purpose) : hangfuzz::Descriptor(number) {
   if (number >= 0) return;
   throw Unsupported{fmt::format("cannot make {}: {}", purpose, std::generic_category().message(errno))};
+}
+
+Site Message::site() {
+  const char* file = intern(text());
+  return {file, number<std::uint32_t>()};
 }
 
 std::string_view Message::text() {
@@ -55,27 +61,12 @@ void Channel::send(const Message& message, std::span<const int> descriptors) con
   std::memcpy(frame.data(), &length, sizeof length);
   frame += message.bytes();
 
-  iovec rest{.iov_base = frame.data(), .iov_len = frame.size()};
-  msghdr header{};
-  header.msg_iov = &rest;
-  header.msg_iovlen = 1;
-  std::vector<char> attachment(descriptors.empty() ? 0 : CMSG_SPACE(descriptors.size_bytes()));
-  if (!descriptors.empty()) {
-    header.msg_control = attachment.data();
-    header.msg_controllen = attachment.size();
-    cmsghdr* rights = CMSG_FIRSTHDR(&header);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(descriptors.size_bytes());
-    std::memcpy(CMSG_DATA(rights), descriptors.data(), descriptors.size_bytes());
-  }
-  while (rest.iov_len > 0) {
-    const ssize_t sent = ::sendmsg(socket_.get(), &header, MSG_NOSIGNAL);
+  for (std::string_view rest = frame; !rest.empty();) {
+    const ssize_t sent = send_with_descriptors(socket_.get(), rest, descriptors, MSG_NOSIGNAL);
     if (sent < 0 && errno == EINTR) continue;
     if (sent < 0) return;
-    rest = {static_cast<char*>(rest.iov_base) + sent, rest.iov_len - static_cast<std::size_t>(sent)};
-    header.msg_control = nullptr;
-    header.msg_controllen = 0;
+    rest.remove_prefix(static_cast<std::size_t>(sent));
+    descriptors = {};
   }
 }
 

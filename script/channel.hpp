@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "hangfuzz/trace/descriptor.hpp"
+#include "hangfuzz/trace/site.hpp"
 #include "hangfuzz/trace/vocabulary.hpp"
 
 namespace hangfuzz::script {
@@ -52,6 +53,7 @@ class Message {
   [[nodiscard]] std::string_view verb() const { return bytes_.c_str(); }
   std::string_view text();
   bool flag() { return text() == "1"; }
+  Site site();  // A file and a line.
   template <class Number = int>
   Number number() {
     const std::string_view digits = text();

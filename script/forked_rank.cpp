@@ -9,6 +9,7 @@
 #include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/script/verbs.hpp"
 #include "hangfuzz/trace/hash.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -209,10 +210,9 @@ class CopiedRank final : public LiveRank {
   }
 
   void consider(Worth worth) {
-    clockid_t clock{};
-    timespec used{};
-    if (::clock_getcpuclockid(child().id(), &clock) != 0 || ::clock_gettime(clock, &used) != 0) return;
-    const double own = static_cast<double>(used.tv_sec) + (static_cast<double>(used.tv_nsec) * 1e-9);
+    const std::optional<double> used = cpu_seconds_of(child().id());
+    if (!used) return;
+    const double own = *used;
     const double seconds = own + (source_ != nullptr ? source_->seconds : 0);
     if (own - seconds_at_last_ < std::max(worth.seconds, worth.share * seconds)) return;
     seconds_at_last_ = own;

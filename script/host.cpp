@@ -1,7 +1,6 @@
 #include "hangfuzz/script/host.hpp"
 
 #include <fmt/core.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -9,6 +8,8 @@
 #include "hangfuzz/script/forked_rank.hpp"
 #include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/script/verbs.hpp"
+#include "hangfuzz/trace/process.hpp"
+#include "hangfuzz/trace/turn_points.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -53,14 +54,11 @@ bool plans(Rank& rank, std::string_view prefix) {
 
 // Whether the plan changes the job from its first line. A turn does not, nor a log of the tests behind it.
 bool needs_fresh_rank(const std::vector<std::string>& planned) {
-  const auto is_turn = [](const std::string& point) {
-    return point.starts_with("branch.test:") || point.starts_with("branch.counter:");
-  };
-  const bool has_turn = std::ranges::any_of(planned, is_turn);
+  const bool has_turn = std::ranges::any_of(planned, names_a_turn);
   return std::ranges::any_of(planned, [&](const std::string& point) {
     const bool logs =
         point == "branch.survey:base" || point == "branch.discover" || point.starts_with("branch.watch:");
-    if (point.starts_with("branch.")) return !is_turn(point) && !(logs && has_turn);
+    if (point.starts_with("branch.")) return !names_a_turn(point) && !(logs && has_turn);
     return point == "value.goal" || point == set_order.name;
   });
 }
@@ -79,11 +77,7 @@ Host::Host(Job job, const Settings& settings, Purpose purpose, const sandbox::Re
       settings_(settings),
       purpose_(purpose),
       recording_(recording) {
-  // Each rank takes three descriptors.
-  if (rlimit limit{}; ::getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-    limit.rlim_cur = limit.rlim_max;
-    ::setrlimit(RLIMIT_NOFILE, &limit);
-  }
+  raise_file_limit();  // Each rank takes three descriptors.
   try {
     if (settings.sandbox)
       sandbox_ = std::make_unique<sandbox::Supervisor>(settings.launch ? *settings.launch->files
@@ -228,8 +222,7 @@ std::optional<int> Host::await_spawn() {
     ++spawns_;
     return message.number();
   }
-  const char* file = intern(message.text());
-  const Site site{file, message.number<std::uint32_t>()};
+  const Site site = message.site();
   const std::string summary{message.text()};
   std::string traceback{message.text()};
   const bool refuses = sandbox_ && is_refusal(*sandbox_, attempt_, message);

@@ -11,7 +11,7 @@
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/limits.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::script {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "hangfuzz/sandbox/supervisor.hpp"
 #include "hangfuzz/script/processes.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -58,16 +58,22 @@ Message last_words_of(Channel& founder, const Settings& settings) {
 
 }  // namespace
 
-bool is_program(const std::string& word) {
+std::optional<std::string> find_program(const std::string& name, const std::filesystem::path& also_in) {
   namespace fs = std::filesystem;
-  std::error_code error;
-  if (fs::is_regular_file(word, error)) return true;
   const char* path = std::getenv("PATH");  // NOLINT(concurrency-mt-unsafe)
-  std::istringstream folders{
-      fmt::format("{}:{}", path == nullptr ? "" : path, fs::path{default_python()}.parent_path().string())};
+  std::istringstream folders{fmt::format("{}:{}", path == nullptr ? "" : path, also_in.string())};
   for (std::string folder; std::getline(folders, folder, ':');) {
-    if (fs::is_regular_file(fs::path{folder} / word, error)) return true;
+    const fs::path file = fs::path{folder} / name;
+    if (std::error_code error;
+        !folder.empty() && fs::is_regular_file(file, error) && ::access(file.c_str(), X_OK) == 0)
+      return file;
   }
+  return std::nullopt;
+}
+
+bool is_program(const std::string& word) {
+  if (std::error_code error; std::filesystem::is_regular_file(word, error)) return true;
+  if (find_program(word, std::filesystem::path{default_python()}.parent_path())) return true;
   // These have stand-ins.
   return word == "srun" || word == "sbatch" || word == "mpirun" || word == "mpiexec";
 }

@@ -1,7 +1,9 @@
 // A launch line. hangfuzz/_launch/line/founder.py runs it, and is the other end.
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,6 +31,9 @@ struct Launch {
   std::shared_ptr<const sandbox::KeptFiles> files{};
   std::shared_ptr<sandbox::Supervisor> holder_of_files{};
 };
+
+// On the PATH, or else in that folder.
+std::optional<std::string> find_program(const std::string& name, const std::filesystem::path& also_in);
 
 // Whether a launch line can begin with this word.
 bool is_program(const std::string& word);

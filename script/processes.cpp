@@ -17,7 +17,7 @@
 #include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/script/verbs.hpp"
 #include "hangfuzz/trace/errors.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::script {
 namespace {
@@ -33,11 +33,6 @@ std::uint64_t memory_kills() {
   return 0;
 }
 
-Site read_site(Message& message) {
-  const char* file = intern(message.text());
-  return {file, message.number<std::uint32_t>()};
-}
-
 Message answer_of(Channel& parent) {
   std::optional<Message> answer = parent.receive();
   if (!answer) throw Unsupported{"the Python process that starts the ranks has died"};
@@ -49,7 +44,7 @@ Message answer_of(Channel& parent) {
 Site users_line(Channel& parent, const std::string& stack) {
   parent.send(Message::of("locate", stack));
   Message answer = answer_of(parent);
-  return read_site(answer);
+  return answer.site();
 }
 
 }  // namespace
@@ -62,7 +57,7 @@ void throw_if_error(const Message& received) {
   const std::string text{message.text()};
   if (kind == "memory") throw TooLarge{fmt::format("{}: out of memory. {}", text, how_to_shrink), "memory"};
   if (kind == "input") throw BadInput{text};
-  throw Unsupported{text, read_site(message)};
+  throw Unsupported{text, message.site()};
 }
 
 bool ProcessSpec::turns_tests() const {
@@ -121,9 +116,8 @@ void Child::explain_death() {
     throw TooLarge{fmt::format("{} ran out of memory. {}", name_, how_to_shrink), "memory"};
   }
   const std::string stack = log();
-  const std::string how = status < 0
-                              ? fmt::format("was killed by signal {} ({})", -status, sigdescr_np(-status))
-                              : fmt::format("ended with status {}", status);
+  const std::string how =
+      status < 0 ? "was killed by " + describe_signal(-status) : fmt::format("ended with status {}", status);
   throw Death{{"the process " + how, users_line(*parent_, stack), RankError::About::other}, stack};
 }
 

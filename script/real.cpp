@@ -11,14 +11,14 @@
 #include "hangfuzz/trace/errors.hpp"
 #include "hangfuzz/trace/files.hpp"
 #include "hangfuzz/trace/limits.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 namespace hangfuzz::script {
 namespace {
 
 namespace fs = std::filesystem;
 
-// As hangfuzz/_launch/real/job.py writes it.
+// As hangfuzz/_launch/real/job_folder.py writes it.
 struct Ending {
   int rank;
   std::string kind;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "hangfuzz/sandbox/history.hpp"
 #include "hangfuzz/sandbox/posix.hpp"
 
 namespace hangfuzz::script {
@@ -21,18 +22,6 @@ void Restarts::read_report(Message& request) {
   while (!request.at_end()) sought_.emplace(request.text());
 }
 
-bool Restarts::may_read_back(const std::string& path) const {
-  // A folder that was moved into place holds what is below it.
-  if (const auto next = sought_.lower_bound(path + '/');
-      next != sought_.end() && sandbox::is_below(*next, path))
-    return true;
-  for (std::string above = path; above.starts_with('/'); above = sandbox::parent_of(above)) {
-    if (sought_.contains(above)) return true;
-    if (above == "/" || above == "/dev" || above == "/proc") break;
-  }
-  return false;
-}
-
 // Other threads and processes, such as a tracker's, write at no fixed step.
 void Restarts::note_written(int rank, std::set<std::string> paths) {
   if (training_.contains(rank)) written_.merge(paths);
@@ -40,7 +29,7 @@ void Restarts::note_written(int rank, std::set<std::string> paths) {
 
 bool Restarts::has_new_checkpoint() {
   return std::ranges::any_of(std::exchange(written_, {}),
-                             [&](const auto& path) { return may_read_back(path); });
+                             [&](const auto& path) { return sandbox::may_read_back(sought_, path); });
 }
 
 bool Restarts::before_step(Rank& rank, const Site& site, Message& request) {
@@ -73,7 +62,7 @@ bool Restarts::is_killed_saving(Rank& rank, const Site& site, const std::string&
     const std::string folder = sandbox::parent_of(path);
     return sandbox::parent_of(sought) == folder && !std::filesystem::exists(sought);
   };
-  if (!may_read_back(path) && std::ranges::none_of(sought_, is_beside)) return false;
+  if (!sandbox::may_read_back(sought_, path) && std::ranges::none_of(sought_, is_beside)) return false;
   const bool is_killed = rank.vary(killed, false, site);
   is_saving_ = is_saving_ || is_killed;
   return is_killed;
@@ -95,7 +84,7 @@ void Restarts::before_exit(Message& request) { read_report(request); }
 void Restarts::after_job(Rank& rank) {
   constexpr Point ended{"job.rerun", "restart", Scope::shared,
                         "the job ends, and is started again on the files that it wrote", restart_assumption};
-  const auto matters = [&](const std::string& path) { return may_read_back(path); };
+  const auto matters = [&](const std::string& path) { return sandbox::may_read_back(sought_, path); };
   if (sought_.empty() || std::ranges::none_of(files_.own_files(), matters)) return;
   if (rank.vary(ended, false, Site::unknown())) restart(true);
 }

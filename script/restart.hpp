@@ -36,7 +36,6 @@ class Restarts {
 
  private:
   void read_report(Message& request);
-  [[nodiscard]] bool may_read_back(const std::string& path) const;
   [[nodiscard]] bool has_new_checkpoint();
   [[noreturn]] void restart(bool had_ended);
 

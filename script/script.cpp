@@ -32,23 +32,6 @@ void check_parameters(const Job& job) {
 
 }  // namespace
 
-std::optional<Breakpoint> culprit_of(const Finding& finding) {
-  std::vector<RankCall> sides;
-  std::ranges::copy_if(finding.cause, std::back_inserter(sides), [](const RankCall& side) {
-    return is_collective(side.call.op) || is_point_to_point(side.call.op) || side.call.op == Op::crash;
-  });
-  for (const AppliedChoice& applied : finding.choices) {
-    for (const RankCall& side : sides) {
-      const int rank = applied.choice.rank;
-      if (rank != no_rank && side.ranks.contains(rank)) return Breakpoint{rank, side.call};
-    }
-  }
-  if (sides.empty()) return std::nullopt;
-  const RankCall& fewest =
-      *std::ranges::min_element(sides, {}, [](const RankCall& side) { return side.ranks.size(); });
-  return Breakpoint{fewest.ranks.first(), fewest.call};
-}
-
 bool is_script(std::string_view target) {
   return target == "-m" || target.ends_with(".py") || target.find('/') != std::string_view::npos ||
          target.find(".py::") != std::string_view::npos;

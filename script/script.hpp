@@ -19,9 +19,6 @@ struct Breakpoint {
   Call call{};
 };
 
-// The side of a finding whose data was varied, or else the one with the fewest ranks.
-std::optional<Breakpoint> culprit_of(const Finding& finding);
-
 struct Launch;
 
 // How a script is run. Unlike a Job, none of this comes from a saved case.

@@ -60,7 +60,7 @@ void explain_stop(const Engine& engine, const Trace& trace, Outcome& outcome) {
   }
   if (!outcome.finding) {
     outcome.finding =
-        inconclusive("the ranks stopped, and hangfuzz cannot say why; this is a fault of its own");
+        inconclusive("the ranks stopped, and hangfuzz cannot say why; this is a bug in hangfuzz");
     return;
   }
   if (outcome.finding->kind != Verdict::crash) return;

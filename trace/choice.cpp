@@ -96,6 +96,12 @@ std::string tell(const Point& point, const Choice& choice, const Value& real) {
   return point.story.empty() ? fmt::format("'{}' {}", point.name, story) : story;
 }
 
+std::string tell(const Choice& choice) {
+  return fmt::format("'{}' is {} on {} at visit {}", choice.point, to_string(choice.value),
+                     choice.rank == no_rank ? "every rank" : fmt::format("rank {}", choice.rank),
+                     choice.occurrence);
+}
+
 std::span<const VariationKind> variation_kinds() { return kinds; }
 
 const VariationKind* find_variation_kind(std::string_view name) {

@@ -84,6 +84,8 @@ Value choose(std::span<const Choice> choices, const Point& point, int rank, std:
 
 // The point's story, filled in for this choice.
 std::string tell(const Point& point, const Choice& choice, const Value& real);
+// For a choice whose point was never met.
+std::string tell(const Choice& choice);
 
 struct VariationKind {
   std::string_view name;

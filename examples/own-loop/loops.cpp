@@ -1,4 +1,4 @@
-// A training loop that stops early when its validation loss no longer improves: once with a fault that a
+// A training loop that stops early when its validation loss no longer improves: once with a bug that a
 // plain run does not show, and once without it.
 #include <hangfuzz/hangfuzz.hpp>
 

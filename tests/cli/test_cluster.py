@@ -34,6 +34,14 @@ def run(*words, **variables):
     )
 
 
+def test_shards_merge_though_their_machines_settings_differ():
+    for index, variables in enumerate([{}, {"TORCH_NCCL_ASYNC_ERROR_HANDLING": "1"}]):
+        words = f"fuzz --runs 4 --shard {index}/2 --json {index}.json all-reduce-loop".split()
+        assert run(PROGRAM, *words, **variables).returncode == 0
+    merged = run(PROGRAM, "merge", "0.json", "1.json")
+    assert merged.returncode == 0, merged.stderr
+
+
 def assert_merges_to_one_process():
     assert sorted(str(path) for path in Path().glob("part*")) == PARTS
     assert run(PROGRAM, "merge", "--json", "merged.json", *PARTS).returncode == 1

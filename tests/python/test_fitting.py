@@ -103,11 +103,13 @@ def test_only_large_samples_are_repeated(cli):
 for width in (1, 1 << 14):
     samples = [torch.full([width], float(number)) for number in range(5)]
     show(next(iter(torch.utils.data.DataLoader(samples, batch_size=5)))[:, 0].tolist())
+next(iter(torch.utils.data.DataLoader([torch.eye(2).to_sparse()] * 5, batch_size=5, collate_fn=list)))
 train()
 """
     )
     ending = cli("run", "--short-batches", 2, "train.py")
     assert shown(ending) == ["[0.0, 1.0, 2.0, 3.0, 4.0]", "[0.0, 1.0, 0.0, 1.0, 0.0]"]
+    ending.assert_ok()
     assert "--short-batches loaded 2" in ending.out
 
 
@@ -124,9 +126,10 @@ for step in range(600_000):
 
 def test_a_large_and_long_job_is_fitted_and_its_late_hang_is_found_and_replayed(cli):
     cli.script(LARGE)
-    ending = cli("fuzz", "--runs", 4, "--vary", "branch", "train.py")
+    ending = cli("fuzz", "--runs", 4, "--vary", "branch", "--short-batches", 8, "train.py")
     assert 9 in ending.lines()
-    assert "--short-loops 3 --shrink-model" in ending.result["cut"][0]
+    assert "as by --short-epochs 3 --short-loops 3 --shrink-model" in ending.result["cut"][0]
+    assert "train.py: the job is too large; starting again with --short-epochs 3" in ending.err
     assert cli("replay", ending.finding["case"]).finding["key"] == ending.finding["key"]
 
 

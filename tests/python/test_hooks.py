@@ -69,7 +69,10 @@ def test_no_run_is_ok_without_a_required_target(cli, every):
         finally:
             server.kill()
     endings.pop("this:s").assert_ok()
-    assert {target: ending.status for target, ending in endings.items() if ending.status != 3} == {}
+    for target, ending in endings.items():
+        # Without a part of its own library, Python may not get as far as starting a rank.
+        is_pythons = re.split("[.:]", target)[0] in sys.stdlib_module_names
+        assert ending.status == 3 or (is_pythons and ending.status == 2), (target, ending.out + ending.err)
     assert "torch.autograd._engine_run_backward is missing" in endings[BACKWARD].out
 
 

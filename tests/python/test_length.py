@@ -140,6 +140,11 @@ step()
         ("for batch, _ in zip(Stream(500 + rank), range(400)): step()", "ok"),
         ("for batch in DataLoader(Stream(10**9)): step()", "mismatch"),
         ("for batch, _ in zip(DataLoader(Stream(-1)), range(10**6)): step()", "ok"),
+        (
+            "class Endless(IterableDataset):\n  @torch.no_grad()\n  def __iter__(self):\n"
+            "    while True: yield 1.0\nfor batch in DataLoader(Endless()): step()",
+            "ok",
+        ),
         ("batches = (batch for batch in DataLoader(Stream(-1)))\nwhile 1: step(batches.__next__())", "ok"),
         ("assert sum(1 for batch in DataLoader(range(50))) == 50", "inconclusive"),
         ("for batch in DataLoader(range(50)) if rank else range(50): step()", "inconclusive"),
@@ -251,6 +256,7 @@ for epoch in itertools.count():
         pytest.param("sys.exit(0)", "False", "ok", marks=pytest.mark.long),
         pytest.param("sys.exit(143)", "False", "ok", marks=pytest.mark.long),
         pytest.param("os._exit(0)", "False", "ok", marks=pytest.mark.long),
+        pytest.param("os._exit(143)", "False", "ok", marks=pytest.mark.long),
     ],
 )
 def test_sigterm_reaches_the_ranks_a_step_apart(cli, handler, test, verdict):

@@ -126,8 +126,8 @@ def slow(*values):
             "if rank: dist.barrier()\n"
             "else: threading.Thread(target=dist.barrier).start(); "
             "threading.Event().wait(1); dist.recv(torch.ones(1), 1)",
-            3,
-            "background thread",
+            1,
+            "rank 0 calls recv, but rank 1 exits",
         ),
     ],
 )
@@ -162,6 +162,14 @@ def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli):
     cli.write("site-packages/ranked.py", "import os\nRANK = os.environ.get('RANK')")
     cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
     cli.script("import ranked\nassert ranked.RANK == str(rank)")
+    cli("run", "train.py").assert_ok()
+
+
+@pytest.mark.long
+def test_a_library_that_reads_its_slurm_task_on_import_sees_the_right_one(cli):
+    cli.write("site-packages/ranked.py", "import os\nTASK = os.environ.get('SLURM_PROCID')")
+    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
+    cli.script("import ranked\nassert ranked.TASK == os.environ['SLURM_PROCID']")
     cli("run", "train.py").assert_ok()
 
 

@@ -294,7 +294,7 @@ LLAMA_SEARCH = (
 
 @long
 @pytest.mark.parametrize(
-    ("fault", "blamed"),
+    ("bug", "blamed"),
     [
         (None, None),
         ("stream", "loss = model(input_ids=batch"),
@@ -302,14 +302,14 @@ LLAMA_SEARCH = (
         ("resume", "dcp.load("),
     ],
 )
-def test_the_llama_example_is_clean_and_each_planted_fault_is_found(cli, fault, blamed):
+def test_the_llama_example_is_clean_and_each_planted_bug_is_found(cli, bug, blamed):
     shutil.copytree(LLAMA, cli.folder, dirs_exist_ok=True)
-    if fault:
-        subprocess.run(["patch", "--quiet", "train.py", f"faults/{fault}.diff"], cwd=cli.folder, check=True)
+    if bug:
+        subprocess.run(["patch", "--quiet", "train.py", f"bugs/{bug}.diff"], cwd=cli.folder, check=True)
     result, peak = measured(cli, "fuzz", *LLAMA_SEARCH)
     assert peak < 8 * GIB
-    assert (result["verdict"] == "ok") == (fault is None)
-    if fault:
+    assert (result["verdict"] == "ok") == (bug is None)
+    if bug:
         lines = (cli.folder / "train.py").read_text().splitlines()
         sites = [call["site"] for call in result["findings"][0]["cause"] if "train.py" in call["site"]]
         assert any(blamed in lines[int(site.rpartition(":")[2]) - 1] for site in sites), result["findings"]

@@ -117,6 +117,17 @@ Result clean_search() {
   return result;
 }
 
+TEST(Text, SaysSoIfASearchOfManyRanksVariedNothing) {
+  Result result = clean_search();
+  result.runs = 1;
+  result.coverage.world_sizes = {8};
+  const std::string text = to_text(result);
+  EXPECT_NE(text.find("not checked: any variation, since the budget went to the plain run"),
+            std::string::npos)
+      << text;
+  EXPECT_NE(text.find("-n, since most bugs"), std::string::npos) << text;
+}
+
 TEST(Text, GivesEachDoubtAboutACleanResultInBrief) {
   EXPECT_EQ(to_text(clean_search()),
             R"(warning: a risk. To accept this, add "k" to tool.hangfuzz.accept in pyproject.toml

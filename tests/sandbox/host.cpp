@@ -7,7 +7,7 @@
 #include <span>
 
 #include "hangfuzz/sandbox/supervisor.hpp"
-#include "hangfuzz/trace/reap.hpp"
+#include "hangfuzz/trace/process.hpp"
 
 int main(int count, char** values) try {
   const std::span arguments{values, static_cast<std::size_t>(count)};

@@ -28,7 +28,7 @@ constexpr const char* introduction = R"(# Catalogue of hangs
 
 Find what your job does below. Each entry is a small loop in `scenarios/`, with its fix beside it as
 `NAME-fixed`. An entry whose command is `run` fails every time. One whose command is `fuzz` passes a plain run,
-and needs a fault, another rank count or a particular schedule. `hangfuzz suite` checks them all.
+and needs a variation: a fault, another rank count or a schedule. `hangfuzz suite` checks them all.
 
 The symptoms are what the mechanism gives under the [simulator's rules](model.md). Five come from public reports
 of real jobs: `rank0-metric-sync`, `meter-wrong-device`, `amp-skipped-step`, `dataloader-reload` and

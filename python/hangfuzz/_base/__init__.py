@@ -1,1 +1,1 @@
-"""Helpers that keep no state and patch nothing."""
+"""Helpers that know no rank and patch nothing."""

@@ -31,6 +31,12 @@ def leaves_of(value: object) -> Iterator[object]:
         yield from leaves_of(part)
 
 
+def bytes_in(value: object) -> int:
+    """Those of its plain tensors and its arrays."""
+    leaves = (leaf for leaf in leaves_of(value) if not isinstance(leaf, Tensor) or is_plain(leaf))
+    return sum(size for leaf in leaves if type(size := getattr(leaf, "nbytes", 0)) is int)
+
+
 def has_samples(leaf: object) -> TypeGuard[Tensor]:
     return (
         isinstance(leaf, Tensor)

@@ -41,7 +41,7 @@ def summary_of(error: BaseException) -> str:
 
 
 def own_failure(error: BaseException) -> str:
-    """A fault of hangfuzz's own, in the one line that a verdict has."""
+    """A bug in hangfuzz itself, in the one line that a verdict has."""
     innermost = reversed(traceback.extract_tb(error.__traceback__)[-_MAX_FRAMES:])
     places = ", ".join(f"{shown(frame.filename.removeprefix(OURS))}:{frame.lineno}" for frame in innermost)
     return f"hangfuzz itself failed: {summary_of(error)} (at {places})"

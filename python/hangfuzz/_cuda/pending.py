@@ -15,17 +15,15 @@ from torch import _C, Tensor
 from torch.utils._pytree import tree_map_only
 
 from .._base.failures import OwnError
-from . import arithmetic, cuda_streams, placement
+from . import arithmetic, cuda_streams, placement, schemas
 from .host import host
 from .placement import tensors_in
 
 # A real host blocks when about a thousand kernels are queued. One kernel can be many operators.
 _LAUNCH_QUEUE_DEPTH = 10_000
 
-_READ_ONLY_THE_SHAPE = frozenset(
-    """empty_like zeros_like ones_like full_like rand_like randn_like randint_like new_empty
-    new_empty_strided new_zeros new_ones new_full _unsafe_view is_same_size is_pinned is_set_to
-    record_stream _has_compatible_shallow_copy_type""".split()
+_READ_ONLY_THE_SHAPE = schemas.MAKE_ALIKE.union(
+    "_unsafe_view is_same_size is_pinned is_set_to record_stream _has_compatible_shallow_copy_type".split()
 )
 FILLERS = 0, 1  # For values that do not exist yet. Zero is a valid index, and one a valid divisor.
 # Their schemas do not say so.
@@ -184,7 +182,7 @@ def read_on_host(tensors: Sequence[Tensor]) -> None:
 def _written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Tensor]:
     parameters = op._schema.arguments
     given = {**{p.name: value for p, value in zip(parameters, args, strict=False)}, **kwargs}
-    names = [p.name for p in parameters if p.alias_info and p.alias_info.is_write]
+    names = list(schemas.written_parameters(op))
     if op._opname in _UPDATE_RUNNING_STATISTICS and given.get("training", True):
         names += ["running_mean", "running_var"]
     return list(tensors_in(given.get(name) for name in names))
@@ -193,7 +191,7 @@ def _written_by(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Te
 def _result_depends_on_values(op: Any, args: Sequence[Any]) -> bool:
     if op._opname == "index":
         return any(index.dtype in (torch.bool, torch.uint8) for index in tensors_in(args[1]))
-    return torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
+    return schemas.needs_values(op)
 
 
 def uses_of(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[list[Tensor], list[Tensor]]:

@@ -1,4 +1,4 @@
-"""Storages that the job makes on a GPU itself, or asks about. To torch's own code all are on the host."""
+"""Storages that the job makes, resizes or asks about itself. To torch's own code all are on the host."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import torch
 
 from .._base.events import Function
 from .._base.ownership import is_jobs
-from . import devices
+from .._hooks.models import RESIZE_STORAGE
+from . import devices, pending, placement
 from .patching import intercept, supply
 
 _CPU = torch.device("cpu")
@@ -47,7 +48,15 @@ def _device_seen(storage: Any) -> Any:
     return _Base.device.__get__(storage)
 
 
+def _from_numpy(proceed: Function, array: Any) -> Any:
+    tensor = proceed(array)
+    placement.set_place(tensor, placement.HOST)
+    return tensor
+
+
 def install() -> None:
+    intercept("torch:from_numpy", _from_numpy)
+    RESIZE_STORAGE.subscribe(pending.resize_storage)
     supply(torch.UntypedStorage, __new__=staticmethod(_new))
     intercept("torch._C:_construct_storage_from_data_pointer", _at_address)
     intercept("torch:UntypedStorage.clone", _clone)

@@ -1,4 +1,4 @@
-"""Storages, through which tensors are saved, loaded, pickled and freed."""
+"""Storages that cross between the host and a GPU, as when tensors are saved, loaded or pickled."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from typing import Any
 import torch
 
 from .._base.events import Function
-from .._hooks.models import RESIZE_STORAGE
 from . import arithmetic, devices, modes, pending, placement
 from .patching import intercept
 
@@ -61,15 +60,7 @@ def _cpu(proceed: Function, storage: Any) -> Any:
     return _copy_to(storage, placement.HOST) if storage.hangfuzz_place >= 0 else proceed(storage)
 
 
-def _from_numpy(proceed: Function, array: Any) -> Any:
-    tensor = proceed(array)
-    placement.set_place(tensor, placement.HOST)
-    return tensor
-
-
 def install() -> None:
     torch.serialization.register_package(_BEFORE_THE_CPU_TAGGER, _location, _restore)
     intercept("torch.storage:_to", _to)
     intercept("torch:UntypedStorage.cpu", _cpu)
-    intercept("torch:from_numpy", _from_numpy)
-    RESIZE_STORAGE.subscribe(pending.resize_storage)

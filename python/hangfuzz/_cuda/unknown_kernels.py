@@ -32,7 +32,7 @@ _SERVE_THE_HOST = (
     _C.DispatchKey.CompositeExplicitAutogradNonFunctional,
 )
 # So each number can be a probability, a divisor or a loss. Integers are zero, which is a valid index.
-_LOWEST, _HIGHEST = 0.25, 0.75
+LOWEST, HIGHEST = 0.25, 0.75
 
 
 def _kernel_in_python(op: Any) -> Any:
@@ -51,7 +51,7 @@ def make_up(kernel: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor], wh
     is_finite = all(number < math.inf for number in sums)  # A mask may well hold minus infinity.
     for output in outputs:
         if output.is_floating_point():
-            values = torch.empty(output.shape).uniform_(_LOWEST, _HIGHEST, generator=generator)
+            values = torch.empty(output.shape).uniform_(LOWEST, HIGHEST, generator=generator)
             output.copy_(values if is_finite else values + math.nan)
         else:
             output.zero_()

@@ -21,6 +21,7 @@ from .._base.batches import is_plain
 from .._base.ownership import OURS, is_jobs
 from .._rank import Rank, wire
 from .._rank.payloads import Call
+from .._shrink.storages import extent, is_dense
 
 Stream = tuple[int, int]  # A device, and a number.
 
@@ -38,10 +39,8 @@ class _Bytes(NamedTuple):
         """Those that it has for certain: of a tensor with gaps, only the first element."""
         if not is_plain(tensor) or not tensor.is_cpu or tensor.numel() == 0:
             return None
-        begin = tensor.storage_offset() * tensor.itemsize
-        span = 1 + sum((size - 1) * step for size, step in zip(tensor.shape, tensor.stride(), strict=True))
-        size = tensor.nbytes if span == tensor.numel() else tensor.itemsize
-        return _Bytes(tensor.untyped_storage(), int(begin), int(begin + size))
+        begin, end = extent(tensor)
+        return _Bytes(tensor.untyped_storage(), begin, end if is_dense(tensor) else begin + tensor.itemsize)
 
     def overlaps(self, other: _Bytes) -> bool:
         return self.storage is other.storage and self.begin < other.end and other.begin < self.end

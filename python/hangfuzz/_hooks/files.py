@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import stat
 import sys
 import traceback
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from .._base.events import Chain, Function
 from .._base.ownership import is_installed
 from .._rank import Rank
+from .clocks import JOB_BEGINS
 from .registry import Hook
 
 _RACES, _RESTARTS = "races on files", "finding the files that a restart reads"
@@ -45,6 +47,15 @@ class FileUse(NamedTuple):
     path: str
     writes: bool
     is_native: bool = False  # C++ writes it, and raises no OSError.
+
+
+def is_the_users(path: str) -> bool:
+    """The sandbox dates the files that were there before the job so."""
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return False
+    return not stat.S_ISDIR(status.st_mode) and status.st_mtime < JOB_BEGINS
 
 
 def _is_importing() -> bool:

@@ -24,9 +24,9 @@ ITERATE = Hook(f"{_LOADER}.__iter__", "taking a snapshot before workers start")
 MAKE_ITERATOR = Hook(f"{_LOADER}._get_iterator", "keeping loader workers in the simulation")
 SET_ATTRIBUTE = Hook(f"{_LOADER}.__setattr__", "--short-epochs")
 LENGTH = Hook(f"{_LOADER}.__len__", "--short-epochs")
-NEW_ITERATOR = Hook(f"{_ITERATOR}.__init__", "--short-epochs")
-RESET_ITERATOR = Hook(f"{_ITERATOR}._reset", "--short-epochs")
-NEXT_INDICES = Hook(f"{_ITERATOR}._next_index", "--short-epochs")
+NEW_ITERATOR = Hook(f"{_ITERATOR}.__init__", "following a loader's epochs")
+RESET_ITERATOR = Hook(f"{_ITERATOR}._reset", "following a loader's epochs")
+NEXT_INDICES = Hook(f"{_ITERATOR}._next_index", "following a loader's epochs")
 ITERATOR_LENGTH = Hook(f"{_ITERATOR}.__len__", "--short-epochs")
 RECEIVE_BATCH = Hook(
     "torch.utils.data.dataloader:_MultiProcessingDataLoaderIter._get_data",
@@ -36,7 +36,7 @@ SHARE_BATCH = Hook(
     "torch.storage:TypedStorage._new_shared", "snapshots of a loader with workers", optional=True
 )
 FETCH_SAMPLES = Hook("torch.utils.data._utils.fetch:_MapDatasetFetcher.fetch", "--short-batches")
-WORKER_LOOP = Hook("torch.utils.data._utils.worker:_worker_loop", "shape-only tensors")
+WORKER_LOOP = Hook("torch.utils.data._utils.worker:_worker_loop", "snapshots and shape-only tensors")
 
 SHUFFLERS = (RandomSampler, SubsetRandomSampler)
 

@@ -13,6 +13,7 @@ from collections.abc import Mapping
 
 from .._rank import RankSpec
 from .._source.survey import Survey
+from . import slurm_variables
 
 _OF_A_LAUNCHER = re.compile(
     r"(LOCAL_|GROUP_|NODE_)?(RANK|WORLD_SIZE)|ROLE_(NAME|RANK|WORLD_SIZE)|MPI_LOCAL.*"
@@ -62,24 +63,10 @@ def _of_torchrun(spec: RankSpec) -> dict[str, object]:
 
 def _of_srun(spec: RankSpec) -> dict[str, object]:
     return {
-        "SLURM_PROCID": spec.rank,
-        "SLURM_LOCALID": spec.local_rank,
-        "SLURM_NODEID": spec.node,
-        "SLURM_NTASKS": spec.world_size,
-        "SLURM_NPROCS": spec.world_size,
-        "SLURM_STEP_NUM_TASKS": spec.world_size,
-        "SLURM_NTASKS_PER_NODE": spec.local_size,
+        **slurm_variables.of_job(spec.nodes, spec.local_size),
+        **slurm_variables.of_task(spec.rank, spec.nodes, spec.local_size),
         "SLURM_GPUS_ON_NODE": spec.local_size,
         "SLURM_CPUS_PER_TASK": 1,
-        "SLURM_NNODES": spec.nodes,
-        "SLURM_JOB_NUM_NODES": spec.nodes,
-        "SLURM_JOB_ID": 1,
-        "SLURM_JOBID": 1,
-        "SLURM_JOB_NAME": "hangfuzz",
-        "SLURM_NODELIST": "localhost",
-        "SLURM_JOB_NODELIST": "localhost",
-        "SLURM_STEP_NODELIST": "localhost",
-        "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1",
         "SLURM_RESTART_COUNT": spec.restarts,
     }
 
@@ -118,7 +105,7 @@ def renumbered(spec: RankSpec, given: Mapping[str, str]) -> dict[str, str]:
     if "SLURM_PROCID" in given and given.get("SLURM_NTASKS_PER_NODE") == "1" and "LOCAL_RANK" in given:
         # Each task is a launcher, for a whole node.
         task = dataclasses.replace(spec, rank=spec.node, world_size=spec.nodes, local_rank=0, local_size=1)
-    slurm = _of_srun(task) | {"SLURM_STEP_NUM_NODES": spec.nodes, "SLURM_GPUS_ON_NODE": spec.local_size}
+    slurm = _of_srun(task) | {"SLURM_GPUS_ON_NODE": spec.local_size}
     variables = _of_torchrun(spec) | slurm | _of_open_mpi(spec) | _of_mpich(spec) | _of_others(spec)
     del variables["SLURM_CPUS_PER_TASK"]
     return {name: str(value) for name, value in variables.items() if name in given}
@@ -134,3 +121,8 @@ def variables_for(spec: RankSpec, survey: Survey) -> dict[str, str]:
             variables.update(family)
             has_a_rank = True  # A script that can go by several launchers is started by one.
     return {name: str(value) for name, value in variables.items()}
+
+
+def names_for(survey: Survey) -> set[str]:
+    """Of the variables that each rank of this script is given."""
+    return set(variables_for(RankSpec(False, 0, 1, 0, 1), survey))

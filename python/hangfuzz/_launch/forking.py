@@ -1,18 +1,22 @@
-"""Forks ranks at the engine's request, and leaves none behind however the engine ends."""
+"""Forks ranks at the engine's request."""
 
 from __future__ import annotations
 
-import contextlib
+import ctypes
 import os
+import re
 import signal
-from collections.abc import Callable, Set
+from collections.abc import Callable
 from pathlib import Path
 
 from .._base.processes import die_with_parent
 from .._rank import RankSpec, current
 from .._rank.channel import Channel
+from . import descendants
 
-_lists_of_children: dict[int, int] = {}  # By process.
+_MADV_COLLAPSE = 25
+_HUGE_PAGE = 2 << 20
+_HEAP = re.compile(r"^(\w+)-(\w+) rw-p 0+ 00:00 0 *(?:\[heap\])?$", re.MULTILINE)
 
 
 def _read_spec(fields: list[str], descriptors: list[int]) -> RankSpec:
@@ -41,8 +45,7 @@ def serve(channel: Channel, fork: Callable[[RankSpec], int] = _fork_fresh) -> Ra
                 os.setpgid(0, 0)
                 die_with_parent(signal.SIGKILL)
                 channel.close()
-                while _lists_of_children:
-                    os.close(_lists_of_children.popitem()[1])
+                descendants.close_lists()
                 for descriptor in descriptors:
                     os.set_inheritable(descriptor, False)
                 return spec
@@ -60,27 +63,10 @@ def serve(channel: Channel, fork: Callable[[RankSpec], int] = _fork_fresh) -> Ra
             return request
 
 
-def end_descendants(spared: Set[int] = frozenset()) -> None:
-    """Kills and reaps this process's children, and the orphans that they leave to it."""
-    while left := children() - spared:
-        for child in left:
-            os.kill(child, signal.SIGKILL)
-        for child in left:
-            os.waitpid(child, 0)
-
-
-def children() -> set[int]:
-    """The list is kept open, since no file can be opened once the sandbox has gone with the engine."""
-    me = os.getpid()
-    with contextlib.suppress(OSError):  # Not every kernel has this file.
-        if me not in _lists_of_children:
-            _lists_of_children[me] = os.open(f"/proc/{me}/task/{me}/children", os.O_RDONLY)
-        file = _lists_of_children[me]
-        os.lseek(file, 0, os.SEEK_SET)
-        return set(map(int, b"".join(iter(lambda: os.read(file, 1 << 16), b"")).split()))
-    found = set()
-    for status in Path("/proc").glob("[0-9]*/stat"):
-        with contextlib.suppress(OSError):
-            if int(status.read_text().rpartition(")")[2].split()[1]) == me:
-                found.add(int(status.parent.name))
-    return found
+def gather_heap() -> None:
+    """Moves this process's memory into huge pages, where Linux allows, so that a fork has less to copy."""
+    advise = ctypes.CDLL(None).madvise
+    for first, last in _HEAP.findall(Path("/proc/self/maps").read_text()):
+        start = -(-int(first, 16) // _HUGE_PAGE) * _HUGE_PAGE
+        for page in range(start, int(last, 16) - _HUGE_PAGE + 1, _HUGE_PAGE):
+            advise(ctypes.c_void_p(page), ctypes.c_size_t(_HUGE_PAGE), _MADV_COLLAPSE)

@@ -28,7 +28,7 @@ _RECURSION_FRAMES = 50
 
 
 def own_error_in(error: BaseException) -> BaseException | None:
-    """The error or one of its causes, if that is a fault of hangfuzz's."""
+    """The error or one of its causes, if that is a bug in hangfuzz."""
     for link in chain_of(error):
         entries = list(_entries(link))
         we_caught_it = link is not error and bool(entries) and _is_ours(entries[0].tb_frame)

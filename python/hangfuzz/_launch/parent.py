@@ -21,7 +21,7 @@ from .._sandbox import Sandbox
 from .._source.rewriting import Rewriter
 from .._source.survey import survey
 from .._source.syntax import check_syntax
-from . import environment, forking
+from . import descendants, environment, forking
 from .line import per_rank
 from .simulated_driver import ParentDriver
 from .warm_imports import WarmImports
@@ -53,7 +53,7 @@ def _with_file(job: Job) -> Job:
 
 
 def _serve(channel: Channel) -> None:
-    forking.children()  # While its list can be opened for certain.
+    descendants.children()  # While its list can be opened for certain.
     stage.show("importing")
     rank = Rank(_read_job())
     rank.part(Sandbox).enter(refuse_network=not rank.job.allow_network)
@@ -73,7 +73,7 @@ def _serve(channel: Channel) -> None:
     warming = rank.part(WarmImports)
     with warming.importing_torch():
         import_torch()
-        from . import rank_main, warm_torch
+        from . import rank_main
 
         rank_main.install(rank)
     for file in facts.files:  # Now, so that no rank has to. A rank that imports a bad one reports it.
@@ -81,19 +81,20 @@ def _serve(channel: Channel) -> None:
             rank.part(Rewriter).compile(file)
     imports = [*((name, []) for name in _ALWAYS_NEEDED), *facts.libraries]
     tried: set[str] = set()
+    differing = environment.names_for(facts) | facts.variables_set | line.variables.keys()
     while True:
         if imports:
-            warming.warm(imports, facts.variables_set | line.variables.keys())
+            warming.warm(imports, differing)
             gc.freeze()
             if job.forks_often:
-                warm_torch.gather_heap()
+                forking.gather_heap()
         processes.die_with_parent(0)  # From here on it must outlive the engine, to end the ranks.
         channel.send(may_spawn, facts.uses_sets, warming.counted_gpus)
         request = forking.serve(channel)
         if isinstance(request, RankSpec):
             rank_main.run(rank, request)
         _, snapshots, *modules = request
-        forking.end_descendants(spared=set(map(int, snapshots.split())))
+        descendants.end_all(spared=set(map(int, snapshots.split())))
         imports = [(name, []) for name in modules if name not in tried]
         tried.update(modules)
 
@@ -119,5 +120,5 @@ def main() -> None:
     except Exception as error:
         channel.send("error", "unsupported", own_failure(error), "", 0)
     finally:
-        forking.end_descendants()
+        descendants.end_all()
         processes.exit_now(0)

@@ -18,7 +18,7 @@ from .._rank import Rank, wire
 from .._rank.settling import settle
 from .._rank.status_page import at_users_line
 from .._rank.turns import other_threads
-from . import forking
+from . import descendants
 
 
 def forget_inherited() -> None:
@@ -89,5 +89,5 @@ class Shutdown:
 
     def report_unmade_calls(self) -> None:
         """Of the threads and processes that the rank leaves running."""
-        settle([*other_threads(), *(forking.children() if has_children() else ())])
+        settle([*other_threads(), *(descendants.children() if has_children() else ())])
         self._engine.turns.report_dropped_calls()

@@ -26,14 +26,11 @@ from .._hooks import interpreter
 from .._rank import Rank, wire
 from .._rank.channel import PARENTS_LINK
 from .._sandbox import Sandbox
-from . import forking
+from . import descendants
 
 _COLD = "HANGFUZZ_COLD_PACKAGES"
 _SECONDS_FOR_THREAD_TO_END = 0.2  # Such as a timer that has been cancelled.
 _HARMLESS_TO_SHARE = ("/proc/", "/sys/", "/dev/null", "/dev/random", "/dev/urandom")
-_RANK_VARIABLES = frozenset(
-    "RANK LOCAL_RANK GROUP_RANK NODE_RANK ROLE_RANK WORLD_SIZE LOCAL_WORLD_SIZE TORCHELASTIC_RUN_ID".split()
-)
 # These read a variable into `rank_zero_only.rank` and keep nothing else, so `tell_rank` can put it right.
 _RANK_ZERO_ONLY = {
     "lightning.fabric.utilities.rank_zero": "RANK",
@@ -48,7 +45,7 @@ class _ProcessState:
     def __init__(self) -> None:
         self.folder = os.getcwd()
         self._streams = os.dup(1), os.dup(2)
-        self._children = forking.children()
+        self._children = descendants.children()
         self._descriptors = open_descriptors()
         self._threads = set(sys._current_frames())
 
@@ -63,13 +60,13 @@ class _ProcessState:
         if self._has_new_files():
             gc.collect()
         has_helpers = bool(
-            sys._current_frames().keys() - self._threads or forking.children() - self._children
+            sys._current_frames().keys() - self._threads or descendants.children() - self._children
         )
         return has_helpers or self._has_new_files() or os.getcwd() != self.folder
 
     def start_again(self, sandbox: Sandbox, variables: dict[str, str]) -> NoReturn:
         flush_output()
-        forking.end_descendants(spared=self._children)
+        descendants.end_all(spared=self._children)
         sandbox.begin_imports()
         os.chdir(self.folder)
         for stream, original in enumerate(self._streams, 1):
@@ -142,19 +139,18 @@ class WarmImports:
         self.counted_gpus = self.counted_gpus or not _loading_module().startswith("torch._")
         return proceed()
 
-    def warm(self, imports: Iterable[tuple[str, list[str]]], variables_set: set[str]) -> None:
+    def warm(self, imports: Iterable[tuple[str, list[str]]], differing: set[str]) -> None:
         """Imports each module, and takes the names from it.
 
         A package is left for each rank to import, and this process starts afresh, if as it loads it reads a
         variable that differs between this process and a rank, changes the job's folder, removes a file, or
         leaves a file open or a thread or process running. What else it writes, such as a cache, is kept.
         """
-        watched = _RANK_VARIABLES | variables_set
         readers: set[str] = set()  # The modules that have read one of those as they loaded.
         handlers: list[Any] = []
 
         def read(proceed: Function, environment: object, key: str) -> Any:
-            if key in watched:
+            if key in differing:
                 readers.add(_loading_module())
             return proceed(environment, key)
 

@@ -3,18 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import re
-from pathlib import Path
 
 import torch
 import torch.distributed.distributed_c10d as c10d
 from torch import nn
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
-
-_MADV_COLLAPSE = 25
-_HUGE_PAGE = 2 << 20
-_HEAP = re.compile(r"^(\w+)-(\w+) rw-p 0+ 00:00 0 *(?:\[heap\])?$", re.MULTILINE)
 
 
 def _train() -> None:
@@ -41,12 +34,3 @@ def warm_torch() -> None:
     # With such a device autograd would start a thread, and refuse to work after a fork.
     if not torch.xpu._is_compiled() and not torch.mtia._is_compiled():
         _train()
-
-
-def gather_heap() -> None:
-    """Moves this process's memory into huge pages, where Linux allows, so that a fork has less to copy."""
-    advise = ctypes.CDLL(None).madvise
-    for first, last in _HEAP.findall(Path("/proc/self/maps").read_text()):
-        start = -(-int(first, 16) // _HUGE_PAGE) * _HUGE_PAGE
-        for page in range(start, int(last, 16) - _HUGE_PAGE + 1, _HUGE_PAGE):
-            advise(ctypes.c_void_p(page), ctypes.c_size_t(_HUGE_PAGE), _MADV_COLLAPSE)

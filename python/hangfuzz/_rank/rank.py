@@ -2,8 +2,8 @@
 
 A feature is a class that takes the `Rank`, keeps its state in its attributes, and subscribes to hooks and to
 the rank's events. It asks things of the run only through `rank.driver`, so it works under the simulator, on
-real ranks, and with a test's scripted driver. State that follows the plan or the process must be renewed at
-`resumed`.
+real ranks, and with a test's scripted driver. What only the simulator needs to hear goes through `wire`.
+State that follows the plan or the process must be renewed at `resumed`.
 """
 
 from __future__ import annotations

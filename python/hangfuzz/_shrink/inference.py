@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from .._base.events import Function
+from .._cuda.unknown_kernels import HIGHEST, LOWEST
 from .._rank import current
 from . import summaries, values
 from .storages import ShapeOnly
@@ -82,7 +83,7 @@ def _bounds(operand: Tensor, summary: Summary) -> list[summaries.Number]:
         return [0, 1]
     if summary.level >= INFINITE:
         return [math.nan if summary.level == NAN else math.inf]
-    return [values.LOWEST * summary.level, values.HIGHEST * summary.level]
+    return [LOWEST * summary.level, HIGHEST * summary.level]
 
 
 def _are_the_same(step: Step) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from .._cuda import schemas
 from .._cuda.placement import tensors_in
 from .._rank import current
 from . import error_attribution, inference, open_values, shapes, storages, summaries, values
@@ -20,10 +21,9 @@ from .summaries import INFINITE, USUAL, Summary
 Kwargs = dict[str, Any]
 
 # These read only the shape of their first argument.
-_IGNORE_FIRST = frozenset(
+_IGNORE_FIRST = schemas.MAKE_ALIKE.union(
     """copy copy_ fill fill_ zero zero_ normal_ uniform_ random_ bernoulli_ exponential_ cauchy_ geometric_
-    log_normal_ empty_like zeros_like ones_like full_like rand_like randn_like randint_like new_empty
-    new_empty_strided new_zeros new_ones new_full""".split()
+    log_normal_""".split()
 )
 # A number that is not finite spreads through these. Elsewhere it is a bound, or the order of a norm.
 _ARITHMETIC = frozenset("add addcdiv addcmul lerp mul rsub sub".split())
@@ -54,18 +54,14 @@ class Operator:
         stem = self.name.removeprefix("_foreach_").rstrip("_")
         parameters = op._schema.arguments
         self._names = [parameter.name for parameter in parameters]
-        self._written = {
-            p.name: at for at, p in enumerate(parameters) if p.alias_info and p.alias_info.is_write
-        }
+        self._written = schemas.written_parameters(op)
         self._optional = {p.name for p in parameters if p.has_default_value() and p.default_value is None}
         self._unread = [p.name for p in parameters if p.is_out]
         if self.name in _IGNORE_FIRST:
             self._unread.append(self._names[0])
         self._is_random = torch.Tag.nondeterministic_seeded in op.tags
         self._is_pointwise = torch.Tag.pointwise in op.tags and not self._is_random
-        self._needs_values = not {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}.isdisjoint(
-            op.tags
-        )
+        self._needs_values = schemas.needs_values(op)
         self._only_updates = bool(self._written) and not any(p.is_out for p in parameters)
         # Otherwise a number such as the learning rate would need a new plan at each step.
         self._numbers_shape = not (self._is_pointwise or self._only_updates or stem != self.name)

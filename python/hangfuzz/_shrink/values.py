@@ -18,11 +18,9 @@ import torch
 from torch import Tensor
 
 from .. import _cuda
+from .._cuda.unknown_kernels import HIGHEST, LOWEST
 from . import storages, summaries
 from .summaries import INFINITE, NAN, USUAL, Piece, Summary
-
-# Made-up numbers lie between these, times their level. So each can be a probability, a divisor or a loss.
-LOWEST, HIGHEST = 0.25, 0.75
 
 _PERIOD = 65521
 _MAX_SUMMED_UP = 1 << 18  # Elements. Of a larger real tensor the first stand for the rest.

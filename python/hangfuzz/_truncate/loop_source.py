@@ -53,10 +53,14 @@ def _has_exit(loop: ast.AST) -> bool:
     return any(isinstance(node, (ast.Break, ast.Return)) or "exit" in called(node) for node in ast.walk(loop))
 
 
+def _first_line(function: ast.FunctionDef) -> int:
+    return function.decorator_list[0].lineno if function.decorator_list else function.lineno
+
+
 def must_end(stream: object) -> bool:
     """Whether a stream that is too long to read has an end all the same: nothing else ends its loop."""
     if code := own_source_of(type(stream)):
-        source = (part for part in functions_of(code.co_filename) if part.lineno == code.co_firstlineno)
+        source = (part for part in functions_of(code.co_filename) if _first_line(part) == code.co_firstlineno)
         if any(_repeats_for_ever(node) for function in source for node in ast.walk(function)):
             return False
     frame = next(users_frames(), None)

@@ -9,17 +9,13 @@ import copy
 import itertools
 from typing import Any
 
-from .._base.batches import leaves_of
+from .._base.batches import bytes_in
 from .._base.events import Function
 from .._hooks.loaders import FETCH_SAMPLES, Fetch, Loaders
 from .._rank import Rank
 from .epochs import Epochs
 
 _LARGE_SAMPLE = 1 << 16  # Bytes.
-
-
-def _bytes_in(value: object) -> int:
-    return sum(size for leaf in leaves_of(value) if type(size := getattr(leaf, "nbytes", 0)) is int)
 
 
 def _samples(dataset: Any, indices: list[Any]) -> Any:
@@ -39,7 +35,7 @@ class ShortBatches:
         first = _samples(fetcher.dataset, indices[: self._loaded])
         if type(first) is not list:
             return proceed(fetcher, indices)
-        if min(map(_bytes_in, first), default=0) < _LARGE_SAMPLE:
+        if min(map(bytes_in, first), default=0) < _LARGE_SAMPLE:
             return fetcher.collate_fn(first + _samples(fetcher.dataset, indices[self._loaded :]))
         return fetcher.collate_fn([*map(copy.copy, itertools.islice(itertools.cycle(first), len(indices)))])
 
@@ -47,7 +43,7 @@ class ShortBatches:
         """A loader's worker cannot tell the run what it has done."""
         batch = proceed(iterator, fetch)
         size = getattr(iterator._index_sampler, "batch_size", None) or self._loaded + 1
-        if size > self._loaded and _bytes_in(batch) >= size * _LARGE_SAMPLE:
+        if size > self._loaded and bytes_in(batch) >= size * _LARGE_SAMPLE:
             self._rank.part(Epochs).note_other_cut()
             self._rank.driver.note(
                 f"--short-batches loaded {self._loaded} of each batch's large samples, and repeated them"

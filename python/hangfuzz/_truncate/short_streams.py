@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections import deque
 from typing import Any
 
-from .._base.batches import leaves_of
+from .._base.batches import bytes_in
 from .._hooks.loaders import CutShort, Fetch
 from .._rank import Rank
 from . import loop_source
@@ -88,7 +88,7 @@ class ShortPass:
                         return following, last, count, True
                     last = fetch()
                     count += 1
-                    size += sum(getattr(leaf, "nbytes", 0) for leaf in leaves_of(last))
+                    size += bytes_in(last)
                     if count <= self._epochs.batches:
                         following.append(last)
                 self._epochs.too_long.add(self._name)

@@ -21,6 +21,7 @@ from .short_samples import ShortSamples
 from .signals import Signals
 from .stream_ends import StreamEnds
 from .timing import Timing
+from .unreadable_samples import UnreadableSamples
 
 __all__ = ["DatasetSizes", "Disks", "Forwards", "Seeds", "Timing", "install"]
 
@@ -33,6 +34,7 @@ def install(rank: Rank) -> None:
         FileRaces,
         StreamEnds,
         ShortSamples,
+        UnreadableSamples,
         Batches,
         BatchContents,
         Generation,

@@ -1,8 +1,7 @@
-"""What a data loader can deliver: an error, or a batch of samples that are all alike."""
+"""A data loader delivers a batch of samples that are all alike."""
 
 from __future__ import annotations
 
-from types import FrameType
 from typing import Any
 
 import torch
@@ -11,15 +10,11 @@ from torch import Tensor
 from .. import _cuda
 from .._base.batches import has_samples, leaves_of, map_tensors
 from .._base.events import Function
-from .._base.failures import injected
-from .._hooks.files import OPEN
 from .._hooks.loaders import Fetch, Loaders
 from .._rank import Contents, Point, Rank
 from .._shrink.digests import fingerprint
-from .._source.try_blocks import point_if_survived
 from .shuffles import Shuffles
 
-UNREADABLE = Point("sample.unreadable", "sample", "rank {rank} cannot read its data at attempt {occurrence}")
 UNIFORM = Point(
     "batch.uniform",
     "routing",
@@ -45,9 +40,8 @@ def _extreme_sample(batch: object, highest: bool) -> int:
 
 class Batches:
     def __init__(self, rank: Rank) -> None:
-        self._rank, self._loaders, self._shuffles = rank, rank.part(Loaders), rank.part(Shuffles)
-        self._loaders.batch.subscribe(self._next_batch)
-        OPEN.subscribe(self._open)
+        self._rank, self._shuffles = rank, rank.part(Shuffles)
+        rank.part(Loaders).batch.subscribe(self._next_batch)
 
     def maybe_uniform(self, batch: Any, contents: Contents) -> Any:
         how = self._rank.choose(self._shuffles.apart(UNIFORM), 0, 0, _ONE_TOKEN, contents)
@@ -65,16 +59,6 @@ class Batches:
 
         return map_tensors(repeat, batch)
 
-    def _maybe_fail(self, within: FrameType | None = None) -> None:
-        if (point := point_if_survived(UNREADABLE, OSError, within)) and self._rank.happens(point):
-            raise injected(OSError(5, "Input/output error (injected by hangfuzz)"))
-
     def _next_batch(self, proceed: Function, iterator: Any, fetch: Fetch) -> Any:
         batch = proceed(iterator, fetch)
-        self._maybe_fail()
         return self.maybe_uniform(batch, fingerprint(batch))
-
-    def _open(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
-        if self._loaders.fetching is not None:
-            self._maybe_fail(self._loaders.fetching)
-        return proceed(*args, **kwargs)

@@ -13,7 +13,6 @@ from typing import Any
 from .._base.events import Function
 from .._hooks import files
 from .._rank import Point, Rank, RankSpec
-from .shard_files import is_the_users
 
 LOCAL_TEMPORARY = Point(
     "disk.temporary",
@@ -110,7 +109,7 @@ class Disks:
         return _is_within(path, layout.local) or (
             _is_within(path, layout.temporary)
             and not _is_within(path, layout.shared)
-            and not any(is_the_users(os.path.join(path, name)) for name in posix.listdir(path))
+            and not any(files.is_the_users(os.path.join(path, name)) for name in posix.listdir(path))
         )
 
     def _list(self, proceed: Function, path: Any = ".") -> Any:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import stat
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +11,7 @@ from torch.utils.data import IterableDataset
 
 from .._base.events import Function
 from .._hooks import files, loaders
-from .._hooks.clocks import JOB_BEGINS
+from .._hooks.files import is_the_users
 from .._hooks.registry import called_by_user
 from .._rank import Point, Rank
 
@@ -24,15 +23,6 @@ FEWER_SHARDS = Point(
     shared=True,
 )
 _MOST_KEPT = 3
-
-
-def is_the_users(path: str) -> bool:
-    """The sandbox dates the files that were there before the job so."""
-    try:
-        status = os.lstat(path)
-    except OSError:
-        return False
-    return not stat.S_ISDIR(status.st_mode) and status.st_mtime < JOB_BEGINS
 
 
 class ShardFiles:

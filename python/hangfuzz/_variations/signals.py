@@ -51,7 +51,7 @@ class Signals:
         self._rank = rank
         self._handled: dict[signal.Signals, bool] = {}  # Whether by the user's own code.
         self._on_its_way: signal.Signals | None = None
-        self._was_sent = self._handler_raised = False
+        self._was_sent = self._handler_left = False
         self._timers: list[tuple[_Alarm, threading.Timer]] = []  # That a handler has started.
         SET_SIGNAL_HANDLER.subscribe(self._set_handler)
         rank.steps.before_step.subscribe(self._before_step)
@@ -74,12 +74,10 @@ class Signals:
         proceed(thread)
 
     def _deliver(self, number: signal.Signals) -> None:
-        try:
-            with _cuda.active(), threads.START.subscribed(self._start_thread):  # Inside torch's `backward`.
-                signal.raise_signal(number)
-        except BaseException:
-            self._handler_raised = True
-            raise
+        self._handler_left = True  # By an exception or by os._exit, unless it returns.
+        with _cuda.active(), threads.START.subscribed(self._start_thread):  # Inside torch's `backward`.
+            signal.raise_signal(number)
+        self._handler_left = False
 
     def _before_step(self) -> None:
         for alarm, timer in self._timers:
@@ -105,6 +103,6 @@ class Signals:
 
     def _finish(self) -> None:
         """A rank that only exits on the signal leaves the others waiting, as with no handler: no hang."""
-        if self._handler_raised:
-            self._handler_raised = False
+        if self._handler_left:
+            self._handler_left = False
             self._rank.driver.cut("")

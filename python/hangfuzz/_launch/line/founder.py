@@ -16,7 +16,7 @@ from ..._rank import current
 from ..._rank.channel import PARENTS_LINK, Channel
 from ..._sandbox import Sandbox
 from ..._source.survey import Survey, survey
-from .. import environment, forking
+from .. import descendants, environment
 from . import slurm, stand_ins
 from .ranks import Ranks, RanksDiffer
 from .watch import Outcome, Watch
@@ -155,7 +155,7 @@ def _no_rank(words: list[str], outcome: Outcome, patience: float) -> BadInput:
 
 def _serve(channel: Channel) -> None:
     folder, has_gpus, allow_network, patience, is_script, *words = sys.argv[1:]
-    forking.children()  # While its list can be opened for certain.
+    descendants.children()  # While its list can be opened for certain.
     if is_script == "1" and _is_plain_script(words):
         channel.send("script")
         return
@@ -209,5 +209,5 @@ def main() -> None:
     except Exception as error:
         channel.send("error", "unsupported", own_failure(error), "", 0)
     finally:
-        forking.end_descendants()
+        descendants.end_all()
         processes.exit_now(0)

@@ -9,6 +9,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
+from .. import slurm_variables
+
 
 def _number(text: str) -> int:
     """Of a range the least, and of "gpu:a100:8" the count."""
@@ -55,23 +57,10 @@ def job_variables(options: Sequence[str]) -> dict[str, str]:
     asked = _requests(options)
     nodes, per_node = _shape(asked, 1, 1)
     gpus = asked.gpus_per_node or (asked.gpus or 0) // nodes or (asked.gpus_per_task or 0) * per_node
-    variables: dict[str, object] = {
-        "SLURM_JOB_ID": 1,
-        "SLURM_JOBID": 1,
-        "SLURM_JOB_NAME": "hangfuzz",
+    variables = slurm_variables.of_job(nodes, per_node) | {
         "SLURM_SUBMIT_DIR": os.getcwd(),
-        "SLURM_NODELIST": "localhost",
-        "SLURM_JOB_NODELIST": "localhost",
         "SLURMD_NODENAME": "localhost",
-        "SLURM_NNODES": nodes,
-        "SLURM_JOB_NUM_NODES": nodes,
-        "SLURM_NTASKS": nodes * per_node,
-        "SLURM_NPROCS": nodes * per_node,
-        "SLURM_NTASKS_PER_NODE": per_node,
         "SLURM_CPUS_PER_TASK": asked.cpus_per_task or 1,
-        "SLURM_NODEID": 0,
-        "SLURM_PROCID": 0,
-        "SLURM_LOCALID": 0,
     }
     if gpus:
         variables |= {"SLURM_GPUS_ON_NODE": gpus, "SLURM_GPUS_PER_NODE": gpus}
@@ -84,12 +73,5 @@ def task_variables(options: Sequence[str]) -> list[dict[str, str]]:
     """For the first task of an `srun`, and for its last."""
     job = job_variables(options) | {name: os.environ[name] for name in os.environ if name.startswith("SLURM")}
     nodes, per_node = _shape(_requests(options), int(job["SLURM_NNODES"]), int(job["SLURM_NTASKS_PER_NODE"]))
-    tasks = nodes * per_node
-    step = {"SLURM_NTASKS": tasks, "SLURM_NPROCS": tasks, "SLURM_STEP_NUM_TASKS": tasks}
-    step |= {"SLURM_NTASKS_PER_NODE": per_node, "SLURM_STEP_NUM_NODES": nodes}
-    places = [
-        {"SLURM_PROCID": task, "SLURM_LOCALID": task % per_node, "SLURM_NODEID": task // per_node}
-        for task in ((0, tasks - 1) if tasks > 1 else (0,))
-    ]
-    job |= {"SLURM_STEP_NODELIST": "localhost", "SLURM_LAUNCH_NODE_IPADDR": "127.0.0.1"}
-    return [job | {name: str(value) for name, value in (step | place).items()} for place in places]
+    tasks = (slurm_variables.of_task(task, nodes, per_node) for task in sorted({0, nodes * per_node - 1}))
+    return [job | {name: str(value) for name, value in task.items()} for task in tasks]

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ..._base.descriptors import memory_file
-from .. import forking
+from .. import descendants
 from .program import Program
 
 _LOOK_EVERY = 0.05
@@ -52,7 +52,7 @@ class Watch:
                 if outcome.ranks:
                     deadline = min(deadline, time.monotonic() + _SECONDS_FOR_A_SECOND_RANK)
             outcome.status, line.returncode = line.returncode, 0
-            forking.end_descendants()
+            descendants.end_all()
             output.seek(0)
             outcome.output = output.read()
         for connection in self._held:

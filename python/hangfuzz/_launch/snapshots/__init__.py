@@ -18,13 +18,13 @@ from typing import Any
 
 from ..._base.descriptors import move_descriptor, read_text
 from ..._base.events import Function
-from ..._base.processes import exit_now, has_children
+from ..._base.processes import exit_now
 from ..._hooks import loaders, processes, threads
 from ..._hooks.registry import called_by_user
 from ..._rank import Rank, RankSpec, wire
 from ..._rank.channel import Channel
 from ..._rank.payloads import PayloadFile
-from .. import forking
+from .. import descendants, forking
 from .idle_threads import IdleThreads
 from .loader_workers import LoaderWorkers
 from .resources import CannotCopy, ForkResources, drop_descriptor, held_now
@@ -38,17 +38,12 @@ def _private_bytes() -> int:
     return int(found[1]) << 10 if found else 0
 
 
-def _children() -> set[int]:
-    tasks = posix.listdir("/proc/self/task") if has_children() else ()
-    return {int(child) for task in tasks for child in read_text(f"/proc/self/task/{task}/children").split()}
-
-
 class _Surroundings:
     """All of a rank that a fork does not copy. Raises CannotCopy."""
 
     def __init__(self, workers: LoaderWorkers, harmless: set[object]) -> None:
         of_loaders = workers.helpers()
-        if _children() - of_loaders.processes:
+        if descendants.children_of_all_threads() - of_loaders.processes:
             raise CannotCopy
         self.threads = IdleThreads(but=of_loaders.threads)
         self.dropped = of_loaders.descriptors | self.threads.descriptors
@@ -156,5 +151,5 @@ class Snapshots:
             if request[0] == "suits":
                 channel.send(bool(self._rank.suits.call(request[1:])))
             else:
-                forking.end_descendants()
+                descendants.end_all()
                 channel.send("ready")
