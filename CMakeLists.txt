@@ -53,6 +53,15 @@ if(HANGFUZZ_BUILD_PROGRAM OR HANGFUZZ_BUILD_TESTS)
 endif()
 add_subdirectory(cli)
 
+# A project that fetches hangfuzz builds these only if it links them.
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT HANGFUZZ_INSTALL)
+  foreach(optional IN ITEMS hangfuzz_gtest hangfuzz_torch)
+    if(TARGET ${optional})
+      set_target_properties(${optional} PROPERTIES EXCLUDE_FROM_ALL ON)
+    endif()
+  endforeach()
+endif()
+
 if(SKBUILD)
   include(cmake/Wheel.cmake)
 elseif(HANGFUZZ_INSTALL)

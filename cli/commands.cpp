@@ -1,6 +1,7 @@
 #include "hangfuzz/cli/commands.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -49,10 +50,11 @@ struct Search {
 // With the verdict that is expected of it.
 std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
   const Options& options = asked.options;
+  const std::string& title = asked.words[asked.words.front() == "-m" && asked.words.size() > 1 ? 1 : 0];
   ProgressLine line;
   script::Settings settings = script_settings(options);
   settings.environment = {line.environment()};
-  settings.on_wait = [&] { line.show(asked.words.front(), {}); };
+  settings.on_wait = [&] { line.show(title, {}); };
   const Subject subject = make_subject(options, asked.words, settings);
   fuzz::stop_on_interrupt();
   Verdict expected = Verdict::ok;
@@ -63,12 +65,12 @@ std::pair<Result, Verdict> search(const Search& asked, const Project& project) {
       target.settings.cases.clear();
       target.settings.shard = {};
     }
-    target.settings.on_progress = [&](const fuzz::Progress& done) { line.show(asked.words.front(), done); };
+    target.settings.on_progress = [&](const fuzz::Progress& done) { line.show(title, done); };
     return fuzz::run_campaign(target);
   };
   Result result = search_fitted(options, subject, search, [&](const std::string& news) {
     line.erase();
-    std::cerr << printable(fmt::format("{}: {}", asked.words.front(), news)) << '\n';
+    std::cerr << printable(fmt::format("{}: {}", title, news)) << '\n';
   });
   complete_for_script(result, subject, project);
   return {std::move(result), expected};
@@ -84,6 +86,9 @@ int list_command(const Options& /*options*/) {
   const std::vector<Loop> loops = registered_loops();
   std::size_t width = 0;
   for (const Loop& loop : loops) width = std::max(width, loop.name.size());
+  // Programs read the rows alone.
+  if (::isatty(STDOUT_FILENO) != 0)
+    print("Each loop's name, its backend, and the verdict that 'suite' expects of it:\n");
   for (const Loop& loop : loops) {
     std::string line = fmt::format("{:{}}  {}  {:10}  {}", loop.name, width, name_of(loop.options.backend),
                                    name_of(loop.options.expect), loop.options.about);

@@ -221,7 +221,8 @@ Subject make_subject(const Options& options, const std::vector<std::string>& wor
                      script::Settings settings) {
   if (words.empty()) {
     throw BadInput{
-        fmt::format("'{}' needs a TARGET: a script, -m and a module, a launch line, or a C++ loop's name",
+        fmt::format("'{}' needs a TARGET: a script, -m and a module, a launch line, or a C++ loop's name, as "
+                    "'list' shows it",
                     options.command)};
   }
   Job job{.target = words.front(),

@@ -18,6 +18,7 @@ from . import (
     generators,
     gpu_packages,
     graphs,
+    half_products,
     kernels,
     modes,
     placement,
@@ -79,7 +80,7 @@ def install(device_count: int) -> None:
     if device_count > 0:
         for part in (function_handlers, cuda_api, cuda_streams, generators, serialization, cpp_calls):
             part.install()
-        for part in (raw_storages, graphs, unsupported):
+        for part in (raw_storages, graphs, half_products, unsupported):
             part.install()
         for part in (kernels, unknown_kernels, triton_kernels, deepspeed_kernels, gpu_packages):
             part.install()

@@ -62,6 +62,18 @@ def test_training_gives_the_hosts_values(options):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_large_half_product_is_the_rounded_float32_one(dtype):
+    left, right = (torch.randn(256, 256, device=GPU).to(dtype).requires_grad_() for _ in range(2))
+    product = left @ right
+    assert product.is_cuda and torch.equal(product, (left.float() @ right.float()).to(dtype))
+    product.backward(right)
+    assert torch.equal(left.grad, (right.float() @ right.float().T).to(dtype))
+    assert (left.abs() * 100).mm(right.abs() * 100).isinf().all() == (dtype == torch.float16)
+    with pytest.raises(RuntimeError, match="same dtype"):
+        left @ right.float()
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast_follows_cudas_rules(dtype):
     batch, linear = torch.ones(2, 4, device=GPU), nn.Linear(4, 4).to(GPU)
     with torch.autocast("cuda", dtype=dtype):
