@@ -92,7 +92,7 @@ void write_coverage_briefly(Terminal& out, const Result& result) {
       out.paragraph(
           {"not checked: ", Ink::warning},
           {fmt::format("{}; raise --runs or --time{}",
-                       result.runs == 1 ? "any variation, since the budget went to the plain run"
+                       result.runs == 1 ? "any variation, since plain runs used up the budget"
                                         : "the variations listed as untried below",
                        has_many_ranks ? ", or lower -n, since most bugs need only two ranks" : "")});
     }

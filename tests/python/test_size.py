@@ -180,7 +180,8 @@ BRANCH_ON_THE_LOSS = """
 @long
 def test_a_scalar_varies_and_is_equal_across_ranks_only_after_a_reduction(cli):
     cli.script(BRANCH_ON_THE_LOSS)
-    ending = cli("fuzz", "--backend", "gloo", "--shrink-model", "--vary", "value", "--runs", 20, "train.py")
+    only_values = ["--vary", "value", "--no-vary", "branch"]
+    ending = cli("fuzz", "--backend", "gloo", "--shrink-model", *only_values, "--runs", 20, "train.py")
     assert ending.finding["choices"][0]["point"].startswith("shape_only.")
     assert ending.lines() & {13, 15, 17} == {17}
 

@@ -122,8 +122,7 @@ TEST(Text, SaysSoIfASearchOfManyRanksVariedNothing) {
   result.runs = 1;
   result.coverage.world_sizes = {8};
   const std::string text = to_text(result);
-  EXPECT_NE(text.find("not checked: any variation, since the budget went to the plain run"),
-            std::string::npos)
+  EXPECT_NE(text.find("not checked: any variation, since plain runs used up the budget"), std::string::npos)
       << text;
   EXPECT_NE(text.find("-n, since most bugs"), std::string::npos) << text;
 }

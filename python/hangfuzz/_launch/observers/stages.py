@@ -21,6 +21,10 @@ class Stages:
         rank.ending.subscribe(lambda: stage.show("ending"))
 
     def _next_batch(self, proceed: Function, iterator: Any, fetch: Fetch) -> Any:
-        if not torch.is_grad_enabled():
-            stage.show(f"evaluating, after step {self._rank.steps.made}")
-        return proceed(iterator, fetch)
+        made = self._rank.steps.made
+        stage.show(f"loading a batch, after step {made}" if made else "loading a batch")
+        batch = proceed(iterator, fetch)
+        stage.show(
+            f"training, step {made + 1}" if torch.is_grad_enabled() else f"evaluating, after step {made}"
+        )
+        return batch
