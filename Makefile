@@ -78,14 +78,14 @@ test-python:
 	.venv/bin/python -m pytest -q -m "not long" --numprocesses $(JOBS) --durations 10
 
 test-long: setup
-	$(MAKE) --no-print-directory --jobs 1 test-slow test-clang test-oldest-torch
+	$(MAKE) --no-print-directory --jobs 1 --keep-going test-slow test-clang test-oldest-torch
 
 # The tests marked long, among them every way of installing.
 test-slow:
 	scripts/install-packages long
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
 	.venv/bin/python -m pip install --quiet -r examples/llama/requirements.txt
-	.venv/bin/python -m pytest -q -m long
+	.venv/bin/python -m pytest -q -m long --numprocesses $(JOBS) --durations 10
 
 test-clang:
 	scripts/install-packages long
@@ -94,7 +94,7 @@ test-clang:
 	ctest --preset clang -j $(JOBS)
 
 test-oldest-torch:
-	scripts/test-with-torch $(OLDEST_TORCH)
+	scripts/test-with-torch $(OLDEST_TORCH) --numprocesses $(JOBS)
 
 dist:
 	scripts/install-packages wheel

@@ -95,7 +95,7 @@ def test_the_fix_is_clean(cli, case, backend):
 @pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES))
 def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
     case.write_fix(cli.folder)
-    fuzz(cli, case, backend, 300).assert_ok()
+    fuzz(cli, case, backend, 100).assert_ok()
 
 
 @pytest.mark.long

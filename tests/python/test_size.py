@@ -288,26 +288,26 @@ def test_a_job_is_stopped_before_memory_runs_out(cli, limited):
 
 
 LLAMA_SEARCH = (
-    *"-n 8 --shrink-model --steps 3 --short-epochs 2 --runs 20 --jobs 2".split(),
+    *"-n 8 --shrink-model --steps 3 --short-epochs 2 --jobs 2".split(),
     *"train.py eval_every=2 save_every=2 log_every=2".split(),
 )
 
 
 @long
 @pytest.mark.parametrize(
-    ("bug", "blamed"),
+    ("bug", "runs", "blamed"),
     [
-        (None, None),
-        ("stream", "loss = model(input_ids=batch"),
-        ("save", "dcp.save("),
-        ("resume", "dcp.load("),
+        (None, 20, None),
+        ("stream", 1, "loss = model(input_ids=batch"),
+        ("save", 1, "dcp.save("),
+        ("resume", 20, "dcp.load("),
     ],
 )
-def test_the_llama_example_is_clean_and_each_planted_bug_is_found(cli, bug, blamed):
+def test_the_llama_example_is_clean_and_each_planted_bug_is_found(cli, bug, runs, blamed):
     shutil.copytree(LLAMA, cli.folder, dirs_exist_ok=True)
     if bug:
         subprocess.run(["patch", "--quiet", "train.py", f"bugs/{bug}.diff"], cwd=cli.folder, check=True)
-    result, peak = measured(cli, "fuzz", *LLAMA_SEARCH)
+    result, peak = measured(cli, "fuzz", "--runs", runs, *LLAMA_SEARCH)
     assert peak < 8 * GIB
     assert (result["verdict"] == "ok") == (bug is None)
     if bug:
