@@ -31,6 +31,18 @@ Caller past_finished_transfers(const Pairings& pairings, Caller caller) {
   return caller;
 }
 
+// A real host that is still launching a batch cannot tell which transfer it waits to connect. It is the first
+// whose peer has not come.
+const Event* unconnected_transfer(const Pairings& pairings, int rank, const Event& first) {
+  const auto is_open = [](const Event* event) {
+    return event != nullptr && event->progress == Progress::pending && is_point_to_point(event->call.op);
+  };
+  for (const Event* event = &first; is_open(event); event = pairings.find(rank, event->index + 1)) {
+    if (pairings.companions({rank, event}).size() == 1) return event;
+  }
+  return &first;
+}
+
 // The call that keeps a host from going on, if any does.
 std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
   const RankRecord& record = pairings.trace().ranks[rank];
@@ -44,6 +56,8 @@ std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
     const auto oldest = std::ranges::find(record.events, Progress::pending, &Event::progress);
     if (oldest == record.events.end()) return std::nullopt;
     event = &*oldest;
+  } else if (is_point_to_point(record.place.op)) {
+    event = unconnected_transfer(pairings, rank, *event);
   }
   return past_finished_transfers(pairings, front_of(pairings, {rank, event}));
 }

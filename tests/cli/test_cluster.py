@@ -42,12 +42,12 @@ def test_shards_merge_though_their_machines_settings_differ():
     assert merged.returncode == 0, merged.stderr
 
 
-def assert_merges_to_one_process():
+def assert_merges_to_one_process(**variables):
     assert sorted(str(path) for path in Path().glob("part*")) == PARTS
     assert run(PROGRAM, "merge", "--json", "merged.json", *PARTS).returncode == 1
     merged = json.loads(Path("merged.json").read_text())
     assert run(PROGRAM, "replay", merged["findings"][0]["case"]).returncode == 1
-    assert run(*FUZZ).returncode == 1
+    assert run(*FUZZ, **variables).returncode == 1
     assert merged == json.loads(Path("part.json").read_text())
 
 
@@ -164,7 +164,7 @@ def test_a_killed_campaign_keeps_its_findings_and_resumes():
 def test_torchrun():
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--master-addr", "127.0.0.1", "--no-python"]
     assert run(*torchrun, "--master-port", str(free_port()), "--nproc-per-node", "3", *FUZZ).returncode == 1
-    assert_merges_to_one_process()
+    assert_merges_to_one_process(TORCH_NCCL_ASYNC_ERROR_HANDLING="1")  # As torchrun sets it.
 
 
 def free_port():

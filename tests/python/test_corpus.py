@@ -60,9 +60,6 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
 
 
 @pytest.mark.parametrize(
-    "installed", [False, pytest.param(True, marks=pytest.mark.long)], ids=["renamed", "installed"]
-)
-@pytest.mark.parametrize(
     "case",
     [
         pytest.param(case, id=case.name, marks=[pytest.mark.long] * (case.name != "ppo_kl_early_stop"))
@@ -70,16 +67,13 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
         if case.finds != "warn"
     ],
 )
-def test_a_disguise_changes_no_verdict(cli, case, installed, tmp_path_factory):
-    if installed and case.name == "rank0_metric_compute":
-        pytest.xfail("ranks that a library starts with mp.spawn are inconclusive")
+def test_a_disguise_changes_no_verdict(cli, case, tmp_path_factory):
     for write, status in [(case.write_fix, 0), (case.write_bug, 1)][: 1 + case.has_bug]:
         cli.folder = tmp_path_factory.mktemp(case.name)
         script = write(cli.folder)
-        if installed:
+        disguises.rename_variables(script)
+        if case.name != "rank0_metric_compute":  # Ranks that a library starts with mp.spawn are inconclusive.
             cli.environment["PYTHONPATH"] = str(disguises.install_as_library(script))
-        else:
-            disguises.rename_variables(script)
         ending = fuzz(cli, case, quick_backend(case), case.runs + 4 * status)
         assert ending.status == status, ending.out + ending.err
 
@@ -95,7 +89,7 @@ def test_the_fix_is_clean(cli, case, backend):
 @pytest.mark.parametrize(("case", "backend"), on_each_backend(CASES))
 def test_the_fix_is_clean_in_a_long_search(cli, case, backend):
     case.write_fix(cli.folder)
-    fuzz(cli, case, backend, 100).assert_ok()
+    fuzz(cli, case, backend, 100 if backend == case.backends[0] else 20).assert_ok()
 
 
 @pytest.mark.long

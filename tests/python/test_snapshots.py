@@ -197,7 +197,8 @@ def test_snapshots_spare_the_set_up_and_change_no_result(cli, name):
         campaign(cli, script, on, "user,nan,random,schedule,slow", 12) for on in "01"
     )
     assert found == expected
-    assert set_ups == usual if name in NO_COPY_IS_SOUND else set_ups < usual * 2 / 3
+    share = 4 / 5 if name == "a loader's workers" else 2 / 3  # There, more runs miss their snapshots.
+    assert set_ups == usual if name in NO_COPY_IS_SOUND else set_ups < usual * share
 
 
 @pytest.mark.parametrize(

@@ -15,9 +15,19 @@ std::string describe(const Finding* finding) {
   return text;
 }
 
-// Real ranks cannot tell where a rank is that has not come.
-Identity visible_identity(Finding finding) {
+bool is_in_an_open_batch(const RankCall& side, const Trace& trace) {
+  const auto is_open = [&](const Event& event) {
+    return event.progress == Progress::pending && is_point_to_point(event.call.op) &&
+           to_string(event.call.site) == to_string(side.call.site);
+  };
+  return std::ranges::count_if(trace.ranks.at(side.ranks.first()).events, is_open) > 1;
+}
+
+// Real ranks cannot tell where a rank is that has not come, nor which transfers of a batch are done.
+Identity visible_identity(Finding finding, const Finding& real) {
   for (RankCall& side : finding.cause) {
+    if (real.trace && is_point_to_point(side.call.op) && is_in_an_open_batch(side, *real.trace))
+      side.call.op = Op::send;
     if (side.call.op == Op::absent) side.call.site = Site::unknown();
   }
   Identity identity = identity_of(finding);
@@ -32,7 +42,7 @@ std::string difference_from(const Prediction& prediction, const Result& observed
   const Finding* real = problems.empty() ? nullptr : &problems.front();
   const Finding* predicted = prediction.finding ? &*prediction.finding : nullptr;
   const auto shows = [&](const std::optional<Finding>& finding) {
-    return finding && visible_identity(*real) == visible_identity(*finding);
+    return finding && visible_identity(*real, *real) == visible_identity(*finding, *real);
   };
   const bool same = real == nullptr || predicted == nullptr
                         ? real == predicted
