@@ -173,6 +173,14 @@ def test_a_library_that_reads_its_slurm_task_on_import_sees_the_right_one(cli):
     cli("run", "train.py").assert_ok()
 
 
+@pytest.mark.long
+def test_progress_shows_the_stage_of_a_job_whose_library_each_rank_imports(cli):
+    cli.write("site-packages/ranked.py", "import os\nRANK = os.environ.get('RANK')")
+    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
+    cli.script("import ranked, select\nif rank == 0: select.select([], [], [], 7)\ndist.barrier()")
+    assert ", setting up" in cli("fuzz", "--runs", 1, "--jobs", 1, "train.py").err
+
+
 def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):
     (cli.folder / "site-packages").mkdir()
     cli.write("site-packages/picky/__init__.py", "import sys, picky.part\nsys.is_prepared")
