@@ -45,6 +45,7 @@ std::string fails_by_itself(const Pattern& pattern) {
   if (!on_all || !finding.choices.empty()) return {};
   if (contains(finding.summary, "FileNotFoundError"))
     return "if that is the job's data, put it in place first; a small sample is enough";
+  if (finding.first_run > 1) return {};  // It got past this line at another size.
   return "every rank fails here with nothing varied, so mend this first: what comes after it was not checked";
 }
 

@@ -34,8 +34,9 @@ Caller past_finished_transfers(const Pairings& pairings, Caller caller) {
 // A real host that is still launching a batch cannot tell which transfer it waits to connect. It is the first
 // whose peer has not come.
 const Event* unconnected_transfer(const Pairings& pairings, int rank, const Event& first) {
-  const auto is_open = [](const Event* event) {
-    return event != nullptr && event->progress == Progress::pending && is_point_to_point(event->call.op);
+  const auto is_open = [&](const Event* event) {
+    return event != nullptr && event->progress == Progress::pending && is_point_to_point(event->call.op) &&
+           to_string(event->call.site) == to_string(first.call.site);
   };
   for (const Event* event = &first; is_open(event); event = pairings.find(rank, event->index + 1)) {
     if (pairings.companions({rank, event}).size() == 1) return event;
@@ -56,7 +57,8 @@ std::optional<Caller> holder_of(const Pairings& pairings, int rank) {
     const auto oldest = std::ranges::find(record.events, Progress::pending, &Event::progress);
     if (oldest == record.events.end()) return std::nullopt;
     event = &*oldest;
-  } else if (is_point_to_point(record.place.op)) {
+  } else if (is_point_to_point(record.place.op) &&
+             pairing_key(rank, record.place) == pairing_key(rank, event->call)) {
     event = unconnected_transfer(pairings, rank, *event);
   }
   return past_finished_transfers(pairings, front_of(pairings, {rank, event}));

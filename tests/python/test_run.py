@@ -174,11 +174,19 @@ def test_a_library_that_reads_its_slurm_task_on_import_sees_the_right_one(cli):
 
 
 @pytest.mark.long
-def test_progress_shows_the_stage_of_a_job_whose_library_each_rank_imports(cli):
-    cli.write("site-packages/ranked.py", "import os\nRANK = os.environ.get('RANK')")
-    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
-    cli.script("import ranked, select\nif rank == 0: select.select([], [], [], 7)\ndist.barrier()")
-    assert ", setting up" in cli("fuzz", "--runs", 1, "--jobs", 1, "train.py").err
+def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ranks(cli):
+    cli.write(
+        "train.py",
+        """
+        import itertools, multiprocessing, os, sys, torch, torch.distributed as dist
+        if "--sync" in sys.argv: multiprocessing.Process(target=print).start()
+        if "RANK" in os.environ: dist.init_process_group("gloo")
+        for _ in range(2) if dist.is_initialized() else itertools.count():
+            torch.nn.Linear(1, 1)(torch.ones(1)).backward()
+        dist.barrier()
+        """,
+    )
+    cli("run", "--patience", 20, "train.py").assert_ok()
 
 
 def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):

@@ -7,28 +7,14 @@ import mmap
 import os
 
 _BYTES = 128
-_KEPT_OPEN = "HANGFUZZ_STAGE_DESCRIPTOR"
-
-
-@functools.cache
-def _file() -> int | None:
-    if _KEPT_OPEN in os.environ:
-        os.set_inheritable(file := int(os.environ.pop(_KEPT_OPEN)), False)
-        return file
-    return os.open(os.environ["HANGFUZZ_STAGE"], os.O_RDWR) if "HANGFUZZ_STAGE" in os.environ else None
 
 
 @functools.cache
 def _page() -> mmap.mmap | None:
-    return None if (file := _file()) is None else mmap.mmap(file, _BYTES)
-
-
-def variables_for_exec() -> dict[str, str]:
-    """Inside the sandbox, to open the file again would give a private copy."""
-    if (file := _file()) is None:
-        return {}
-    os.set_inheritable(file, True)
-    return {_KEPT_OPEN: str(file)}
+    if "HANGFUZZ_STAGE" not in os.environ:
+        return None
+    with open(os.environ["HANGFUZZ_STAGE"], "r+b") as file:
+        return mmap.mmap(file.fileno(), _BYTES)
 
 
 def show(text: str) -> None:

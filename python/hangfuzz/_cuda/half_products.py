@@ -28,17 +28,17 @@ def _is_slow(operands: tuple[Tensor, ...]) -> bool:
     )
 
 
-def _multiply(into: Any, *operands: Tensor, **factors: float) -> Any:
-    """`into` is the operator's `out` form, which keeps torch's kernel."""
+def _multiply(into: Any, typed_like: int, *operands: Tensor, **factors: float) -> Any:
+    """`into` is the operator's `out` form, which keeps torch's kernel and its errors."""
     with torch._C.DisableTorchFunction():
         given = [operand.float() for operand in operands] if _is_slow(operands) else operands
-        product = into(*given, **factors, out=given[-2].new_empty(0))
+        product = into(*given, **factors, out=given[typed_like].new_empty(0))
         return product if given is operands else product.to(operands[0].dtype)
 
 
 def install() -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a kernel is overridden.
-        for name in ("mm", "addmm", "bmm", "baddbmm"):
-            kernel = functools.partial(_multiply, getattr(torch.ops.aten, name).out)
+        for name, typed_like in (("mm", -2), ("addmm", -2), ("bmm", -1), ("baddbmm", -1)):
+            kernel = functools.partial(_multiply, getattr(torch.ops.aten, name).out, typed_like)
             _LIBRARY.impl(name, kernel, "CPU")

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from .._base import failures
 from .._base.descriptors import memory_file
 from .._base.events import Function
-from .._hooks import processes
+from .._hooks import autograd, processes
 from .._hooks.registry import called_by_user
 from .._rank import Rank, RankSpec, wire
 from . import endings, forking
@@ -114,6 +114,14 @@ class Launcher:
         if self._become_rank is not None and len(self._programs) == 1 and not self._spawns:
             self.exit_not_a_launcher()  # One process is a helper, such as one that prepares the data.
         proceed(process, *args, **kwargs)
+
+    def give_up_if_it_trains(self) -> None:
+        def backward(proceed: Function, *args: Any, **kwargs: Any) -> Any:
+            if self._become_rank is not None and not self._spawns and len(self._programs) < 2:
+                self.exit_not_a_launcher()
+            return proceed(*args, **kwargs)
+
+        autograd.BACKWARD.subscribe(backward)
 
     def exit_not_a_launcher(self) -> NoReturn:
         if self._become_rank is not None and self._spawns:

@@ -18,7 +18,6 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any, NoReturn
 
-from .._base import stage
 from .._base.descriptors import open_descriptors
 from .._base.events import Function
 from .._base.ownership import is_users
@@ -75,11 +74,7 @@ class _ProcessState:
         for descriptor in open_descriptors().keys() - self._descriptors.keys():
             os.set_inheritable(descriptor, False)
         os.set_inheritable(PARENTS_LINK, True)
-        os.execve(
-            sys.executable,
-            sys.orig_argv,
-            variables | sandbox.variables_for_exec() | stage.variables_for_exec(),
-        )
+        os.execve(sys.executable, sys.orig_argv, variables | sandbox.variables_for_exec())
 
     def close(self) -> None:
         for descriptor in self._streams:

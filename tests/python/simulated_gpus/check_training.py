@@ -71,6 +71,8 @@ def test_a_large_half_product_is_the_rounded_float32_one(dtype):
     assert (left.abs() * 100).mm(right.abs() * 100).isinf().all() == (dtype == torch.float16)
     with pytest.raises(RuntimeError, match="same dtype"):
         left @ right.float()
+    with pytest.raises(RuntimeError, match="expected scalar type"):
+        left[None].bmm(right[None].float())
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
