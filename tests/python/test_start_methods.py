@@ -45,3 +45,18 @@ def test_a_script_starts_its_ranks_on_a_python_without_memfd_create(cli):
         """,
     )
     cli("run", "train.py").assert_ok()
+
+
+def test_workers_that_would_be_spawned_share_no_offset_in_an_open_file(cli):
+    cli.write("data.txt", "abcdef")
+    cli.script("""
+        data = open("data.txt", "rb", buffering=0)
+        data.read(1)
+        class Letters:
+            def __len__(self): return 2
+            def __getitem__(self, index): return data.read(1)
+        loader = torch.utils.data.DataLoader(Letters(), None, num_workers=2, multiprocessing_context="spawn")
+        assert [*loader, data.read(1)] == [b"b"] * 3
+        dist.barrier()
+    """)
+    cli("run", "train.py").assert_ok()

@@ -111,14 +111,14 @@ def renumbered(spec: RankSpec, given: Mapping[str, str]) -> dict[str, str]:
     return {name: str(value) for name, value in variables.items() if name in given}
 
 
-def takes_a_given_rank(survey: Survey) -> bool:
-    return "RANK" in survey.variables_read - survey.variables_set
+def asks_if_launched(survey: Survey) -> bool:
+    return not survey.names_tested.isdisjoint({"RANK", "LOCAL_RANK", "WORLD_SIZE"})
 
 
 def variables_for(spec: RankSpec, survey: Survey) -> dict[str, str]:
     """Those of torchrun, and those of another launcher if the script is written for that one."""
     variables = _of_torchrun(spec)
-    has_a_rank = takes_a_given_rank(survey)
+    has_a_rank = "RANK" in survey.variables_read - survey.variables_set
     for family in (_of_srun(spec), _of_open_mpi(spec), _of_mpich(spec)):
         takes_its_rank = any(map(_GIVES_A_RANK.fullmatch, survey.variables_read & family.keys()))
         if (takes_its_rank and not has_a_rank) or not survey.variables_required.isdisjoint(family):

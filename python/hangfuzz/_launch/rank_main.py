@@ -128,7 +128,9 @@ def _run_launcher(rank: Rank, spec: RankSpec) -> NoReturn:
     launcher.start(functools.partial(_run_rank, rank))
     # Whatever else it does, the script is not a launcher, and is started again as ranks.
     rank.part(Groups).joining.subscribe(lambda *place: rank.engine.is_rank or launcher.exit_not_a_launcher())
-    if environment.takes_a_given_rank(survey(rank.job.file)):  # Given none, it may train alone for days.
+    if environment.asks_if_launched(
+        survey(rank.job.file)
+    ):  # Told that it is not, it may train alone for days.
         launcher.give_up_if_it_trains()
     rank.part(Shutdown).start(lambda: launcher.finish(None, spec.restarts > 0))
     launcher.finish(_run_program(rank, functools.partial(run_target, rank)), spec.restarts > 0)
