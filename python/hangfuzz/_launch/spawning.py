@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .._base import failures
+from .._base import failures, stage
 from .._base.descriptors import memory_file
 from .._base.events import Function
 from .._hooks import autograd, processes
@@ -64,6 +64,7 @@ class Launcher:
 
     def start(self, become_rank: Callable[[RankSpec, Program], NoReturn]) -> None:
         self._become_rank = become_rank
+        stage.show("seeing whether the script starts its own ranks")
         # If the script turns out to start no ranks it is run again, so its output is held till then.
         self._streams = os.dup(1), os.dup(2)
         self._held_output = memory_file("hangfuzz-output")
