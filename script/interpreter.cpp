@@ -49,9 +49,13 @@ std::string default_python() {
 std::vector<std::string> module_command(std::string_view module, const std::string& python) {
   const fs::path root = checkout();
   // The first entry of sys.path is the working folder, where a file of the user's could pass for ours.
+  // -B lasts only while Python starts: that is before the sandbox, and may import the job's sitecustomize.
   const std::string code = fmt::format(
-      "import sys; sys.path[:1] = [sys.argv.pop(1)]; from hangfuzz.{} import main; main()", module);
-  return {python, "-c", code, root.empty() ? prefix() / "share/hangfuzz/python" : root / "python"};
+      "import sys; sys.path[:1] = [sys.argv.pop(1)]; "
+      "import os; sys.dont_write_bytecode = bool(os.environ.get('PYTHONDONTWRITEBYTECODE')); "
+      "from hangfuzz.{} import main; main()",
+      module);
+  return {python, "-Bc", code, root.empty() ? prefix() / "share/hangfuzz/python" : root / "python"};
 }
 
 pid_t start(const Startup& startup) {

@@ -51,7 +51,7 @@ def test_ranks_get_what_a_shell_script_has_prepared_and_no_file_changes(cli):
         cli.write(name, name)
     cli.write("library/helper.py", "")
     cli.write("library/sitecustomize.py", "")
-    cli.environment["SKIPPED"] = "1"
+    cli.environment.update(SKIPPED="1", PYTHONDONTWRITEBYTECODE="")
     cli.write(
         "train.py",
         SHOWS + "import helper\nassert sorted(os.listdir('../out')) == ['config']\n"
