@@ -158,18 +158,11 @@ def test_a_script_that_never_joins_a_group_or_rejects_its_arguments_is_bad_input
 
 
 @pytest.mark.long
-def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli):
-    cli.write("site-packages/ranked.py", "import os\nRANK = os.environ.get('RANK')")
+@pytest.mark.parametrize("variable", ["RANK", "SLURM_PROCID"])
+def test_a_library_that_reads_its_rank_on_import_sees_the_right_one(cli, variable):
+    cli.write("site-packages/ranked.py", f"import os\nRANK = os.environ.get('{variable}')")
     cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
-    cli.script("import ranked\nassert ranked.RANK == str(rank)")
-    cli("run", "train.py").assert_ok()
-
-
-@pytest.mark.long
-def test_a_library_that_reads_its_slurm_task_on_import_sees_the_right_one(cli):
-    cli.write("site-packages/ranked.py", "import os\nTASK = os.environ.get('SLURM_PROCID')")
-    cli.environment["PYTHONPATH"] = str(cli.folder / "site-packages")
-    cli.script("import ranked\nassert ranked.TASK == os.environ['SLURM_PROCID']")
+    cli.script(f"import ranked\nassert ranked.RANK == os.environ['{variable}'] == str(rank)")
     cli("run", "train.py").assert_ok()
 
 
