@@ -2,16 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sched.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 #include <thread>
 
 #include "hangfuzz/fuzz/interrupt.hpp"
@@ -56,18 +52,6 @@ void take_shard_from_launcher(Options& options) {
   reports::Outputs& files = options.outputs;
   for (auto* name : {&files.json, &files.junit, &files.sarif, &files.html, &files.perfetto, &files.dumps})
     name_for(*name, shard);
-}
-
-int usable_cores() {
-  cpu_set_t allowed;
-  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
-  std::ifstream limit{"/sys/fs/cgroup/cpu.max"};
-  if (double quota = 0, period = 0; limit >> quota >> period)
-    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
-  // A launcher may give each of a machine's processes all its cores.
-  if (const auto place = real::find_place(); place && place->local_size > 1)
-    cores = std::min(cores, static_cast<int>(std::thread::hardware_concurrency()) / place->local_size);
-  return std::max(cores, 1);
 }
 
 int run_beside_other_shards(const Options& options, const std::function<int()>& command) {

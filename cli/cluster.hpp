@@ -11,9 +11,6 @@ namespace hangfuzz::cli {
 // own: result.json becomes result.2-of-8.json. Throws BadInput.
 void take_shard_from_launcher(Options& options);
 
-// Those that this process may run on, within its cgroup's quota and its share of its machine's shards.
-int usable_cores();
-
 // Returns the command's exit status. A launcher kills the whole job when one process fails, so a shard that
 // has failed first waits for those that share its folder of cases.
 int run_beside_other_shards(const Options& options, const std::function<int()>& command);

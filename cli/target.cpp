@@ -1,11 +1,15 @@
 #include "hangfuzz/cli/target.hpp"
 
 #include <fmt/format.h>
+#include <sched.h>
 
 #include <algorithm>
+#include <cmath>
+#include <fstream>
+#include <thread>
 
-#include "hangfuzz/cli/cluster.hpp"
 #include "hangfuzz/cli/scripts.hpp"
+#include "hangfuzz/real/launcher.hpp"
 #include "hangfuzz/script/launch.hpp"
 #include "hangfuzz/script/memory.hpp"
 #include "hangfuzz/trace/errors.hpp"
@@ -15,6 +19,19 @@
 
 namespace hangfuzz::cli {
 namespace {
+
+// Those that this process may run on, within its cgroup's quota and its share of its machine's shards.
+int usable_cores() {
+  cpu_set_t allowed;
+  int cores = ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  std::ifstream limit{"/sys/fs/cgroup/cpu.max"};
+  if (double quota = 0, period = 0; limit >> quota >> period)
+    cores = std::min(cores, static_cast<int>(std::ceil(quota / period)));
+  // A launcher may give each of a machine's processes all its cores.
+  if (const auto place = real::find_place(); place && place->local_size > 1)
+    cores = std::min(cores, static_cast<int>(std::thread::hardware_concurrency()) / place->local_size);
+  return std::max(cores, 1);
+}
 
 std::vector<int> parse_world_sizes(const Options& options, const Loop& loop) {
   const int nodes = options.nodes.value_or(1);

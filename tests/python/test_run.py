@@ -182,6 +182,30 @@ def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ran
     cli("run", "--patience", 20, "train.py").assert_ok()
 
 
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "start", ["mp.spawn(work, nprocs=2)", "for rank in (0, 1): mp.Process(target=work, args=(rank,)).start()"]
+)
+def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, start):
+    cli.write(
+        "train.py",
+        f"""
+        import os, torch, torch.distributed as dist, torch.multiprocessing as mp
+        def work(rank):
+            dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=rank, world_size=2)
+            dist.barrier()
+            print("rank", rank, "met the other")
+        if __name__ == "__main__":
+            print("launched" if "RANK" in os.environ else "alone")
+            torch.nn.Linear(1, 1)(torch.ones(1)).backward()
+            {start}
+        """,
+    )
+    result = cli("run", "train.py")
+    result.assert_ok()
+    assert "alone" in result.out and "rank 0 met the other" in result.out
+
+
 def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):
     (cli.folder / "site-packages").mkdir()
     cli.write("site-packages/picky/__init__.py", "import sys, picky.part\nsys.is_prepared")

@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import fcntl
 import mmap
 import os
 import posix
+import stat
+from typing import NamedTuple
 
 _MAP_FIXED = 0x10
 _MFD_CLOEXEC = 1
+_ONLY_WHEN_OPENED = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _mmap = _libc.mmap
@@ -52,3 +56,28 @@ def open_descriptors() -> dict[int, str]:
         with contextlib.suppress(FileNotFoundError):  # The listing's own.
             targets[int(name)] = posix.readlink(f"/proc/self/fd/{name}")
     return targets
+
+
+class OpenFile(NamedTuple):
+    descriptor: int
+    path: str
+    flags: int
+    offset: int
+
+    @property
+    def is_written(self) -> bool:
+        return bool(self.flags & os.O_ACCMODE)
+
+    def reopen(self) -> None:
+        """Gives a fork an offset of its own."""
+        move_descriptor(posix.open(self.path, self.flags), self.descriptor)
+        os.lseek(self.descriptor, self.offset, os.SEEK_SET)
+
+
+def reopenable(descriptor: int, path: str) -> OpenFile | None:
+    """None unless the path still leads to the same plain file."""
+    status = os.fstat(descriptor)
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink == 0 or path.startswith("/proc/"):
+        return None
+    flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~_ONLY_WHEN_OPENED
+    return OpenFile(descriptor, path, flags, os.lseek(descriptor, 0, os.SEEK_CUR))

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import fcntl
 import functools
 import multiprocessing.context
-import os
-import posix
-import stat
 from typing import Any
 
-from .._base.descriptors import move_descriptor, open_descriptors
+from .._base.descriptors import OpenFile, open_descriptors, reopenable
 from .._base.events import Function
 from .._hooks import loaders
 from .._rank import current
@@ -18,23 +14,15 @@ from .._rank import current
 _CHOSEN = "_DataLoader__multiprocessing_context"
 
 
-def _files_being_read() -> dict[int, tuple[str, int]]:
-    """The path and the offset of each, by its descriptor."""
-    return {
-        descriptor: (path, os.lseek(descriptor, 0, os.SEEK_CUR))
-        for descriptor, path in open_descriptors().items()
-        if stat.S_ISREG((status := os.fstat(descriptor)).st_mode)
-        and status.st_nlink > 0
-        and not path.startswith("/proc/")
-        and fcntl.fcntl(descriptor, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDONLY
-    }
+def _files_being_read() -> list[OpenFile]:
+    files = (reopenable(descriptor, path) for descriptor, path in open_descriptors().items())
+    return [file for file in files if file and not file.is_written]
 
 
-def _work_on_own_files(files: dict[int, tuple[str, int]], proceed: Function, *args: Any) -> Any:
+def _work_on_own_files(files: list[OpenFile], proceed: Function, *args: Any) -> Any:
     """A spawned worker opens its data again. Forks would share offsets, and garble each other's reads."""
-    for descriptor, (path, offset) in files.items():
-        move_descriptor(posix.open(path, os.O_RDONLY), descriptor)
-        os.lseek(descriptor, offset, os.SEEK_SET)
+    for file in files:
+        file.reopen()
     return proceed(*args)
 
 

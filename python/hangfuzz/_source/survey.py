@@ -21,6 +21,7 @@ _STARTS_PROGRAMS = re.compile(
     r"subprocess\b|os\.(system|popen|exec|spawn)|torch\.distributed\.(run|launch)|accelerate\.commands|deepspeed\.launcher"
 )
 _ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp)
 
 
 @dataclass
@@ -77,6 +78,23 @@ def survey(script: str) -> Survey:
     return found
 
 
+def starts_only_a_helper(files: Iterable[str]) -> bool:
+    """Whether all that starts processes is one `Process` outside any loop."""
+    nodes = [node for file in files for node in ast.walk(tree_of(file))]
+    starts = [node for node in nodes if _starts_processes(node)]
+    if [called(start) for start in starts] != ["Process"]:
+        return False
+    return not any(starts[0] in ast.walk(node) for node in nodes if isinstance(node, _LOOPS))
+
+
+def _starts_processes(node: ast.AST) -> bool:
+    if isinstance(node, ast.Constant):
+        return (
+            isinstance(node.value, str) and node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
+        )
+    return isinstance(node, ast.Call) and called(node) in STARTS_PROCESSES
+
+
 def _set_before_imports(script: str) -> set[str]:
     found = Survey()
     for statement in _outside_functions(tree_of(script)):
@@ -116,9 +134,9 @@ def _texts(nodes: Iterable[ast.AST]) -> Iterator[str]:
 
 
 def _note_facts(node: ast.AST, found: Survey) -> None:
+    found.may_spawn |= _starts_processes(node)
     if isinstance(node, ast.Call):
         name = called(node)
-        found.may_spawn |= name in STARTS_PROCESSES
         found.trains |= name in ("init_process_group", "backward")
         if isinstance(node.func, ast.Attribute):
             found.starts_programs |= bool(_STARTS_PROGRAMS.match(f"{name_of(node.func.value)}.{name}"))
@@ -136,8 +154,6 @@ def _note_facts(node: ast.AST, found: Survey) -> None:
         found.names_tested.update(_texts([node.left]))
     elif isinstance(node, (ast.Tuple, ast.List)):  # Such as the names to try, one after another.
         found.names_tested.update(_texts(node.elts))
-    elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-        found.may_spawn |= node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
     elif isinstance(node, (ast.Set, ast.SetComp)):
         found.uses_sets = True
     elif isinstance(node, ast.BinOp):  # Such as `metrics.keys() - skipped`.

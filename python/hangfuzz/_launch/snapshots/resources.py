@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import fcntl
 import os
 import posix
 import re
@@ -13,37 +12,35 @@ import tempfile
 from collections.abc import Set
 from typing import NamedTuple
 
-from ..._base.descriptors import map_over, memory_file, move_descriptor, open_descriptors, read_text
+from ..._base.descriptors import (
+    OpenFile,
+    map_over,
+    memory_file,
+    move_descriptor,
+    open_descriptors,
+    read_text,
+    reopenable,
+)
 
 _MAX_SHARED_BYTES = 1 << 20
 _WRITABLE_SHARED = re.compile(r"^(\w+)-(\w+) rw.s \S+ \S+ \S+ *(.*)$", re.MULTILINE)
 _TIMERS = (signal.ITIMER_REAL, signal.ITIMER_VIRTUAL, signal.ITIMER_PROF)
-_ONLY_WHEN_OPENED = os.O_CREAT | os.O_EXCL | os.O_TRUNC
 
 
 class CannotCopy(Exception):
     """No fork of this process would behave as it does."""
 
 
-class _File(NamedTuple):
-    descriptor: int
-    path: str
-    flags: int
-    offset: int
-
-
-def _files(descriptors: dict[int, str]) -> list[_File]:
+def _files(descriptors: dict[int, str]) -> list[OpenFile]:
     files = []
     for descriptor, path in descriptors.items():
-        status = os.fstat(descriptor)
-        if stat.S_ISCHR(status.st_mode):
+        if stat.S_ISCHR(os.fstat(descriptor).st_mode):
             continue
-        locked = "lock:" in read_text(f"/proc/self/fdinfo/{descriptor}")
-        if not stat.S_ISREG(status.st_mode) or status.st_nlink == 0 or locked or path.startswith("/proc/"):
+        file = reopenable(descriptor, path)
+        if file is None or "lock:" in read_text(f"/proc/self/fdinfo/{descriptor}"):
             raise CannotCopy
-        flags = fcntl.fcntl(descriptor, fcntl.F_GETFL) & ~_ONLY_WHEN_OPENED
-        files.append(_File(descriptor, path, flags, os.lseek(descriptor, 0, os.SEEK_CUR)))
-    written = [file.path for file in files if file.flags & os.O_ACCMODE and not file.flags & os.O_APPEND]
+        files.append(file)
+    written = [file.path for file in files if file.is_written and not file.flags & os.O_APPEND]
     if len(set(written)) < len(written):  # They may share an offset.
         raise CannotCopy
     return files
@@ -103,8 +100,7 @@ class ForkResources:
         if getattr(names, "_rng_pid", None) == self._process:  # Or it would draw a new seed.
             names._rng_pid = posix.getpid()
         for file in self._files:
-            move_descriptor(posix.open(file.path, file.flags), file.descriptor)
-            os.lseek(file.descriptor, file.offset, os.SEEK_SET)
+            file.reopen()
         for address, contents, descriptor in self._memory:
             if descriptor is not None:
                 size = os.fstat(descriptor).st_size
