@@ -42,7 +42,8 @@ std::string difference_from(const Prediction& prediction, const Result& observed
   const Finding* real = problems.empty() ? nullptr : &problems.front();
   const Finding* predicted = prediction.finding ? &*prediction.finding : nullptr;
   const auto shows = [&](const std::optional<Finding>& finding) {
-    return finding && visible_identity(*real, *real) == visible_identity(*finding, *real);
+    return finding && (identity_of(*real) == identity_of(*finding) ||
+                       visible_identity(*real, *real) == visible_identity(*finding, *real));
   };
   const bool same = real == nullptr || predicted == nullptr
                         ? real == predicted
