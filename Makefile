@@ -8,8 +8,8 @@ TOGETHER = $(MAKE) --no-print-directory --jobs
 
 .PHONY: build demo demo-python core-packages test-packages build-ahead setup build-sanitized
 .PHONY: test lint test-all test-cpp
-.PHONY: test-sanitized test-python test-long test-long-cpp test-long-python test-clang test-oldest-torch
-.PHONY: dist bench real-hangs clean
+.PHONY: test-sanitized test-python test-long test-slow test-long-cpp test-long-python test-clang
+.PHONY: test-oldest-torch dist bench real-hangs clean
 .PHONY: gpu-bundle gpu-check gpu-check-scripts gpu-check-loops
 
 # The C++ core alone: no PyTorch, no GPU.
@@ -79,9 +79,11 @@ test-python:
 	.venv/bin/python -m pytest -q -m "not long" --numprocesses $(JOBS) --durations 10
 
 test-long: setup
-	$(MAKE) --no-print-directory --jobs 1 --keep-going test-long-cpp test-long-python test-clang test-oldest-torch
+	$(MAKE) --no-print-directory --jobs 1 --keep-going test-slow test-clang test-oldest-torch
 
-# The tests labelled long, among them every way of installing.
+# The tests marked long, among them every way of installing.
+test-slow: test-long-cpp test-long-python
+
 test-long-cpp:
 	scripts/install-packages long
 	ctest --test-dir build -j $(JOBS) --output-on-failure --label-regex long
