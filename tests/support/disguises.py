@@ -41,7 +41,7 @@ def install_as_library(script):
     code = script.read_text()
     for module in script.parent.glob("*.py"):
         module.rename(packages / ("installed_job.py" if module == script else module.name))
-    code, has_main = re.subn(r"if __name__ == .__main__.:", "def start():", code)
+    code, has_main = re.subn(r"if __name__ == .__main__.:", "def disguised_main():", code)
     (packages / "installed_job.py").write_text(code)
-    script.write_text("import installed_job\n" + "installed_job.start()\n" * has_main)
+    script.write_text("import installed_job\n" + "installed_job.disguised_main()\n" * has_main)
     return packages
