@@ -10,7 +10,12 @@ from environments import NO_TRACKERS, python_with
 
 pytestmark = pytest.mark.long
 
-BESIDE_TRANSFORMERS = ["tokenizers==0.22.1", "huggingface_hub==0.36.0", "accelerate==1.10.1"]
+BESIDE_TRANSFORMERS = [
+    "tokenizers==0.22.1",
+    "huggingface_hub==0.36.0",
+    "accelerate==1.10.1",
+    "datasets==4.1.1",
+]
 
 
 @pytest.mark.parametrize(("release", "hangs"), [("4.56.2", True), ("4.57.1", False)])
