@@ -11,7 +11,7 @@ BUGS = [case for case in CASES if case.has_bug]
 # Real ranks finish these, with wrong values.
 DIVERGENCES = {"set_order_metric_reduce"}
 # Known limits: ranks that a library starts with mp.spawn are inconclusive, and its generators are not cut.
-MISSED_IN_A_LIBRARY = {"rank0_metric_compute", "packed_documents"}
+MISSED_IN_A_LIBRARY = {("rank0_metric_compute", 0), ("rank0_metric_compute", 1), ("packed_documents", 1)}
 
 
 def quick_backend(case):
@@ -74,7 +74,7 @@ def test_a_disguise_changes_no_verdict(cli, case, tmp_path_factory):
         cli.folder = tmp_path_factory.mktemp(case.name)
         script = write(cli.folder)
         disguises.rename_variables(script)
-        if case.name not in MISSED_IN_A_LIBRARY:
+        if (case.name, status) not in MISSED_IN_A_LIBRARY:
             cli.environment["PYTHONPATH"] = str(disguises.install_as_library(script))
         ending = fuzz(cli, case, quick_backend(case), case.runs + 4 * status)
         assert ending.status == status, ending.out + ending.err

@@ -176,6 +176,7 @@ def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ran
         if "RANK" in os.environ: dist.init_process_group("gloo")
         for _ in range(2) if dist.is_initialized() else itertools.count():
             torch.nn.Linear(1, 1)(torch.ones(1)).backward()
+            if "--log" in sys.argv: print(__import__("psutil").Process(os.getpid()).memory_info())
         dist.barrier()
         """,
     )

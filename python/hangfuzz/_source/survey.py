@@ -21,7 +21,7 @@ _STARTS_PROGRAMS = re.compile(
     r"subprocess\b|os\.(system|popen|exec|spawn)|torch\.distributed\.(run|launch)|accelerate\.commands|deepspeed\.launcher"
 )
 _ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
-_LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp)
+_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass
@@ -79,12 +79,19 @@ def survey(script: str) -> Survey:
 
 
 def starts_only_a_helper(files: Iterable[str]) -> bool:
-    """Whether all that starts processes is one `Process` outside any loop."""
+    """Whether all that starts processes is at most one `Process`, outside any loop."""
     nodes = [node for file in files for node in ast.walk(tree_of(file))]
-    starts = [node for node in nodes if _starts_processes(node)]
+    starts = [node for node in nodes if _starts_processes(node) and not _only_names_a_process(node)]
     if [called(start) for start in starts] != ["Process"]:
-        return False
+        return not starts
     return not any(starts[0] in ast.walk(node) for node in nodes if isinstance(node, _LOOPS))
+
+
+def _only_names_a_process(node: ast.AST) -> bool:
+    """As `psutil.Process(pid)` does: it is given nothing to run."""
+    if not isinstance(node, ast.Call) or called(node) != "Process":
+        return False
+    return len(node.args) < 2 and all(keyword.arg == "pid" for keyword in node.keywords)
 
 
 def _starts_processes(node: ast.AST) -> bool:
