@@ -41,6 +41,22 @@ def test_two_background_threads_on_one_group_race(cli):
     assert "races with a background thread's" in cli("run", "train.py").finding["summary"]
 
 
+def test_a_thread_that_starts_later_and_is_slow_to_call_still_races(cli):
+    cli.script(
+        """
+        import threading
+        def late():
+            for _ in range(500_000): pass
+            dist.barrier()
+        side = dist.new_group(backend="gloo")
+        first, second = threading.Thread(target=dist.barrier), threading.Thread(target=late)
+        first.start(); dist.barrier(side)
+        second.start(); first.join(); second.join()
+        """
+    )
+    assert "races with a background thread's" in cli("run", "train.py").finding["summary"]
+
+
 def test_a_futures_callback_can_end_a_wait(cli):
     cli.script(
         """

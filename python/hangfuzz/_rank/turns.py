@@ -88,16 +88,20 @@ class Turns:
             caller.check_order(self._page)
             caller.is_held = True
             self._page.show_held_thread(True)
+            self._await_main()  # Until then it may start more threads.
         if is_new_order and threading.active_count() > 2:
             settle(other_threads())  # Another may be on its way to a call on the same group.
         with self.changed:
-            while not self.main_waits:
-                self.changed.wait(_LOOK_EVERY)
+            self._await_main()
             caller.is_held = False
             if rival := next((other for other in self.held() if not orders.isdisjoint(other.orders)), None):
                 self.callers.clear()  # The race is the finding, whichever calls are held.
                 self.racing.emit(rival.place)
             self._page.show_held_thread(bool(self.held()))
+
+    def _await_main(self) -> None:
+        while not self.main_waits:
+            self.changed.wait(_LOOK_EVERY)
 
     def _overtake(self, orders: Orders) -> None:
         if self.has_new_work:
