@@ -190,34 +190,48 @@ void Host::begin_run(Rank& rank) {
 void Host::start_launcher(Rank& rank) {
   const detail::Placement& placement = rank.driver().placement();
   const bool is_trial = !script_spawns_.has_value();
-  std::optional<int> ranks = launch(parent(is_trial ? 0 : choose_seed(rank, spawned_hash_seed)), placement);
+  std::optional<int> ranks = launch(is_trial ? 0 : choose_seed(rank, spawned_hash_seed), placement);
   if (const std::int64_t seed = is_trial && ranks ? choose_seed(rank, spawned_hash_seed) : 0; seed != 0) {
     reset();
-    ranks = launch(parent(seed), placement);
+    ranks = launch(seed, placement);
   }
   if (ranks) check_spawned(*ranks, rank.world_size());
 }
 
 std::optional<int> Host::spawned_ranks() {
   if (!parent(0).script_may_spawn()) return std::nullopt;
-  return launch(parent(0), {.world_size = gpus_, .local_size = gpus_});
+  return launch(0, {.world_size = gpus_, .local_size = gpus_});
 }
 
-// Starts the script once, without torchrun's variables, to see whether it starts ranks itself.
-std::optional<int> Host::launch(WarmParent& from, const detail::Placement& placement) {
-  launcher_ = std::make_unique<Child>(from.channel(), spec_for(Role::launcher, placement), settings_,
-                                      memory_file("hangfuzz-payloads").get());
-  const std::optional<int> ranks = await_spawn();
+// Starts the script without torchrun's variables, to see whether it starts ranks itself.
+std::optional<int> Host::launch(std::int64_t seed, const detail::Placement& placement) {
+  const auto start = [&](Trial trial) {
+    ProcessSpec spec = spec_for(Role::launcher, placement);
+    spec.trial = trial;
+    launcher_ = std::make_unique<Child>(parent(seed).channel(), spec, settings_,
+                                        memory_file("hangfuzz-payloads").get());
+    return launcher_->receive();
+  };
+  Message message = start(script_spawns_.has_value() ? Trial::none : Trial::alone);
+  // It may start ranks afterwards, or be written for torchrun and train alone for days.
+  if (message.verb() == verbs::trains) {
+    reset();
+    message = start(Trial::as_rank);
+    if (message.verb() != verbs::joins) {
+      reset();
+      message = start(Trial::none);
+    }
+  }
+  const std::optional<int> ranks = ranks_spawned(std::move(message));
   if (attempt_.is_first()) script_spawns_ = ranks.has_value();
   if (!ranks && attempt_.is_first()) reset();
   return ranks;
 }
 
 // Nothing if the launcher ends instead.
-std::optional<int> Host::await_spawn() {
-  Message message = launcher_->receive();
+std::optional<int> Host::ranks_spawned(Message message) {
   const std::string_view verb = message.text();
-  if (verb == verbs::finish) return std::nullopt;
+  if (verb == verbs::finish || verb == verbs::joins) return std::nullopt;
   if (verb == verbs::spawn) {
     ++spawns_;
     return message.number();
@@ -269,7 +283,7 @@ bool Host::next_spawn(Rank& rank) {
     return spawns_ > served;
   }
   launcher_->channel().send(Message::of("resume"));
-  const std::optional<int> ranks = await_spawn();
+  const std::optional<int> ranks = ranks_spawned(launcher_->receive());
   if (!ranks) return false;
   if (rank_left_)
     throw Unsupported{"the script starts ranks again, after some that ended at different times"};

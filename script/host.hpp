@@ -31,8 +31,8 @@ class Host {
   void reset();
   void begin_run(Rank& rank);
   void start_launcher(Rank& rank);
-  std::optional<int> launch(WarmParent& from, const detail::Placement& placement);
-  std::optional<int> await_spawn();
+  std::optional<int> launch(std::int64_t seed, const detail::Placement& placement);
+  std::optional<int> ranks_spawned(Message message);
   void check_spawned(int ranks, int world_size) const;
   [[nodiscard]] ProcessSpec spec_for(Role role, const detail::Placement& placement) const;
   void serve(Rank& rank);

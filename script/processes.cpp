@@ -80,7 +80,7 @@ Child::Child(Channel& parent, std::pair<Channel, Descriptor> ends, const Process
   const detail::Placement& place = spec.placement;
   Message request = Message::of("fork", place.rank, place.world_size, place.local_rank, place.local_size,
                                 spec.role == Role::launcher, spec.may_snapshot, spec.may_restart,
-                                spec.attempt.restarted_at);
+                                spec.attempt.restarted_at, static_cast<int>(spec.trial));
   for (const std::string& point : spec.planned) request.add(point);
   parent.send(request, std::array{ends.second.get(), payloads, log_.get()});
   process_ = answer_of(parent).number();

@@ -24,6 +24,13 @@ enum class Role : std::uint8_t {
   launcher,  // Runs a script that may start ranks itself. If it does, it forks them on request.
 };
 
+// A start that only shows whether the script is a launcher. It ends before the script can train for long.
+enum class Trial : std::uint8_t {
+  none,
+  alone,
+  as_rank,  // With torchrun's variables.
+};
+
 enum class Purpose : std::uint8_t {
   run,
   probe,  // Only to see whether the script starts ranks itself. Its output is not shown.
@@ -41,6 +48,7 @@ struct Attempt {
 // What a new process is to be.
 struct ProcessSpec {
   Role role = Role::rank;
+  Trial trial = Trial::none;  // Of a launcher.
   detail::Placement placement{};
   Attempt attempt{};
   bool may_restart = false;

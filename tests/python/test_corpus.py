@@ -10,8 +10,12 @@ CASES = corpus.cases()
 BUGS = [case for case in CASES if case.has_bug]
 # Real ranks finish these, with wrong values.
 DIVERGENCES = {"set_order_metric_reduce"}
-# Known limits: ranks that a library starts with mp.spawn are inconclusive, and its generators are not cut.
-MISSED_IN_A_LIBRARY = {("rank0_metric_compute", 0), ("rank0_metric_compute", 1), ("packed_documents", 1)}
+# By case, and whether it is the bug. Each is an expected failure.
+LIMITS_IN_A_LIBRARY = {
+    ("rank0_metric_compute", False): "ranks that a library starts with mp.spawn are inconclusive",
+    ("rank0_metric_compute", True): "ranks that a library starts with mp.spawn are inconclusive",
+    ("packed_documents", True): "a library's plain generator is not cut",
+}
 
 
 def quick_backend(case):
@@ -61,23 +65,32 @@ def test_the_bug_is_found_at_its_line(cli, case, backend):
     assert not case.decides or ending.lines(fields=["decided"]) & case.decides, ending.out
 
 
+def disguised(case, is_bug):
+    name = f"{case.name}-{'bug' if is_bug else 'fix'}"
+    marks = [pytest.mark.long] * (case.name != "ppo_kl_early_stop")
+    if limit := LIMITS_IN_A_LIBRARY.get((case.name, is_bug)):
+        yield pytest.param(case, is_bug, False, id=f"{name}-renamed", marks=marks)
+        marks = [*marks, pytest.mark.xfail(reason=limit, raises=AssertionError, strict=True)]
+    yield pytest.param(case, is_bug, True, id=name, marks=marks)
+
+
 @pytest.mark.parametrize(
-    "case",
+    ("case", "is_bug", "is_installed"),
     [
-        pytest.param(case, id=case.name, marks=[pytest.mark.long] * (case.name != "ppo_kl_early_stop"))
+        each
         for case in CASES
         if case.finds != "warn"
+        for is_bug in (False, True)[: 1 + case.has_bug]
+        for each in disguised(case, is_bug)
     ],
 )
-def test_a_disguise_changes_no_verdict(cli, case, tmp_path_factory):
-    for write, status in [(case.write_fix, 0), (case.write_bug, 1)][: 1 + case.has_bug]:
-        cli.folder = tmp_path_factory.mktemp(case.name)
-        script = write(cli.folder)
-        disguises.rename_variables(script)
-        if (case.name, status) not in MISSED_IN_A_LIBRARY:
-            cli.environment["PYTHONPATH"] = str(disguises.install_as_library(script))
-        ending = fuzz(cli, case, quick_backend(case), case.runs + 4 * status)
-        assert ending.status == status, ending.out + ending.err
+def test_a_disguise_changes_no_verdict(cli, case, is_bug, is_installed):
+    script = (case.write_bug if is_bug else case.write_fix)(cli.folder)
+    disguises.rename_variables(script)
+    if is_installed:
+        cli.environment["PYTHONPATH"] = str(disguises.install_as_library(script))
+    ending = fuzz(cli, case, quick_backend(case), case.runs + 4 * is_bug)
+    assert ending.status == int(is_bug), ending.out + ending.err
 
 
 # The long search below has them all.

@@ -172,11 +172,10 @@ def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ran
         "train.py",
         """
         import itertools, multiprocessing, os, sys, torch, torch.distributed as dist
-        if "--sync" in sys.argv: multiprocessing.Process(target=print).start()
+        for _ in sys.argv[1:]: multiprocessing.Process(target=print).start()
         if "RANK" in os.environ: dist.init_process_group("gloo")
         for _ in range(2) if dist.is_initialized() else itertools.count():
             torch.nn.Linear(1, 1)(torch.ones(1)).backward()
-            if "--log" in sys.argv: print(__import__("psutil").Process(os.getpid()).memory_info())
         dist.barrier()
         """,
     )
@@ -185,26 +184,35 @@ def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ran
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "start", ["mp.spawn(work, nprocs=2)", "for rank in (0, 1): mp.Process(target=work, args=(rank,)).start()"]
+    ("before", "start"),
+    [
+        ("", "mp.spawn(work, nprocs=2)"),
+        ("def begin(rank): mp.Process(target=work, args=(rank,)).start()", "begin(0); begin(1)"),
+        ("from multiprocessing import Process as P", "for r in (0, 1): P(target=work, args=(r,)).start()"),
+        ("class P(mp.Process): pass", "for r in (0, 1): P(target=work, args=(r,)).start()"),
+    ],
 )
-def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, start):
+def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, before, start):
     cli.write(
         "train.py",
         f"""
         import os, torch, torch.distributed as dist, torch.multiprocessing as mp
+        {before}
         def work(rank):
             dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=rank, world_size=2)
             dist.barrier()
             print("rank", rank, "met the other")
         if __name__ == "__main__":
             print("launched" if "RANK" in os.environ else "alone")
+            os.mkdir("out")
             torch.nn.Linear(1, 1)(torch.ones(1)).backward()
             {start}
         """,
     )
     result = cli("run", "train.py")
     result.assert_ok()
-    assert "alone" in result.out and "rank 0 met the other" in result.out
+    assert result.out.count("alone") == 1 and "launched" not in result.out
+    assert "rank 0 met the other" in result.out
 
 
 def test_a_library_that_loads_only_after_the_script_has_prepared_the_way_is_whole(cli):

@@ -111,10 +111,6 @@ def renumbered(spec: RankSpec, given: Mapping[str, str]) -> dict[str, str]:
     return {name: str(value) for name, value in variables.items() if name in given}
 
 
-def asks_if_launched(survey: Survey) -> bool:
-    return not survey.names_tested.isdisjoint({"RANK", "LOCAL_RANK", "WORLD_SIZE"})
-
-
 def variables_for(spec: RankSpec, survey: Survey) -> dict[str, str]:
     """Those of torchrun, and those of another launcher if the script is written for that one."""
     variables = _of_torchrun(spec)

@@ -12,6 +12,7 @@ from pathlib import Path
 from .._base.processes import die_with_parent
 from .._rank import RankSpec, current
 from .._rank.channel import Channel
+from .._rank.job import Trial
 from . import descendants
 
 _MADV_COLLAPSE = 25
@@ -23,8 +24,10 @@ def _read_spec(fields: list[str], descriptors: list[int]) -> RankSpec:
     rank, world_size, local_rank, local_size = map(int, fields[:4])
     is_launcher, may_snapshot, may_restart = (field == "1" for field in fields[4:7])
     place = rank, world_size, local_rank, local_size
+    restarted_at, trial, planned = float(fields[7]), Trial(fields[8]), tuple(fields[9:])
+    socket, payloads, log = descriptors
     return RankSpec(
-        is_launcher, *place, may_snapshot, may_restart, float(fields[7]), tuple(fields[8:]), *descriptors
+        is_launcher, *place, may_snapshot, may_restart, restarted_at, planned, socket, payloads, log, trial
     )
 
 

@@ -22,10 +22,11 @@ from .._hooks import autograd, shortcuts, threads
 from .._network.connections import NOTICE, Connections
 from .._rank import Rank, RankSpec, current, wire
 from .._rank.channel import Channel
+from .._rank.job import Trial
 from .._rank.sites import Site
 from .._sandbox import Sandbox
 from .._source.line_coverage import LineCoverage
-from .._source.survey import starts_only_a_helper, survey
+from .._source.survey import survey
 from .._source.syntax import last_line
 from . import endings, environment, start_methods, warm_imports
 from .console import Console
@@ -125,13 +126,11 @@ def _run_launcher(rank: Rank, spec: RankSpec) -> NoReturn:
     rank.part(_variations.Seeds).seed_unseeded(-1 - spec.restarts)
     rank.part(ProcessWaits).watch_launcher()
     launcher = rank.part(Launcher)
-    launcher.start(functools.partial(_run_rank, rank))
+    launcher.start(functools.partial(_run_rank, rank), spec.trial)
     # Whatever else it does, the script is not a launcher, and is started again as ranks.
-    rank.part(Groups).joining.subscribe(lambda *place: rank.engine.is_rank or launcher.exit_not_a_launcher())
-    facts = survey(rank.job.file)
-    # Told that it was not launched, it may train alone for days.
-    if environment.asks_if_launched(facts) and starts_only_a_helper(facts.files):
-        launcher.give_up_if_it_trains()
+    rank.part(Groups).joining.subscribe(lambda *place: rank.engine.is_rank or launcher.exit_as_it_joins())
+    if spec.trial is Trial.AS_RANK:
+        os.environ.update(environment.variables_for(spec, survey(rank.job.file)))
     rank.part(Shutdown).start(lambda: launcher.finish(None, spec.restarts > 0))
     launcher.finish(_run_program(rank, functools.partial(run_target, rank)), spec.restarts > 0)
 

@@ -18,6 +18,7 @@ from .._base.events import Function
 from .._hooks import autograd, processes
 from .._hooks.registry import called_by_user
 from .._rank import Rank, RankSpec, wire
+from .._rank.job import Trial
 from . import endings, forking
 from .restart import Restart
 
@@ -58,12 +59,15 @@ class Launcher:
         self._become_rank: Callable[[RankSpec, Program], NoReturn] | None = None  # Set only in a launcher.
         self._programs: list[Program] = []
         self._spawns = 0
+        self._trial = Trial.NONE
         processes.SPAWN.redirect(self._start_processes)
         processes.START.subscribe(self._start_process)
         processes.JOIN.subscribe(self._join_process)
 
-    def start(self, become_rank: Callable[[RankSpec, Program], NoReturn]) -> None:
-        self._become_rank = become_rank
+    def start(self, become_rank: Callable[[RankSpec, Program], NoReturn], trial: Trial) -> None:
+        self._become_rank, self._trial = become_rank, trial
+        if trial is not Trial.NONE:
+            autograd.BACKWARD.subscribe(self._end_trial)
         stage.show("seeing whether the script starts its own ranks")
         # If the script turns out to start no ranks it is run again, so its output is held till then.
         self._streams = os.dup(1), os.dup(2)
@@ -79,6 +83,8 @@ class Launcher:
     def run_ranks(self) -> None:
         if not self._programs or self._become_rank is None:
             return
+        if self._trial is Trial.AS_RANK:
+            wire.finish()
         sys.stdout.flush()
         if not self._spawns:
             self._release_output()
@@ -113,21 +119,18 @@ class Launcher:
 
     def _join_process(self, proceed: Function, process: Any, *args: Any, **kwargs: Any) -> None:
         if self._become_rank is not None and len(self._programs) == 1 and not self._spawns:
-            self.exit_not_a_launcher()  # One process is a helper, such as one that prepares the data.
+            wire.finish()  # One process is a helper, such as one that prepares the data.
         proceed(process, *args, **kwargs)
 
-    def give_up_if_it_trains(self) -> None:
-        def backward(proceed: Function, *args: Any, **kwargs: Any) -> Any:
-            if self._become_rank is not None and not self._spawns and len(self._programs) < 2:
-                self.exit_not_a_launcher()
-            return proceed(*args, **kwargs)
+    def _end_trial(self, proceed: Function, *args: Any, **kwargs: Any) -> Any:
+        if self._rank.engine.is_connected and self._become_rank is not None and not self._spawns:
+            wire.trial_trains()
+        return proceed(*args, **kwargs)
 
-        autograd.BACKWARD.subscribe(backward)
-
-    def exit_not_a_launcher(self) -> NoReturn:
+    def exit_as_it_joins(self) -> NoReturn:
         if self._become_rank is not None and self._spawns:
             wire.unsupported("the process that starts the ranks joins a process group itself")
-        wire.finish()
+        wire.trial_joins()
 
     def finish(self, error: BaseException | None, has_spawned_before: bool) -> NoReturn:
         """`has_spawned_before` is about the time before a restart."""

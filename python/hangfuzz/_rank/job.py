@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from dataclasses import dataclass
 
 from .._base.target import Target
@@ -29,6 +30,14 @@ class Job:
     may_grow: bool = False  # It has fewer ranks than its launch line, and may be given more.
 
 
+class Trial(enum.Enum):
+    """As in script/processes.hpp."""
+
+    NONE = "0"
+    ALONE = "1"
+    AS_RANK = "2"
+
+
 @dataclass(frozen=True)
 class RankSpec:
     """What a forked process is to be."""
@@ -45,6 +54,7 @@ class RankSpec:
     socket: int = -1
     payloads: int = -1
     log: int = -1
+    trial: Trial = Trial.NONE
 
     @property
     def node(self) -> int:

@@ -21,7 +21,6 @@ _STARTS_PROGRAMS = re.compile(
     r"subprocess\b|os\.(system|popen|exec|spawn)|torch\.distributed\.(run|launch)|accelerate\.commands|deepspeed\.launcher"
 )
 _ORDERED_BY_HASH = frozenset({"set", "frozenset", "hash"})
-_LOOPS = (ast.For, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 @dataclass
@@ -78,27 +77,16 @@ def survey(script: str) -> Survey:
     return found
 
 
-def starts_only_a_helper(files: Iterable[str]) -> bool:
-    """Whether all that starts processes is at most one `Process`, outside any loop."""
-    nodes = [node for file in files for node in ast.walk(tree_of(file))]
-    starts = [node for node in nodes if _starts_processes(node) and not _only_names_a_process(node)]
-    if [called(start) for start in starts] != ["Process"]:
-        return not starts
-    return not any(starts[0] in ast.walk(node) for node in nodes if isinstance(node, _LOOPS))
-
-
-def _only_names_a_process(node: ast.AST) -> bool:
-    """As `psutil.Process(pid)` does: it is given nothing to run."""
-    if not isinstance(node, ast.Call) or called(node) != "Process":
-        return False
-    return len(node.args) < 2 and all(keyword.arg == "pid" for keyword in node.keywords)
-
-
 def _starts_processes(node: ast.AST) -> bool:
+    """Whether it may. Only a trial shows what the script really starts."""
     if isinstance(node, ast.Constant):
         return (
             isinstance(node.value, str) and node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
         )
+    if isinstance(node, ast.alias):
+        return node.asname is not None and node.name in STARTS_PROCESSES
+    if isinstance(node, ast.ClassDef):
+        return not STARTS_PROCESSES.isdisjoint(map(name_of, node.bases))
     return isinstance(node, ast.Call) and called(node) in STARTS_PROCESSES
 
 
