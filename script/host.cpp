@@ -183,6 +183,10 @@ void Host::begin_run(Rank& rank) {
   world_size_ = rank.world_size();
   std::erase_if(parents_, [&](const auto& entry) { return !entry.second.suits(gpus_); });
   if (script_spawns_.value_or(true) && parent(0).script_may_spawn()) start_launcher(rank);
+  if (trains_alone_) {
+    rank.driver().simulation()->report(detail::Note{
+        "the script was run as under torchrun, since alone it trains before it starts any ranks"});
+  }
 }
 
 // Ranks that the script starts share its hash seed, and others have one each. So that seed is offered for
@@ -212,12 +216,14 @@ std::optional<int> Host::launch(std::int64_t seed, const detail::Placement& plac
                                         memory_file("hangfuzz-payloads").get());
     return launcher_->receive();
   };
-  Message message = start(script_spawns_.has_value() ? Trial::none : Trial::alone);
+  // Only the sandbox can undo what a trial writes.
+  Message message = start(sandbox_ && !script_spawns_.has_value() ? Trial::alone : Trial::none);
   // It may start ranks afterwards, or be written for torchrun and train alone for days.
   if (message.verb() == verbs::trains) {
     reset();
     message = start(Trial::as_rank);
-    if (message.verb() != verbs::joins) {
+    trains_alone_ = message.verb() == verbs::no_launcher;
+    if (!trains_alone_) {
       reset();
       message = start(Trial::none);
     }
@@ -231,7 +237,7 @@ std::optional<int> Host::launch(std::int64_t seed, const detail::Placement& plac
 // Nothing if the launcher ends instead.
 std::optional<int> Host::ranks_spawned(Message message) {
   const std::string_view verb = message.text();
-  if (verb == verbs::finish || verb == verbs::joins) return std::nullopt;
+  if (verb == verbs::finish || verb == verbs::no_launcher) return std::nullopt;
   if (verb == verbs::spawn) {
     ++spawns_;
     return message.number();
@@ -307,7 +313,7 @@ void Host::run_rank(Rank& rank) {
     ++ended_;
   }
   if (ended_ < rank.world_size() || !attempt_.is_first()) return;
-  if (!run_.joined_a_group) {
+  if (!run_.joined_a_group && !run_.has_gap) {
     throw BadInput{
         fmt::format("{} ended without calling torch.distributed.init_process_group, so there is "
                     "nothing to check",

@@ -49,6 +49,7 @@ class Host {
   int world_size_ = 0;
   int lost_parents_ = 0;
   std::optional<bool> script_spawns_;  // Once it has been tried.
+  bool trains_alone_ = false;          // So it was not tried to its end.
   std::optional<Snapshots> snapshots_;
   Attempt next_attempt_;
 

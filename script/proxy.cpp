@@ -55,6 +55,7 @@ Proxy::Proxy(Rank& rank, RankProcess& process, RunState& run, const Settings& se
 Proxy::~Proxy() {
   const StatusPage status = read_status_page(process_.payloads());
   if (!status.gap.empty()) {
+    run_.has_gap = true;
     simulation_.report(detail::InconclusiveIfWrong{status.gap});
     simulation_.report(detail::InconclusiveIfClean{status.gap});
   }

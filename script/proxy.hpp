@@ -29,8 +29,9 @@ struct RunState {
   Training training{};
   LoneWork lone_work{};
   bool joined_a_group = false;
-  int sleeping = 0;                                                 // Ranks.
-  Restarts* restarts = nullptr;                                     // Null if the job cannot be restarted.
+  bool has_gap = false;          // A call was refused or never made, which may be the one that joins.
+  int sleeping = 0;              // Ranks.
+  Restarts* restarts = nullptr;  // Null if the job cannot be restarted.
   std::function<bool(Message&)> is_refusal{};                       // See restart.hpp.
   std::function<void(double)> on_time = [](double /*seconds*/) {};  // Before a rank is told the time.
   bool shortened_an_epoch = false;

@@ -17,7 +17,7 @@ void handle_notice(Proxy& proxy, Message& message);
 
 // These are also read outside the table, or come from a process that is no rank.
 namespace verbs {
-extern const std::string_view error, finish, resume, spawn, trains, joins, vary, step_end;
+extern const std::string_view error, finish, resume, spawn, trains, no_launcher, vary, step_end;
 extern const std::string_view snapshot_offer, snapshot_resumed, snapshot_missed;
 }  // namespace verbs
 

@@ -179,20 +179,37 @@ def test_a_job_that_could_train_alone_and_has_a_helper_process_is_started_as_ran
         dist.barrier()
         """,
     )
-    cli("run", "--patience", 20, "train.py").assert_ok()
+    ending = cli("run", "--patience", 20, "train.py")
+    ending.assert_ok()
+    assert "was run as under torchrun" in ending.out
+
+
+@pytest.mark.long
+def test_ranks_that_a_subclass_of_process_starts_are_inconclusive(cli):
+    cli.write(
+        "train.py",
+        """
+        import multiprocessing, torch.distributed as dist
+        class Worker(multiprocessing.Process):
+            def run(self):
+                dist.init_process_group("gloo", "tcp://127.0.0.1:29500", rank=int(self.name), world_size=2)
+        for rank in "01": Worker(name=rank).start()
+        """,
+    )
+    ending = cli("run", "train.py")
+    assert ending.status == 3 and "a process that a rank has forked" in ending.out, ending.out + ending.err
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    ("before", "start"),
+    ("before", "start", "options"),
     [
-        ("", "mp.spawn(work, nprocs=2)"),
-        ("def begin(rank): mp.Process(target=work, args=(rank,)).start()", "begin(0); begin(1)"),
-        ("from multiprocessing import Process as P", "for r in (0, 1): P(target=work, args=(r,)).start()"),
-        ("class P(mp.Process): pass", "for r in (0, 1): P(target=work, args=(r,)).start()"),
+        ("", "mp.spawn(work, nprocs=2)", ["-n", 2, "--no-sandbox"]),
+        ("", "mp.spawn(work, nprocs=2)", []),
+        ("def begin(rank): mp.Process(target=work, args=(rank,)).start()", "begin(0); begin(1)", []),
     ],
 )
-def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, before, start):
+def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, before, start, options):
     cli.write(
         "train.py",
         f"""
@@ -209,7 +226,7 @@ def test_a_script_that_reads_its_rank_may_train_before_it_starts_its_ranks(cli, 
             {start}
         """,
     )
-    result = cli("run", "train.py")
+    result = cli("run", *options, "train.py")
     result.assert_ok()
     assert result.out.count("alone") == 1 and "launched" not in result.out
     assert "rank 0 met the other" in result.out

@@ -1,6 +1,6 @@
 """A script that starts its own ranks, with `mp.spawn` or `Process`.
 
-It runs once, as their launcher. The processes that it starts are only noted; when it waits for
+It runs as their launcher. The processes that it starts are only noted; when it waits for
 them, it forks one for each rank of the engine's.
 """
 
@@ -119,7 +119,7 @@ class Launcher:
 
     def _join_process(self, proceed: Function, process: Any, *args: Any, **kwargs: Any) -> None:
         if self._become_rank is not None and len(self._programs) == 1 and not self._spawns:
-            wire.finish()  # One process is a helper, such as one that prepares the data.
+            wire.no_launcher()  # One process is a helper, such as one that prepares the data.
         proceed(process, *args, **kwargs)
 
     def _end_trial(self, proceed: Function, *args: Any, **kwargs: Any) -> Any:
@@ -130,7 +130,7 @@ class Launcher:
     def exit_as_it_joins(self) -> NoReturn:
         if self._become_rank is not None and self._spawns:
             wire.unsupported("the process that starts the ranks joins a process group itself")
-        wire.trial_joins()
+        wire.no_launcher()
 
     def finish(self, error: BaseException | None, has_spawned_before: bool) -> NoReturn:
         """`has_spawned_before` is about the time before a restart."""

@@ -51,7 +51,8 @@ class Turns:
         self._page = page
         self.main = threading.get_ident()
         self._main_waits: Callable[[], object] = returning(False)
-        self.has_new_work = False  # The main thread has given some to another since its last call.
+        self._tasks_given = 0  # To other threads.
+        self._tasks_settled = 0  # Of those, as of the main thread's last call.
         self.changed = threading.Condition()
         self.racing: Event[[str]] = Event()  # With the place of a call that another thread's may overtake.
         self.callers: dict[int, _Caller] = {}
@@ -83,29 +84,33 @@ class Turns:
     def _hold(self, orders: Orders) -> None:
         with self.changed:
             caller = self.callers.setdefault(threading.get_ident(), _Caller())
-            is_new_order = not orders <= caller.orders
+            may_race = bool(orders) and not (orders <= caller.orders and self.main_waits)
             caller.place, caller.orders = at_users_line(), orders or caller.orders
             caller.check_order(self._page)
             caller.is_held = True
             self._page.show_held_thread(True)
-            self._await_main()  # Until then it may start more threads.
-        if is_new_order and threading.active_count() > 2:
-            settle(other_threads())  # Another may be on its way to a call on the same group.
-        with self.changed:
-            self._await_main()
-            caller.is_held = False
-            if rival := next((other for other in self.held() if not orders.isdisjoint(other.orders)), None):
-                self.callers.clear()  # The race is the finding, whichever calls are held.
-                self.racing.emit(rival.place)
-            self._page.show_held_thread(bool(self.held()))
+        settled_after = None
+        while True:
+            with self.changed:
+                while not self.main_waits:
+                    self.changed.wait(_LOOK_EVERY)
+                if not may_race or settled_after == self._tasks_given or threading.active_count() <= 2:
+                    self._release(caller, orders)
+                    return
+                settled_after = self._tasks_given
+            # Another may be on its way to a call on the same group. All are started once the main one waits.
+            settle(other_threads())
 
-    def _await_main(self) -> None:
-        while not self.main_waits:
-            self.changed.wait(_LOOK_EVERY)
+    def _release(self, caller: _Caller, orders: Orders) -> None:
+        caller.is_held = False
+        if rival := next((other for other in self.held() if not orders.isdisjoint(other.orders)), None):
+            self.callers.clear()  # The race is the finding, whichever calls are held.
+            self.racing.emit(rival.place)
+        self._page.show_held_thread(bool(self.held()))
 
     def _overtake(self, orders: Orders) -> None:
-        if self.has_new_work:
-            self.has_new_work = False
+        if self._tasks_settled != self._tasks_given:
+            self._tasks_settled = self._tasks_given
             settle(other_threads())
         if self.callers:
             for caller in self.held():
@@ -143,5 +148,5 @@ class Turns:
             return proceed(*args, **kwargs)
 
     def giving_work(self, proceed: Function, /, *args: Any, **kwargs: Any) -> Any:
-        self.has_new_work = True
+        self._tasks_given += 1
         return proceed(*args, **kwargs)

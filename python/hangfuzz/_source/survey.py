@@ -83,10 +83,6 @@ def _starts_processes(node: ast.AST) -> bool:
         return (
             isinstance(node.value, str) and node.value.startswith("ddp_") and node.value in STARTS_PROCESSES
         )
-    if isinstance(node, ast.alias):
-        return node.asname is not None and node.name in STARTS_PROCESSES
-    if isinstance(node, ast.ClassDef):
-        return not STARTS_PROCESSES.isdisjoint(map(name_of, node.bases))
     return isinstance(node, ast.Call) and called(node) in STARTS_PROCESSES
 
 
