@@ -41,11 +41,12 @@ SET_UPS = {
             torch.save(torch.arange(5), "cache/words.pt")
         dist.barrier()
         drawn = time.time(), random.random(), numpy.random.rand(), torch.rand(1), torch.rand(1, device="cuda")
-        import tempfile; tempfile.mktemp()
+        import multiprocessing, tempfile; tempfile.mktemp(); multiprocessing.Lock()
         def state():
             log.write(tempfile.mktemp())
+            multiprocessing.Lock()  # Its name is drawn from an unseeded generator too.
             files = words.read(2), open(log.name).read(), torch.load("cache/words.pt")
-            return drawn, files, time.time(), random.random(), torch.rand(1)
+            return drawn, files, time.time(), random.random(), random.Random().random(), torch.rand(1)
         """,
     "a thread that has ended": """
         found = []

@@ -6,6 +6,7 @@ _PURPOSE, _SURVEY = "making unseeded generators repeatable", "finding tests that
 
 SEED_INSTANCE = Hook("random:Random.seed", _PURPOSE)
 RESEED_TORCH = Hook("torch:seed", _PURPOSE)
+RANDOM_NAME = Hook("tempfile:_RandomNameSequence.__next__", "snapshots")
 NUMPY_ENTROPY = Hook("numpy.random.bit_generator:randbits", _PURPOSE, lazy=True)
 SEED_TORCH_GENERATOR = Hook("torch._C:Generator.manual_seed", _SURVEY)
 NUMPY_GENERATOR = Hook("numpy.random:default_rng", _SURVEY, lazy=True)

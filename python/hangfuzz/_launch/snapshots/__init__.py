@@ -27,6 +27,7 @@ from ..._rank.payloads import PayloadFile
 from .. import descendants, forking
 from .idle_threads import IdleThreads
 from .loader_workers import LoaderWorkers
+from .random_names import RandomNames
 from .resources import CannotCopy, ForkResources, drop_descriptor, held_now
 
 # It goes round Python's at-fork handlers, which the script could notice.
@@ -48,6 +49,7 @@ class _Surroundings:
         self.threads = IdleThreads(but=of_loaders.threads)
         self.dropped = of_loaders.descriptors | self.threads.descriptors
         self.resources = ForkResources(harmless, self.dropped)
+        self.process = posix.getpid()
 
 
 class Snapshots:
@@ -55,6 +57,7 @@ class Snapshots:
         self._rank, self._engine, self._workers = rank, rank.engine, rank.part(LoaderWorkers)
         self._spec: RankSpec | None = None  # If it may take any.
         self._harmless: set[object] = set()
+        self._names = RandomNames()
         processes.GET_PID.subscribe(self._get_pid)
         loaders.ITERATE.subscribe(self._before_helpers)
         threads.START.subscribe(self._before_helpers)
@@ -133,6 +136,7 @@ class Snapshots:
             self._harmless.add(f"socket:[{os.fstat(first.socket).st_ino}]")
             self._rank.part(PayloadFile).move_to(spec.payloads)
             surroundings.resources.make_own()
+            self._names.inherit_from(surroundings.process)
             self._rank.resumed.emit(spec.planned)
             with self._rank.off_the_record():
                 surroundings.threads.start_again()

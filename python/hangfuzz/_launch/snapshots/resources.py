@@ -8,7 +8,6 @@ import posix
 import re
 import signal
 import stat
-import tempfile
 from collections.abc import Set
 from typing import NamedTuple
 
@@ -91,14 +90,11 @@ class ForkResources:
         self._memory = _shared_memory(harmless, held)
         of_memory = {part.descriptor for part in self._memory}
         self._files = _files({at: path for at, path in held.items() if at not in of_memory})
-        self._folder, self._process = posix.getcwd(), posix.getpid()
+        self._folder = posix.getcwd()
 
     def make_own(self) -> None:
         """Call it in a fork, once the run's files are as they were."""
         posix.chdir(self._folder)
-        names = vars(tempfile)["_name_sequence"]
-        if getattr(names, "_rng_pid", None) == self._process:  # Or it would draw a new seed.
-            names._rng_pid = posix.getpid()
         for file in self._files:
             file.reopen()
         for address, contents, descriptor in self._memory:
