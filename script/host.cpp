@@ -185,7 +185,8 @@ void Host::begin_run(Rank& rank) {
   if (script_spawns_.value_or(true) && parent(0).script_may_spawn()) start_launcher(rank);
   if (trains_alone_) {
     rank.driver().simulation()->report(detail::Note{
-        "the script was run as under torchrun, since alone it trains before it starts any ranks"});
+        "the script was run as under torchrun, since alone it trains before it starts any ranks. Ranks that "
+        "it would start later were not checked"});
   }
 }
 
