@@ -137,7 +137,7 @@ optimizer = torch.optim.SGD(model.parameters(), 0.01)
 log, tracker, step = open(f"log{{rank}}", "w", buffering=1), concurrent.futures.ThreadPoolExecutor(1), 0
 for epoch in range(2):
     for batch in loader:
-        sum(range(3_000_000 * (step == 1)))
+        sum(range(10_000_000 * (step == 1)))
         with socket.socket(type=socket.SOCK_DGRAM) as counter:
             counter.sendto(b"step", ("127.0.0.1", {port}))
         del counter
