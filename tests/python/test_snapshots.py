@@ -15,9 +15,8 @@ dist.init_process_group("nccl"); rank = dist.get_rank()
 torch.cuda.set_device(rank)
 state = lambda: ()
 {set_up}
-began = time.process_time()
-while time.process_time() < began + 0.08:
-    pass
+# No `while`: its checks would differ from run to run, and might be given a control run.
+next(filter((time.process_time() + 0.08).__lt__, iter(time.process_time, None)))
 with socket.socket(type=socket.SOCK_DGRAM) as counter:
     counter.sendto(b"set up", ("127.0.0.1", {port}))
 del counter
@@ -199,7 +198,8 @@ def test_snapshots_spare_the_set_up_and_change_no_result(cli, name):
     )
     assert found == expected
     share = 4 / 5 if name == "a loader's workers" else 2 / 3  # There, more runs miss their snapshots.
-    assert set_ups == usual if name in NO_COPY_IS_SOUND else set_ups < usual * share
+    # A snapshot from before the set-up spares none, and a finding that came from it is run again.
+    assert set_ups >= usual if name in NO_COPY_IS_SOUND else set_ups < usual * share
 
 
 @pytest.mark.parametrize(
